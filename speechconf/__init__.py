@@ -1,0 +1,1 @@
+"""A small, fast Conformer speech recognition toolkit."""
