@@ -1,0 +1,1 @@
+"""Text files, normalisers and the tokenizer."""
