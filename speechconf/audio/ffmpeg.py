@@ -1,0 +1,135 @@
+"""Compressed audio and the sound of videos through FFmpeg's libraries."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.format import Flags
+from av.stream import Discard
+
+from speechconf.audio.decoder import Chunk, check_limits
+from speechconf.errors import AudioError
+
+# Only containers that hold their own sound: a playlist or a concat script could name any file or URL.
+_DEMUXERS = (
+    "aac,ac3,aiff,amr,ape,asf,au,avi,caf,dsf,dss,dts,dv,eac3,flac,flv,loas,matroska,mov,mp3,mpc,mpc8,mpeg,"
+    "mpegts,mxf,nistsphere,nut,ogg,rm,shn,sox,tta,voc,w64,wav,wv"
+)
+# Joined MP3 files and recorded broadcasts have a few stray packets. More in a row would lose words.
+_MAX_BAD_PACKETS = 8
+# Timestamps are rounded or jittery, so a smaller gap is no lost audio.
+_MIN_GAP_SECONDS = 0.05
+# A decoder needs some earlier packets before its output is right.
+_PREROLL_SECONDS = 1.0
+
+
+@contextmanager
+def open_container(file: BinaryIO, *, ignore_wav_length: bool) -> Iterator[InputContainer]:
+    file.seek(0)
+    options = {
+        "format_whitelist": _DEMUXERS,
+        "protocol_whitelist": "none",
+        "ignore_length": str(int(ignore_wav_length)),
+    }
+    try:
+        container = av.open(file, "r", container_options=options, metadata_errors="ignore")
+    except (av.FFmpegError, OSError) as error:
+        raise AudioError("it is not audio or video in a known format, or its header is damaged") from error
+    with container:
+        yield container
+
+
+class FfmpegDecoder:
+    def __init__(self, container: InputContainer) -> None:
+        stream = container.streams.best("audio") or next(iter(container.streams.audio), None)
+        if not isinstance(stream, av.AudioStream):
+            raise AudioError("it has no sound track")
+        if stream.codec_context is None:
+            raise AudioError("its sound is in an encoding that FFmpeg cannot decode")
+        for other in container.streams:
+            if other.index != stream.index:
+                other.discard = Discard.all
+        self._container, self._stream = container, stream
+        self._origin_seconds = (container.start_time or 0) / av.time_base
+        self.rate: int = stream.codec_context.sample_rate
+        self.channels: int = stream.codec_context.channels
+        self.duration_seconds = container.duration / av.time_base if container.duration else None
+
+    def chunks(self, start_seconds: float, end_seconds: float) -> Iterator[Chunk]:
+        """Follow the timestamps as a player does, so that a late start or a dropout shifts no word."""
+        origin = self._origin_seconds
+        position = None if self._seek(start_seconds - _PREROLL_SECONDS) else 0.0
+        # Broadcast streams may restart their clock anywhere, so there a long jump is no silence.
+        restarts = Flags.ts_discont in Flags(self._container.format.flags)
+        max_gap_seconds = 10 if restarts else 3600
+        padding_seconds = self._padding_start_seconds()
+        for samples, rate, time in self._samples():
+            if position is None:
+                position = (time or 0.0) - origin
+            gap = 0.0 if time is None else time - origin - position
+            if not -1 < gap < max_gap_seconds:
+                origin += gap
+            elif gap > _MIN_GAP_SECONDS:
+                missing = round(gap * rate)
+                for done in range(0, missing, rate):
+                    silence = np.zeros((min(rate, missing - done), samples.shape[1]), np.float32)
+                    yield Chunk(silence, rate, position)
+                    position += len(silence) / rate
+            if (keep := round((padding_seconds - position) * rate)) > 0:
+                samples = samples[:keep]
+            yield Chunk(samples, rate, position)
+            position += len(samples) / rate
+
+    def _seek(self, seconds: float) -> bool:
+        if seconds <= 0:
+            return False
+        try:
+            self._container.seek(round((seconds + self._origin_seconds) * av.time_base))
+        except av.FFmpegError:
+            return False  # Decoding from the start is slower and as right.
+        return True
+
+    def _padding_start_seconds(self) -> float:
+        """Where an MP4 track ends, or 0. FFmpeg removes the encoder's delay but not its final padding."""
+        stream = self._stream
+        if "mp4" not in self._container.format.name or not stream.duration or not stream.time_base:
+            return 0.0
+        return float(((stream.start_time or 0) + stream.duration) * stream.time_base) - self._origin_seconds
+
+    def _samples(self) -> Iterator[tuple[np.ndarray, int, float | None]]:
+        """Each frame's samples shaped (time, channels), its rate and its timestamp in seconds."""
+        kind = None
+        for frame in self._frames():
+            layout, rate = frame.layout, frame.sample_rate
+            if kind != (kind := (frame.format.name, layout.name, rate)):
+                check_limits(rate, layout.nb_channels)
+                interleaver = av.AudioResampler(format="flt")
+            for flat in interleaver.resample(frame):
+                yield flat.to_ndarray().reshape(-1, layout.nb_channels), rate, frame.time
+
+    def _frames(self) -> Iterator[av.AudioFrame]:
+        bad_packets, last = 0, None
+        # FLAC has checksums and no stray packets: whatever fails in it is lost sound.
+        allowed = 0 if self._stream.codec_context.name == "flac" else _MAX_BAD_PACKETS
+        try:
+            for packet in self._container.demux(self._stream):
+                try:
+                    frames = self._stream.decode(packet)
+                except av.FFmpegError:
+                    bad_packets += 1
+                    if bad_packets > allowed:
+                        raise
+                    continue
+                if frames:
+                    bad_packets, last = 0, frames[-1]
+                    yield from frames
+            if bad_packets and last is None:
+                raise AudioError("none of its sound can be decoded: it is damaged or in an unknown encoding")
+        except av.FFmpegError as error:
+            seconds = last.time - self._origin_seconds if last and last.time else 0.0
+            raise AudioError(
+                f"it is cut short, damaged or in an unknown encoding at {seconds:.1f} s ({error.strerror})"
+            ) from error

@@ -1,0 +1,68 @@
+"""Turn the files and folders that a user names into a list of recordings."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from speechconf.errors import AudioError
+
+_COMMON = "aac aif aiff flac m4a mp3 ogg opus sph wav"
+_RARE = "ac3 aifc amr ape au caf m4b mka mp2 oga rf64 spx w64 wave weba wma wv"
+_VIDEO = "3gp avi flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts webm wmv"
+EXTENSIONS = frozenset(f".{name}" for name in f"{_COMMON} {_RARE} {_VIDEO}".split())
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    """A file, and the path that stands for it under an output folder."""
+
+    path: Path
+    relative: Path
+
+
+def find_recordings(arguments: Sequence[Path]) -> list[Recording]:
+    """Files as given, even missing ones, and the recordings within folders in sorted order.
+
+    `relative` starts at the deepest folder that holds all the arguments, so no two files share one.
+    """
+    paths, homes = [], []
+    for argument in arguments:
+        if os.path.isdir(argument):  # noqa: PTH112 - Path.is_dir raises where access is denied.
+            found = [path for path in files_under(argument) if path.suffix.lower() in EXTENSIONS]
+            if not found:
+                raise AudioError(
+                    f"{argument} holds no file with an audio or video extension, such as .wav, .mp3 or .mp4. "
+                    "Files with other extensions are read when they are named one by one"
+                )
+            paths += found
+            homes.append(_absolute(argument))
+        else:
+            paths.append(argument)
+            homes.append(_absolute(argument).parent)
+    root = os.path.commonpath(homes) if homes else ""
+    return [Recording(path, _absolute(path).relative_to(root)) for path in paths]
+
+
+def _absolute(path: Path) -> Path:
+    # Unlike Path.resolve, this removes ".." and still keeps the names of links, which are the user's names.
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
+def files_under(folder: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Every file that is not hidden, at any depth, in sorted order."""
+    # Corpora are often put together from links, so they are followed, but never in a circle.
+    if (real := folder.resolve()) in ancestors:
+        return
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError as error:
+        raise AudioError(f"Cannot search {folder}: {error.strerror}") from error
+    for entry in entries:
+        if entry.name.startswith("."):
+            continue
+        path = folder / entry.name
+        if entry.is_dir():
+            yield from files_under(path, ancestors | {real})
+        else:
+            yield path

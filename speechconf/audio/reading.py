@@ -1,0 +1,124 @@
+"""From a decoder's chunks to mono blocks at the model's rate: cut, mix and resample."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+import soxr
+
+from speechconf.audio.decoder import Chunk
+from speechconf.audio.mixing import Mixer
+from speechconf.audio.sources import Audio, Excerpt, opened
+from speechconf.errors import AudioError, UsageError
+
+SAMPLE_RATE = 16_000
+_MIN_BLOCK_SECONDS = 4
+# Above any integer scale, and far enough below the largest float32 for a power spectrum to stay finite.
+_MAX_AMPLITUDE = 1e10
+
+
+@dataclass(frozen=True, slots=True)
+class AudioInfo:
+    """What a header says. The duration is an estimate for some compressed files, and None if it is absent."""
+
+    duration_seconds: float | None
+    channels: int
+
+
+def probe(audio: Audio, *, sample_rate: int | None = None) -> AudioInfo:
+    """Read the header alone. A pipe is refused and left untouched: see `spooled`."""
+    start_seconds, end_seconds = _span(audio)
+    with opened(audio, sample_rate, allow_pipe=False) as decoder:
+        if decoder.duration_seconds is not None:
+            end_seconds = min(end_seconds, decoder.duration_seconds)
+        duration = max(0.0, end_seconds - start_seconds) if math.isfinite(end_seconds) else None
+        return AudioInfo(duration, decoder.channels)
+
+
+def blocks(
+    audio: Audio, *, sample_rate: int | None = None, channel: int | None = None
+) -> Iterator[np.ndarray]:
+    """Successive 1-D float32 blocks at `SAMPLE_RATE`, in memory that does not grow with the recording.
+
+    `sample_rate` is that of an array, and is ignored for a file. `channel` counts from 0; None mixes.
+    """
+    span = _span(audio)
+    with opened(audio, sample_rate) as decoder:
+        if channel is not None and not 0 <= channel < decoder.channels:
+            raise AudioError(f"it has {decoder.channels} channel(s), so none has the index {channel}")
+        chunks = _within(decoder.chunks(*span), *span)
+        # A broadcast or a joined file can change its rate and channels on the way.
+        for (rate, channels), run in groupby(chunks, lambda chunk: (chunk.rate, chunk.samples.shape[1])):
+            seconds = map(_checked, _whole_seconds(run, rate))
+            mono: Iterator[np.ndarray]
+            if channel is None and channels > 1:
+                mono = map(Mixer(rate, channels).mix, seconds)
+            else:
+                index = min(channel or 0, channels - 1)
+                mono = (np.ascontiguousarray(samples[:, index]) for samples in seconds)
+            yield from filter(len, _resampled(mono, rate))
+
+
+def read(audio: Audio, *, sample_rate: int | None = None, channel: int | None = None) -> np.ndarray:
+    """All of `blocks` as one array."""
+    return np.concatenate([np.empty(0, np.float32), *blocks(audio, sample_rate=sample_rate, channel=channel)])
+
+
+def _span(audio: Audio) -> tuple[float, float]:
+    if not isinstance(audio, Excerpt):
+        return 0.0, math.inf
+    duration = math.inf if audio.duration_seconds is None else audio.duration_seconds
+    if not (0 <= audio.offset_seconds < math.inf and duration >= 0):
+        raise UsageError(f"An offset and a duration are seconds from 0 up, unlike those of {audio}")
+    return audio.offset_seconds, audio.offset_seconds + duration
+
+
+def _within(chunks: Iterable[Chunk], start_seconds: float, end_seconds: float) -> Iterator[Chunk]:
+    reached_start = start_seconds in (0, end_seconds)
+    for chunk in chunks:
+        samples, rate, position = chunk
+        first = max(0, round((start_seconds - position) * rate))
+        last = round(min((end_seconds - position) * rate, len(samples)))
+        if first < last:
+            reached_start = True
+            yield (
+                chunk
+                if last - first == len(samples)
+                else Chunk(samples[first:last], rate, position + first / rate)
+            )
+        if last < len(samples):
+            return
+    if not reached_start:
+        raise AudioError(f"it ends before the offset of {start_seconds:g} s; offsets are in seconds")
+
+
+def _whole_seconds(chunks: Iterable[Chunk], rate: int) -> Iterator[np.ndarray]:
+    """Regroup, so that the mix does not depend on where a decoder happens to end its chunks."""
+    pending, count = [], 0
+    for chunk in chunks:
+        pending.append(chunk.samples)
+        count += len(chunk.samples)
+        if count >= _MIN_BLOCK_SECONDS * rate:
+            joined = np.concatenate(pending)
+            count %= rate
+            yield joined[: len(joined) - count]
+            pending = [joined[len(joined) - count :]]
+    if count:
+        yield np.concatenate(pending)
+
+
+def _checked(samples: np.ndarray) -> np.ndarray:
+    if not np.abs(samples).max() < _MAX_AMPLITUDE:
+        raise AudioError("some of its samples are NaN, infinite or absurdly large; export it again")
+    return samples
+
+
+def _resampled(mono: Iterable[np.ndarray], rate: int) -> Iterator[np.ndarray]:
+    if rate == SAMPLE_RATE:
+        yield from mono
+        return
+    resampler = soxr.ResampleStream(rate, SAMPLE_RATE, 1)
+    yield from map(resampler.resample_chunk, mono)
+    yield resampler.resample_chunk(np.empty(0, np.float32), last=True)

@@ -1,0 +1,63 @@
+"""WAV, FLAC, SPHERE and their kin through libsndfile, which starts much sooner than FFmpeg."""
+
+import io
+import os
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import soundfile
+
+from speechconf.audio.decoder import Chunk, chunk_samples
+from speechconf.errors import AudioError
+
+# libsndfile opens MP3 and Ogg too, but it stops silently after the first part of a joined file,
+# and its MP3 decoder prints to stderr.
+_SIGNATURES = (b"RIFF", b"RIFX", b"RF64", b"riff", b"fLaC", b"NIST", b"FORM", b".snd", b"caff")
+_UNKNOWN_LENGTH = 2**63 - 1
+
+
+def open_sound(file: BinaryIO) -> soundfile.SoundFile | None:
+    """The opened file, or None if it is one for FFmpeg."""
+    file.seek(0)
+    if file.read(4) not in _SIGNATURES:
+        return None
+    file.seek(0)
+    try:
+        # With a descriptor, which it closes even on failure, libsndfile decodes without taking the GIL.
+        sound = soundfile.SoundFile(os.dup(file.fileno()) if isinstance(file, io.FileIO) else file, "r")
+    except soundfile.LibsndfileError:
+        return None
+    if sound.frames == _UNKNOWN_LENGTH or sound.subtype.startswith("MPEG"):
+        sound.close()
+        return None
+    return sound
+
+
+class SndfileDecoder:
+    def __init__(self, sound: soundfile.SoundFile) -> None:
+        self._sound = sound
+        self.rate: int = sound.samplerate
+        self.channels: int = sound.channels
+        self.duration_seconds: float | None = sound.frames / sound.samplerate
+
+    def chunks(self, start_seconds: float, end_seconds: float) -> Iterator[Chunk]:
+        sound, rate = self._sound, self.rate
+        end = round(min(end_seconds * rate, sound.frames))
+        position = max(0, min(round(start_seconds * rate), end - 1)) if sound.seekable() else 0
+        try:
+            if position:
+                sound.seek(position)
+            while position < end:
+                wanted = min(chunk_samples(rate, self.channels), end - position)
+                samples = sound.read(wanted, dtype="float32", always_2d=True)
+                if len(samples) < wanted:
+                    break
+                yield Chunk(samples, rate, position / rate)
+                position += wanted
+        except soundfile.LibsndfileError:
+            pass  # Reported below, like data that ends early.
+        if position < end:
+            raise AudioError(
+                f"it is cut short or damaged, and does not hold the {self.duration_seconds:.1f} s "
+                "that its header declares; copy or download it again"
+            )

@@ -1,0 +1,97 @@
+"""The kinds of input, and the decoder that opens each."""
+
+import io
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, TypeAlias, cast
+
+from numpy.typing import ArrayLike
+
+from speechconf.audio.arrays import ArrayDecoder
+from speechconf.audio.decoder import Decoder, check_limits
+from speechconf.audio.sndfile import SndfileDecoder, open_sound
+from speechconf.audio.truncation import is_cut_short, outruns_header
+from speechconf.errors import AudioError, UsageError
+
+
+@dataclass(frozen=True, slots=True)
+class Excerpt:
+    """A stretch of a file. Without a duration it runs to the end."""
+
+    path: Path
+    offset_seconds: float = 0.0
+    duration_seconds: float | None = None
+
+
+Audio: TypeAlias = str | os.PathLike[str] | Excerpt | BinaryIO | ArrayLike
+
+
+@contextmanager
+def spooled(file: BinaryIO) -> Iterator[Path]:
+    """Copy a pipe to a temporary file, which can be probed and read any number of times."""
+    with tempfile.TemporaryDirectory(prefix="speechconf-") as folder:
+        path = Path(folder, "stdin")
+        with path.open("wb") as copy:
+            shutil.copyfileobj(file, copy)
+        yield path
+
+
+@contextmanager
+def opened(audio: Audio, sample_rate: int | None, *, allow_pipe: bool = True) -> Iterator[Decoder]:
+    """The decoder of `audio`. Whatever goes wrong while it is open is reported under the audio's name."""
+    source = audio.path if isinstance(audio, Excerpt) else audio
+    decoder: Decoder
+    try:
+        with ExitStack() as stack:
+            if isinstance(source, str | os.PathLike):
+                name = os.fspath(source)
+                decoder = _open_path(Path(source), stack, allow_pipe)
+            elif hasattr(source, "read"):
+                name = str(getattr(source, "name", "the audio file"))
+                decoder = _open_file(cast(BinaryIO, source), stack, allow_pipe)
+            else:
+                name = "the audio array"
+                decoder = ArrayDecoder(source, sample_rate)
+            check_limits(decoder.rate, decoder.channels)
+            yield decoder
+    except AudioError as error:
+        raise AudioError(f"Cannot read {name}: {error}") from error
+    except OSError as error:
+        raise AudioError(f"Cannot read {name}: {error.strerror or error}") from error
+
+
+_READ_ONCE = "a pipe can be read only once; save it to a file first"
+
+
+def _open_path(path: Path, stack: ExitStack, allow_pipe: bool) -> Decoder:
+    # Merely opening and closing a named pipe would end the program that writes to it.
+    if not allow_pipe and path.is_fifo():
+        raise AudioError(_READ_ONCE)
+    if path.is_char_device():
+        raise AudioError("it is a device, not a recording")
+    return _open_file(stack.enter_context(path.open("rb", buffering=0)), stack, allow_pipe)
+
+
+def _open_file(file: BinaryIO, stack: ExitStack, allow_pipe: bool) -> Decoder:
+    if isinstance(file, io.TextIOBase):
+        raise UsageError('Audio must be opened in binary mode: use open(path, "rb") or sys.stdin.buffer')
+    if not (hasattr(file, "seekable") and file.seekable()):
+        if not allow_pipe:
+            raise AudioError(_READ_ONCE)
+        return _open_path(stack.enter_context(spooled(file)), stack, allow_pipe)
+    if file.seek(0, os.SEEK_END) == 0:
+        raise AudioError("it is empty")
+    if is_cut_short(file):
+        raise AudioError("it is cut short, and smaller than its header declares; copy or download it again")
+    unbounded = outruns_header(file)
+    if not unbounded and (sound := open_sound(file)) is not None:
+        return SndfileDecoder(stack.enter_context(sound))
+    # Loading FFmpeg takes longer than decoding a short clip, so only the files that need it pay.
+    from speechconf.audio.ffmpeg import FfmpegDecoder, open_container
+
+    return FfmpegDecoder(stack.enter_context(open_container(file, ignore_wav_length=unbounded)))
