@@ -1,0 +1,174 @@
+"""Matching the ids and paths of references with those of hypotheses."""
+
+import logging
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from typing import NamedTuple
+
+from speechconf.errors import DataError
+from speechconf.scoring.entries import Entry, Transcripts
+
+# Only these are cut from every name: what follows the dot in `spk1.take2` is part of the id.
+AUDIO_SUFFIX = re.compile(
+    r"\.(wave?|flac|mp[234]|mpe?g|m4[abv]|aac|og[agv]|opus|sph|wv[12]?|webm|mk[av]|mov|avi|wm[av]|aif[fc]?"
+    r"|au|caf|amr|3gp|ac3|w64|rf64|pcm|raw)$",
+    re.IGNORECASE,
+)
+_OTHER_SUFFIX = re.compile(r"\.[A-Za-z][A-Za-z0-9]{1,3}$")
+_CHANNEL = re.compile(r"(?:#|\.channel)(\d{1,3})$")
+# utt1, 0001, 84-121123-0000 or take_b, but not 1984, 2nd, 10-year or COVID-19.
+_ID = re.compile(r"[a-z]+[-.]?\d|0\d+$|.*(?:\w_\w|[^\d,.:]0\d|\d[-./]\w+[-./]\w*\d)|(?i:utt|spk|seg)\D*\d")
+
+logger = logging.getLogger(__name__)
+
+
+class _Name(NamedTuple):
+    stem: str
+    suffix: str
+    folders: tuple[str, ...]  # The innermost comes first.
+    part: tuple[int, float]  # Which channel and segment of the recording.
+    label: str
+    entry: Entry
+
+
+_Pair = tuple[_Name, _Name]
+
+
+def looks_like_id(word: str) -> bool:
+    """Whether `word` has a shape that ids have and spoken words do not."""
+    return " " not in word and len(word) < 1000 and bool(_ID.match(word) or AUDIO_SUFFIX.search(word))
+
+
+def match_ids(references: Transcripts, hypotheses: Transcripts) -> list[tuple[Entry, Entry]]:
+    """Pair every reference with its hypothesis, or raise `DataError` that lists those left over."""
+    attempts = []
+    for ours in _namings(references):
+        for theirs in _namings(hypotheses):
+            pairs = list(_match(ours, theirs))
+            if len(pairs) == len(ours) == len(theirs):
+                _warn_of_other_folders(pairs)
+                return [(reference.entry, hypothesis.entry) for reference, hypothesis in pairs]
+            attempts.append((pairs, ours, theirs))
+    pairs, ours, theirs = max(attempts, key=lambda attempt: len(attempt[0]))
+    _refuse_repeats(ours)
+    _refuse_repeats(theirs)
+    paired = {id(name) for pair in pairs for name in pair}
+    missing, extra = (
+        [f"{name.label} ({name.entry.place})" for name in names if id(name) not in paired]
+        for names in (ours, theirs)
+    )
+    raise DataError(describe_mismatch(missing, extra, str(references.path), str(hypotheses.path)))
+
+
+def share_ids(references: Transcripts, hypotheses: Transcripts) -> bool:
+    """Whether any utterance is named on both sides."""
+    return any(any(_match(ours, theirs)) for ours in _namings(references) for theirs in _namings(hypotheses))
+
+
+def describe_mismatch(missing: list[str], extra: list[str], references: str, hypotheses: str) -> str:
+    lines = ["The two sides do not hold the same utterances."]
+    for names, here, there in (missing, references, hypotheses), (extra, hypotheses, references):
+        if names:
+            lines.append(f"{len(names):,} in {here} but not in {there}:")
+            lines += [f"  {name}" for name in names[:5]] + ["  ..."] * (len(names) > 5)
+    lines.append("Correct the ids, remove these, or add them to the other side; an empty text is allowed.")
+    return "\n".join(lines)
+
+
+def _namings(side: Transcripts) -> Iterator[list[_Name]]:
+    """Name the entries by id and then by audio path, since the other side may know only one of the two."""
+    yield [_parse(entry.id or entry.audio, entry, by_audio=not entry.id) for entry in side.entries]
+    if any(entry.id and entry.audio for entry in side.entries):
+        yield [_parse(entry.audio or entry.id, entry, by_audio=True) for entry in side.entries]
+
+
+def _parse(label: str, entry: Entry, *, by_audio: bool) -> _Name:
+    # macOS decomposes the accents in file names, and a CTM cannot hold the spaces.
+    name = unicodedata.normalize("NFC", label).replace("\\", "/").replace(" ", "_")
+    channel = entry.channel
+    if marked := _CHANNEL.search(name):
+        name, channel = name[: marked.start()], int(marked[1])
+    elif channel != 1:
+        label += f"#{channel}"
+    offset_seconds = round(entry.offset_seconds, 3) if by_audio else 0.0
+    if offset_seconds:
+        label += f" from {offset_seconds} s"
+    *folders, stem = name.split("/")
+    suffix = ""
+    if audio := AUDIO_SUFFIX.search(stem):
+        stem, suffix = stem[: audio.start()], audio[0]
+    inward = tuple(folder for folder in reversed(folders) if folder not in ("", "."))
+    return _Name(stem, suffix, inward, (channel, offset_seconds), label, entry)
+
+
+def _match(ours: list[_Name], theirs: list[_Name]) -> Iterator[_Pair]:
+    """Pair names by stem, and where several share a stem, by their folders and then their extensions."""
+    _cut_other_suffixes(ours, theirs)
+    _cut_other_suffixes(theirs, ours)
+    in_both = {name.folders[:1] for name in ours} & {name.folders[:1] for name in theirs} - {()}
+    left, right = (_group(names, lambda name: (name.stem, name.part)) for names in (ours, theirs))
+    for key, group in left.items():
+        for one, other in _narrow(group, right.get(key, []), depth=0):
+            # A moved corpus has other folders. Where the sides share some, a different one is a mismatch.
+            if not (in_both and _in_other_folders(one, other)):
+                yield one, other
+
+
+def _narrow(ours: list[_Name], theirs: list[_Name], depth: int) -> Iterator[_Pair]:
+    if len(ours) == len(theirs) == 1:
+        yield ours[0], theirs[0]
+    elif ours and theirs and any(len(name.folders) > depth for name in ours + theirs):
+        left, right = (
+            _group(names, lambda name: name.folders[depth : depth + 1]) for names in (ours, theirs)
+        )
+        shared = [folder for folder in left if folder in right]
+        for folder in shared:
+            yield from _narrow(left.pop(folder), right.pop(folder), depth + 1)
+        # What is left over may differ only in its root, or in that one side gives less of the path.
+        if len(left) == len(right) == 1 and (not shared or () in left or () in right):
+            yield from _narrow(left.popitem()[1], right.popitem()[1], depth + 1)
+    elif ours and theirs:
+        left, right = (_group(names, lambda name: name.suffix) for names in (ours, theirs))
+        for suffix, group in left.items():
+            if len(group) == len(right.get(suffix, [])) == 1:
+                yield group[0], right[suffix][0]
+
+
+def _cut_other_suffixes(names: list[_Name], others: list[_Name]) -> None:
+    """Audio may have any extension, so an unknown one is cut where the other side has just the stem."""
+    stems = {name.stem for name in others}
+    for index, name in enumerate(names):
+        other = None if name.suffix or name.stem in stems else _OTHER_SUFFIX.search(name.stem)
+        if other and name.stem[: other.start()] in stems:
+            names[index] = name._replace(stem=name.stem[: other.start()], suffix=other[0])
+
+
+def _group(names: list[_Name], key: Callable[[_Name], Hashable]) -> dict[Hashable, list[_Name]]:
+    groups = defaultdict(list)
+    for name in names:
+        groups[key(name)].append(name)
+    return groups
+
+
+def _refuse_repeats(names: list[_Name]) -> None:
+    for first, *repeats in _group(
+        names, lambda name: (name.stem, name.suffix, name.folders, name.part)
+    ).values():
+        if repeats:
+            raise DataError(
+                f"{repeats[0].entry.place}: {repeats[0].label} was already given in {first.entry.place}. "
+                "Remove one, or give each utterance its own id."
+            )
+
+
+def _in_other_folders(one: _Name, other: _Name) -> bool:
+    return bool(one.folders and other.folders) and one.folders[0] != other.folders[0]
+
+
+def _warn_of_other_folders(pairs: list[_Pair]) -> None:
+    for one, other in pairs:
+        if _in_other_folders(one, other):
+            logger.warning("Paired by file name across folders, such as %s with %s.", one.label, other.label)
+            return

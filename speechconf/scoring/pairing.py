@@ -1,0 +1,113 @@
+"""Deciding which hypothesis belongs to which reference: by id, in order, or as whole documents."""
+
+import logging
+from pathlib import Path
+
+from speechconf.errors import DataError
+from speechconf.scoring.entries import Transcripts
+from speechconf.scoring.ids import looks_like_id, match_ids, share_ids
+from speechconf.scoring.read import read_transcripts, split_ids
+
+Texts = tuple[list[str], list[str]]
+
+# Words that start sentences and name no recording. They spare a short file of prose a needless question.
+_OPENERS = frozenset(
+    "the this that there it he she we you they my and but what how hello good please "  # noqa: SIM905
+    "der die das ich le la les je el los".split()
+)
+
+logger = logging.getLogger(__name__)
+
+
+def pair_files(reference: Path, hypothesis: Path, *, ids: bool | None = None) -> Texts:
+    """Read two files or folders, and return their texts in matching order.
+
+    `ids` says whether the lines of a text file start with an id. With None that is worked out from both
+    sides, and `DataError` is raised if they leave a doubt.
+    """
+    sides = [read_transcripts(reference, "reference"), read_transcripts(hypothesis, "hypothesis")]
+    were_lines = {side.path for side in sides if side.kind == "lines"}
+    for index in 0, 1:
+        side, other = sides[index], sides[1 - index]
+        if side.kind == "lines" and _starts_with_ids(side, other, ids):
+            sides[index] = split_ids(side)
+    references, hypotheses = sides
+    if references.named and hypotheses.named:
+        pairs = match_ids(references, hypotheses)
+        return [ours.text for ours, _ in pairs], [theirs.text for _, theirs in pairs]
+    for side, other in sides, sides[::-1]:
+        if side.named and len(side.entries) > 1 and (ids is not False or other.kind == "document"):
+            purpose = "if those are spoken words" if side.path in were_lines else "to pair the texts in order"
+            raise DataError(
+                f"{side.path} holds {len(side.entries):,} utterances or channels with ids, such as "
+                f"{side.entries[0].id or side.entries[0].audio}, but {other.path} has none of these ids. "
+                f"Give both sides the same ids, or pass --no-ids {purpose}."
+            )
+    return _pair_in_order(references, hypotheses)
+
+
+def _first_words(side: Transcripts) -> list[str]:
+    return [words[0] for entry in side.entries if (words := entry.text.split(maxsplit=1))]
+
+
+def _starts_with_ids(side: Transcripts, other: Transcripts, ids: bool | None) -> bool:
+    words = _first_words(side)
+    if not words or ids is False:
+        return False
+    others = _first_words(other) if other.kind == "lines" else []
+    shaped = 2 * sum(map(looks_like_id, words)) > len(words)
+    if ids:
+        # `transcribe` prints no id for a single recording.
+        one_named = other.named and len(other.entries) == 1 and looks_like_id(other.entries[0].id)
+        return len(words) > 1 or shaped or not one_named
+    if other.named:
+        # Part of a match will do, since the mismatch is then reported.
+        return (shaped and len(words) > 1) or share_ids(split_ids(side), other) or _doubt(side, shaped)
+    if shaped and others and (len(words) > 1 or words == others):
+        if len(words) == 1:
+            logger.warning("Took %r for an id. If it is a word, pass --no-ids.", words[0])
+        return True
+    if shaped or not others:
+        return _doubt(side, shaped)
+    several = len(set(words)) == len(words) > 1
+    numbered = all(any(map(str.isdigit, word)) for word in words) and (several or words[0] in others)
+    # Ids are distinct and are found on both sides. Sentences soon start with the same word twice.
+    shared = several and 2 * len(set(words) & set(others)) > len(words)
+    prose = len(words) < 20 and any(word.lower() in _OPENERS or word[-1] in ",.?!" for word in words)
+    only_words = all(len(entry.text.split()) < 2 for entry in side.entries)
+    return _doubt(side, not only_words and (numbered or (shared and not prose)))
+
+
+def _doubt(side: Transcripts, in_doubt: bool) -> bool:
+    """Stop if there is a doubt; otherwise the lines are plain text."""
+    if in_doubt:
+        entry = next(entry for entry in side.entries if entry.text.strip())
+        raise DataError(
+            f"{entry.place}: cannot tell whether the first word, {entry.text.split()[0]!r}, is an id. "
+            "Pass --ids if each line starts with an id, or --no-ids if the lines are only text."
+        )
+    return False
+
+
+def _pair_in_order(references: Transcripts, hypotheses: Transcripts) -> Texts:
+    sides = references, hypotheses
+    ours, theirs = ([entry.text.strip() for entry in side.entries] for side in sides)
+    filled = [[text for text in texts if text] for texts in (ours, theirs)]
+    used = [max((i + 1 for i, text in enumerate(texts) if text), default=0) for texts in (ours, theirs)]
+    if not any(used):
+        raise DataError(f"{references.path} and {hypotheses.path} hold no text. Check the two paths.")
+    if len(ours) != len(theirs) and used[0] != used[1] and len(filled[0]) == len(filled[1]):
+        return filled[0], filled[1]  # The blank lines are only spacing.
+    if max(used) <= min(len(ours), len(theirs)):
+        # A blank line is an utterance in which nothing was said, or nothing was heard.
+        pairs = [pair for pair in zip(ours, theirs, strict=False) if any(pair)]
+        return [text for text, _ in pairs], [text for _, text in pairs]
+    if min(map(len, filled)) <= 1:
+        if max(map(len, filled)) > 1 and all(side.kind != "document" for side in sides):
+            logger.warning("One side is a single text, so the other's lines were joined into one.")
+        return [" ".join(ours)], [" ".join(theirs)]
+    raise DataError(
+        f"{references.path} has {used[0]:,} lines of text and {hypotheses.path} has {used[1]:,}. "
+        "Give each utterance a line on both sides, blank if it is empty, or start the lines with ids and "
+        "pass --ids. To score a whole document, put one side on a single line."
+    )

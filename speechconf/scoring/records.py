@@ -1,0 +1,237 @@
+"""Transcripts with named fields: JSON, and tables."""
+
+import csv
+import json
+import re
+from collections.abc import Collection, Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from speechconf.errors import DataError
+from speechconf.scoring.entries import Entry, Lines, Role
+from speechconf.scoring.ids import AUDIO_SUFFIX, looks_like_id
+
+# Names are compared by their letters and digits alone, and the first that is present wins.
+_REFERENCE = ("reference", "ref", "referencetext", "reftext", "groundtruth", "truth", "target")
+_HYPOTHESIS = (
+    "predtext",
+    "hypothesis",
+    "hyp",
+    "hypothesistext",
+    "hyptext",
+    "prediction",
+    "predicted",
+    "pred",
+)
+_EITHER = ("text", "sentence", "transcript", "transcription", "normalizedtext")
+_TEXT = {"reference": _REFERENCE + _EITHER + _HYPOTHESIS, "hypothesis": _HYPOTHESIS + _EITHER + _REFERENCE}
+_ID = ("id", "uttid", "utteranceid", "utt", "key", "audioid", "fileid")
+_AUDIO = ("audiofilepath", "audio", "audiopath", "audiofile", "path", "filename", "filepath", "file", "wav")
+
+_DELIMITERS = "\t,;|"
+_TITLE_ROWS = 10
+_Rows = list[tuple[int, list[str]]]
+
+
+def read_json(path: Path, lines: Lines, role: Role) -> list[Entry]:
+    """Read JSON Lines, or the same objects indented or in an array."""
+    records = []
+    for number, value in _json_values(path, "\n".join(line for _, line in lines)):
+        for item in value if isinstance(value, list) else [value]:
+            fields = item if isinstance(item, dict) else {}
+            records.append((number, {_plain(name): field for name, field in fields.items()}))
+    # One field serves the whole file, or a line without `pred_text` would be scored as its own reference.
+    text_field = _first(_TEXT[role], {name for _, fields in records for name in fields}) or "text"
+    return _entries(path, records, text_field)
+
+
+def read_table(path: Path, lines: Lines, role: Role) -> list[Entry] | None:
+    """Read a table with a header or with two columns. Return None if the lines are not a table."""
+    declared = path.suffix.lower() in (".csv", ".tsv")
+    filled = [(number, line) for number, line in lines if line.strip(_DELIMITERS + ' "')]
+    if not filled:
+        return [] if declared else None
+    if header := _find_header(filled, declared):
+        number, delimiter = header
+        (_, names), *rows = _rows(path, lines[number - 1 :], delimiter)
+        return _read_columns(path, number, names, rows, role, delimiter)
+    if delimiter := _find_delimiter(filled, declared):
+        return _read_two_columns(path, _rows(path, lines, delimiter), delimiter)
+    if path.suffix.lower() == ".csv":
+        raise DataError(f"{path}, line {filled[0][0]}: found no columns. Add a header row, such as id,text.")
+    return None
+
+
+def _json_values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
+    decoder, content = json.JSONDecoder(), re.compile(r"[^\s,]")
+    number, counted, end = 1, 0, 0
+    while found := content.search(text, end):
+        number, counted = number + text.count("\n", counted, found.start()), found.start()
+        try:
+            value, end = decoder.raw_decode(text, counted)
+        except (ValueError, RecursionError) as error:
+            raise DataError(
+                f"{path}, line {number}: not valid JSON ({error}). Correct or remove it."
+            ) from None
+        yield number, value
+
+
+def _entries(path: Path, records: list[tuple[int, dict[str, Any]]], text_field: str) -> list[Entry]:
+    entries = []
+    for number, fields in records:
+        if not isinstance(text := fields.get(text_field), str):
+            field = "pred_text" if text_field == "predtext" else text_field
+            raise DataError(f'{path}, line {number}: expected a string in "{field}". Add it; "" is allowed.')
+        name, audio = (fields.get(_first(names, fields)) for names in (_ID, _AUDIO))
+        if isinstance(audio, dict):  # As Hugging Face datasets writes it.
+            audio = audio.get("path")
+        name, audio = ("" if value is None else str(value).strip() for value in (name, audio))
+        try:
+            offset_seconds = float(str(fields.get("offset") or 0).replace(",", "."))
+        except ValueError:
+            raise DataError(f'{path}, line {number}: "offset" is not a number. Give it in seconds.') from None
+        entries.append(
+            Entry(text, path, number, name, audio, parse_channel(fields.get("channel")), offset_seconds)
+        )
+    unnamed = [entry for entry in entries if not (entry.id or entry.audio)]
+    if 0 < len(unnamed) < len(entries):
+        raise DataError(f"{unnamed[0].place}: this utterance has no id, but others have. Give it one.")
+    return entries
+
+
+def parse_channel(value: object) -> int:
+    """A channel's number, from 1. NIST's files call the two sides of a call A and B."""
+    label = str(value).strip().upper()
+    return max(int(label), 1) if label.isdecimal() else {"B": 2}.get(label, 1)
+
+
+def _find_header(filled: Lines, declared: bool) -> tuple[int, str] | None:
+    """The header's line and delimiter. A title may come before it."""
+    without_ids = None
+    for index, (number, line) in enumerate(filled[:_TITLE_ROWS]):
+        for delimiter in _DELIMITERS:
+            names = [name for cell in line.split(delimiter) if (name := _plain(cell))]
+            if not _first(_TEXT["reference"], names):
+                continue
+            if _first(_ID + _AUDIO, names):
+                return number, delimiter
+            # Somebody may have said the word "text", so without an id column more evidence is needed.
+            if index == 0 and declared and not re.search(r"\d|\.\w", line):
+                without_ids = without_ids or (number, delimiter)
+    return without_ids
+
+
+def _find_delimiter(filled: Lines, declared: bool) -> str:
+    """The delimiter that follows the first cell of most rows, if the lines are a table."""
+    sample = [line.lstrip(" ") for _, line in filled[:1000]]
+    tabs = sum("\t" in line.lstrip() or (declared and "\t" in line) for line in sample)
+    if tabs and 2 * tabs > sum(" " in line and "\t" not in line for line in sample):
+        return "\t"
+    splits = [found for line in sample if (found := re.match(r'[,;|]*("[^"]*"|[^,;|]*)([,;|])', line))]
+    if not declared:  # Prose has commas too.
+        splits = [found for found in splits if looks_like_id(found[1].strip('"'))]
+    delimiters = [found[2] for found in splits]
+    return max(delimiters, key=delimiters.count) if 2 * len(splits) > len(sample) else ""
+
+
+def _rows(path: Path, lines: Lines, delimiter: str) -> _Rows:
+    """Split lines into cells, leaving out empty rows and an empty margin on the left."""
+    # Programs write TSV with no quoting, so that a quotation mark is text; spreadsheets quote its cells.
+    bare = [(number, line.split(delimiter)) for number, line in lines if line.strip()]
+    rows = bare
+    if any('"' in line for _, line in lines) and not (delimiter == "\t" and _has_bare_quotes(bare)):
+        rows = _quoted_rows(path, lines, delimiter)
+    rows = [(number, [cell.strip() for cell in cells]) for number, cells in rows if "".join(cells).strip()]
+    while rows and not any(cells[0] for _, cells in rows):
+        rows = [(number, cells[1:]) for number, cells in rows]
+    return rows
+
+
+def _has_bare_quotes(rows: _Rows) -> bool:
+    if all(AUDIO_SUFFIX.search(cells[0]) for _, cells in rows if cells[0]):  # The output of `transcribe`.
+        return True
+    # A quoted cell may go on in a line with no tab, so only a row before a full row shows a stray quote.
+    closed = re.compile(r'[^"]*|\s*"(?:[^"]|"")*"\s*')
+    return any(
+        len(cells) > 1 and len(following) != 1 and not all(closed.fullmatch(cell) for cell in cells)
+        for (_, cells), following in zip(rows, [cells for _, cells in rows[1:]] + [[]], strict=True)
+    )
+
+
+def _quoted_rows(path: Path, lines: Lines, delimiter: str) -> _Rows:
+    # The default limit is shorter than the transcript of a long recording.
+    csv.field_size_limit(max(csv.field_size_limit(), 2**30))
+    texts = (line.rstrip(" ") + "\n" for _, line in lines)
+    reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows, first = [], lines[0][0]
+    number = first
+    try:
+        for cells in reader:
+            rows.append((number, cells))
+            number = first + reader.line_num
+    except csv.Error:
+        raise DataError(
+            f"{path}, line {number}: a quotation mark does not enclose its whole cell. "
+            'Put the cell in quotes, and double the ones inside it ("").'
+        ) from None
+    return rows
+
+
+def _read_columns(
+    path: Path, header_line: int, header: list[str], rows: _Rows, role: Role, delimiter: str
+) -> list[Entry]:
+    names = [_plain(name) for name in header]
+    while names and not names[-1]:
+        names.pop()
+    text_field = _first(_TEXT[role], names)
+    if names.count(text_field) != 1:
+        raise DataError(f"{path}, line {header_line}: name exactly one column 'text'.")
+    if not _first(_ID + _AUDIO, names) and (others := [n for n in names if n not in _TEXT[role]]):
+        if len(others) > 1:
+            raise DataError(
+                f"{path}, line {header_line}: cannot tell which column has the ids. Name it 'id'."
+            )
+        names[names.index(others[0])] = "id"
+    records = []
+    for number, cells in rows:
+        if cells == header:  # Files were joined end to end.
+            continue
+        if names in ([text_field], [_first(_ID + _AUDIO, names), text_field]):  # The rest can only be text.
+            last = len(names) - 1
+            cells = [*cells[:last], f"{delimiter} ".join(cell for cell in cells[last:] if cell)]
+        if any(cells[len(names) :]) or len(cells) <= names.index(text_field):
+            raise DataError(
+                f"{path}, line {number}: the row has {len(cells)} cells and the header {len(names)}. "
+                f"Give it a cell for each column, and put any text that holds {delimiter!r} in quotes."
+            )
+        records.append((number, dict(zip(names, cells, strict=False))))
+    return _entries(path, records, text_field)
+
+
+def _read_two_columns(path: Path, rows: _Rows, delimiter: str) -> list[Entry]:
+    entries = []
+    for number, (name, *cells) in rows:
+        if any(cells[1:]) or not name or (not cells and " " in name and not AUDIO_SUFFIX.search(name)):
+            raise DataError(
+                f"{path}, line {number}: expected an id, {delimiter!r} and a text. Correct the line, or add "
+                "a header row that names the columns 'id' and 'text'."
+            )
+        entries.append(Entry(cells[0] if cells else "", path, number, name))
+    first, *rest = entries
+    numbered = [bool(re.search(r"[\d./]", entry.id)) for entry in entries]
+    if rest and all(numbered[1:]) and not numbered[0] and len(first.text.split()) <= 3:
+        raise DataError(
+            f"{first.place}: cannot tell whether this row is a header. "
+            "Start the table with a header row that names the columns 'id' and 'text'."
+        )
+    return entries
+
+
+def _first(wanted: tuple[str, ...], present: Collection[str]) -> str:
+    return next((name for name in wanted if name in present), "")
+
+
+@lru_cache(maxsize=256)
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())

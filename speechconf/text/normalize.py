@@ -1,0 +1,53 @@
+"""Normalisers: what is done to both texts before their words are compared."""
+
+import unicodedata
+from collections.abc import Callable
+from functools import cache
+from typing import Literal, get_args
+
+from speechconf.errors import UsageError
+
+Normalization = Literal["none", "basic", "english"]
+
+
+def normalize_text(text: str, normalization: Normalization = "basic") -> str:
+    """Return `text` normalised, with one space between words."""
+    # NFC and NFD are two encodings of the same text, so even `none` treats them alike.
+    return " ".join(_normalizer(normalization)(unicodedata.normalize("NFC", text)).split())
+
+
+@cache
+def _normalizer(normalization: Normalization) -> Callable[[str], str]:
+    match normalization:
+        case "none":
+            return str
+        case "basic":
+            return _basic()
+        case "english":
+            from whisper_normalizer.english import EnglishTextNormalizer
+
+            english = EnglishTextNormalizer()
+            return lambda text: english(_straighten_apostrophes(text))
+    raise UsageError(f"Unknown normaliser {normalization!r}. Use {', '.join(get_args(Normalization))}.")
+
+
+def _basic() -> Callable[[str], str]:
+    import regex
+
+    invisible = regex.compile(r"(?V1)[\p{Default_Ignorable_Code_Point}--\u200b]")  # U+200B parts words.
+    word = regex.compile(r"[\p{L}\p{N}\p{Sc}][\p{L}\p{M}\p{N}\p{Sc}]*(?:'[\p{L}\p{M}\p{N}]+)*")
+
+    def basic(text: str) -> str:
+        if not text.isascii():
+            text = unicodedata.normalize("NFKC", invisible.sub("", _straighten_apostrophes(text)))
+            # Folding decomposes some letters, and leaves a second dot on the i from Turkish İ.
+            text = unicodedata.normalize("NFC", text.casefold().replace("i\u0307", "i"))
+        return " ".join(word.findall(text.lower()))
+
+    return basic
+
+
+def _straighten_apostrophes(text: str) -> str:
+    for apostrophe in "’‘ʼ´`":
+        text = text.replace(apostrophe, "'")
+    return text

@@ -1,0 +1,25 @@
+import pytest
+
+from speechconf.scoring.pairing import pair_files
+
+
+@pytest.fixture
+def paired(tmp_path):
+    """Write two sides and pair their texts. A side is a text, a (name, text), or a folder's files."""
+
+    def write(name, side):
+        if isinstance(side, dict):
+            for file, text in side.items():
+                write(name, (file, text))
+            return tmp_path / name
+        file, text = side if isinstance(side, tuple) else (f"{name}.txt", side)
+        path = tmp_path / name / file
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text.encode())
+        return path
+
+    def pair(reference, hypothesis, ids=None):
+        sides = pair_files(write("ref", reference), write("hyp", hypothesis), ids=ids)
+        return [tuple(" ".join(text.split()) for text in texts) for texts in zip(*sides, strict=True)]
+
+    return pair

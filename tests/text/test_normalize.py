@@ -1,0 +1,52 @@
+import unicodedata
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from whisper_normalizer.english import EnglishTextNormalizer
+
+from speechconf.errors import UsageError
+from speechconf.text.normalize import normalize_text
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("  Hello,\tWORLD! ", "hello world"),
+        ("Don’t say 'boys' or ‘rock'n'roll’", "don't say boys or rock'n'roll"),
+        ("well-known—really", "well known really"),
+        ("[noise] <unk> (um) ♪", "noise unk um"),
+        ("It costs $5.", "it costs $5"),
+        ("STRASSE Straße İzmir ﬁne ＡＢ", "strasse strasse izmir fine ab"),
+        ("नमस्ते, दुनिया।", "नमस्ते दुनिया"),
+        ("ที่นี่", "ที่นี่"),
+        ("你好，世界。", "你好 世界"),
+        ("co\u00adoperate\u200bnow ❤\ufe0f", "cooperate now"),
+        ("...", ""),
+    ],
+)
+def test_basic(text, expected):
+    assert normalize_text(text) == expected
+
+
+def test_none_keeps_case_and_punctuation():
+    assert normalize_text(" Don’t,\u00a0 Go! ", "none") == "Don’t, Go!"
+
+
+def test_english_is_whispers():
+    text = "Mr. Lee's colour, um, can't cost twenty-five dollars [laughs]."
+    assert normalize_text(text, "english") == EnglishTextNormalizer()(text).strip()
+    assert normalize_text(text, "english") == "mister lee is color can not cost $25"
+    assert normalize_text("can’t", "english") == "can not"
+
+
+@pytest.mark.parametrize("normalization", ["none", "basic"])
+@given(text=st.text())
+def test_composition_never_matters(text, normalization):
+    composed, decomposed = (unicodedata.normalize(form, text + "é") for form in ("NFC", "NFD"))
+    assert normalize_text(composed, normalization) == normalize_text(decomposed, normalization)
+
+
+def test_an_unknown_name_lists_the_known_ones():
+    with pytest.raises(UsageError, match="none, basic, english"):
+        normalize_text("a", "whisper")
