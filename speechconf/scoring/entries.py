@@ -29,11 +29,13 @@ class Transcripts(NamedTuple):
 
     `records` are utterances whose format says what is an id. `lines` are a text file's lines, blank ones
     too, which may or may not start with ids. A `document` is the text of one whole recording.
+    `omits_empty` marks a format that cannot list a recording in which there are no words.
     """
 
     path: Path
     kind: Literal["records", "lines", "document"]
     entries: list[Entry]
+    omits_empty: bool = False
 
     @property
     def named(self) -> bool:

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
+from itertools import product
 from typing import NamedTuple
 
 from speechconf.errors import DataError
@@ -41,25 +42,32 @@ def looks_like_id(word: str) -> bool:
     return " " not in word and len(word) < 1000 and bool(_ID.match(word) or AUDIO_SUFFIX.search(word))
 
 
-def match_ids(references: Transcripts, hypotheses: Transcripts) -> list[tuple[Entry, Entry]]:
-    """Pair every reference with its hypothesis, or raise `DataError` that lists those left over."""
+def match_ids(references: Transcripts, hypotheses: Transcripts) -> list[tuple[str, str]]:
+    """Pair every reference's text with its hypothesis's, or raise `DataError` that lists those left over."""
     attempts = []
-    for ours in _namings(references):
-        for theirs in _namings(hypotheses):
-            pairs = list(_match(ours, theirs))
-            if len(pairs) == len(ours) == len(theirs):
-                _warn_of_other_folders(pairs)
-                return [(reference.entry, hypothesis.entry) for reference, hypothesis in pairs]
-            attempts.append((pairs, ours, theirs))
+    for ours, theirs in product(_namings(references), _namings(hypotheses)):
+        attempts.append((pairs := list(_match(ours, theirs)), ours, theirs))
+        if len(pairs) == len(ours) == len(theirs):
+            break
     pairs, ours, theirs = max(attempts, key=lambda attempt: len(attempt[0]))
-    _refuse_repeats(ours)
-    _refuse_repeats(theirs)
     paired = {id(name) for pair in pairs for name in pair}
-    missing, extra = (
-        [f"{name.label} ({name.entry.place})" for name in names if id(name) not in paired]
-        for names in (ours, theirs)
-    )
-    raise DataError(describe_mismatch(missing, extra, str(references.path), str(hypotheses.path)))
+    missing, extra = ([name for name in names if id(name) not in paired] for names in (ours, theirs))
+    _refuse_repeats(missing)
+    _refuse_repeats(extra)
+    if extra or (missing and not hypotheses.omits_empty):
+        raise DataError(
+            describe_mismatch(_places(missing), _places(extra), str(references.path), str(hypotheses.path))
+        )
+    if missing:
+        logger.warning(
+            "%s has no words for %d of the recordings, such as %s. Their words count as deletions.",
+            *(hypotheses.path, len(missing), missing[0].label),
+        )
+    if moved := next((pair for pair in pairs if _in_other_folders(*pair)), None):
+        logger.warning("Paired by file name across folders, such as %s with %s.", *(n.label for n in moved))
+    return [(one.entry.text, other.entry.text) for one, other in pairs] + [
+        (n.entry.text, "") for n in missing
+    ]
 
 
 def share_ids(references: Transcripts, hypotheses: Transcripts) -> bool:
@@ -167,8 +175,5 @@ def _in_other_folders(one: _Name, other: _Name) -> bool:
     return bool(one.folders and other.folders) and one.folders[0] != other.folders[0]
 
 
-def _warn_of_other_folders(pairs: list[_Pair]) -> None:
-    for one, other in pairs:
-        if _in_other_folders(one, other):
-            logger.warning("Paired by file name across folders, such as %s with %s.", one.label, other.label)
-            return
+def _places(names: list[_Name]) -> list[str]:
+    return [f"{name.label} ({name.entry.place})" for name in names]

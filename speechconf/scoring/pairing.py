@@ -1,6 +1,7 @@
 """Deciding which hypothesis belongs to which reference: by id, in order, or as whole documents."""
 
 import logging
+import re
 from pathlib import Path
 
 from speechconf.errors import DataError
@@ -15,6 +16,8 @@ _OPENERS = frozenset(
     "the this that there it he she we you they my and but what how hello good please "  # noqa: SIM905
     "der die das ich le la les je el los".split()
 )
+
+_PUNCTUATED = re.compile(r"[,.?!]$|\w['’]\w")
 
 logger = logging.getLogger(__name__)
 
@@ -34,9 +37,11 @@ def pair_files(reference: Path, hypothesis: Path, *, ids: bool | None = None) ->
     references, hypotheses = sides
     if references.named and hypotheses.named:
         pairs = match_ids(references, hypotheses)
-        return [ours.text for ours, _ in pairs], [theirs.text for _, theirs in pairs]
+        return [text for text, _ in pairs], [text for _, text in pairs]
     for side, other in sides, sides[::-1]:
         if side.named and len(side.entries) > 1 and (ids is not False or other.kind == "document"):
+            if not _first_words(other):
+                raise DataError(f"{other.path} holds no text. Check that it is the right file, and complete.")
             purpose = "if those are spoken words" if side.path in were_lines else "to pair the texts in order"
             raise DataError(
                 f"{side.path} holds {len(side.entries):,} utterances or channels with ids, such as "
@@ -63,7 +68,7 @@ def _starts_with_ids(side: Transcripts, other: Transcripts, ids: bool | None) ->
     if other.named:
         # Part of a match will do, since the mismatch is then reported.
         return (shaped and len(words) > 1) or share_ids(split_ids(side), other) or _doubt(side, shaped)
-    if shaped and others and (len(words) > 1 or words == others):
+    if shaped and (len(words) > 1 or words == others):
         if len(words) == 1:
             logger.warning("Took %r for an id. If it is a word, pass --no-ids.", words[0])
         return True
@@ -73,7 +78,9 @@ def _starts_with_ids(side: Transcripts, other: Transcripts, ids: bool | None) ->
     numbered = all(any(map(str.isdigit, word)) for word in words) and (several or words[0] in others)
     # Ids are distinct and are found on both sides. Sentences soon start with the same word twice.
     shared = several and 2 * len(set(words) & set(others)) > len(words)
-    prose = len(words) < 20 and any(word.lower() in _OPENERS or word[-1] in ",.?!" for word in words)
+    prose = len(words) < 20 and any(
+        word.lower() in _OPENERS or _PUNCTUATED.search(word) for word in words + others
+    )
     only_words = all(len(entry.text.split()) < 2 for entry in side.entries)
     return _doubt(side, not only_words and (numbered or (shared and not prose)))
 

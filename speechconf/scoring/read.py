@@ -7,7 +7,7 @@ from pathlib import Path
 from speechconf.errors import DataError
 from speechconf.scoring.entries import Entry, Lines, Role, Transcripts
 from speechconf.scoring.ids import looks_like_id
-from speechconf.scoring.records import read_json, read_table
+from speechconf.scoring.records import names_id_and_text, read_json, read_table
 from speechconf.scoring.timed import CTM_LINE, CUE_TIMES, read_ctm, read_subtitles
 from speechconf.text.files import read_lines
 
@@ -30,6 +30,8 @@ def split_ids(side: Transcripts) -> Transcripts:
     for entry in side.entries:
         if words := entry.text.split(maxsplit=1):
             entries.append(Entry("".join(words[1:]), entry.path, entry.line, words[0]))
+    if entries and names_id_and_text(entries[0].id, entries[0].text):
+        del entries[0]
     return Transcripts(side.path, "records", entries)
 
 
@@ -44,7 +46,7 @@ def _read_file(path: Path, role: Role, *, one_recording: bool = False) -> Transc
     if suffix in (".srt", ".vtt") or head[:1] == ["WEBVTT"] or any(map(CUE_TIMES.match, head)):
         return Transcripts(path, "document", [Entry(read_subtitles(path, lines), path)])
     if suffix == ".ctm" or (head and all(map(CTM_LINE.match, head))):
-        return Transcripts(path, "records", read_ctm(path, lines))
+        return Transcripts(path, "records", read_ctm(path, lines), omits_empty=True)
     if suffix == ".stm":
         raise DataError(f"{path}: STM is not read. Give its text as a table with the columns id and text.")
     if not one_recording:

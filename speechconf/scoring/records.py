@@ -63,6 +63,11 @@ def read_table(path: Path, lines: Lines, role: Role) -> list[Entry] | None:
     return None
 
 
+def names_id_and_text(first: str, second: str) -> bool:
+    """Whether two cells are the header of a column of ids and a column of texts."""
+    return _plain(first) in _ID + _AUDIO and _plain(second) in _TEXT["reference"]
+
+
 def _json_values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
     decoder, content = json.JSONDecoder(), re.compile(r"[^\s,]")
     number, counted, end = 1, 0, 0

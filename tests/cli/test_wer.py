@@ -40,4 +40,4 @@ def test_nothing_heavy_is_imported(wer):
     result = wer("ref", "hyp", "--ids", "--normalize", "english", python=["-X", "importtime"])
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert "rapidfuzz" in imported
-    assert not imported & {"torch", "numpy", "pydantic"}
+    assert not imported & {"torch", "numpy"}

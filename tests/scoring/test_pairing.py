@@ -144,3 +144,13 @@ def test_ids_on_one_side_only(paired):
 def test_two_empty_files_are_not_a_perfect_score(paired):
     with pytest.raises(DataError, match="hold no text"):
         paired("", "\n")
+
+
+def test_an_empty_file_against_a_corpus_is_named(paired):
+    with pytest.raises(DataError, match=r"hyp.txt holds no text"):
+        paired("utt1 a\nutt2 b\n", "")
+
+
+def test_a_recording_that_ctm_leaves_out_is_deleted_with_a_note(paired, caplog):
+    assert paired("utt1 a\nutt2 b\n", "utt2 1 0.0 1.0 c\n") == [("b", "c"), ("a", "")]
+    assert "no words for 1 of the recordings, such as utt1" in caplog.text

@@ -1,13 +1,17 @@
 import json
+from typing import get_args
 
 import pytest
 
 from speechconf.errors import DataError
+from speechconf.formats import Format, Source, render
+from speechconf.results import Transcript, Word
 from speechconf.scoring.pairing import pair_files
 
 KALDI = "utt3 c\nutt1 a\nutt2 b\n"
 FORMATS = [
     ("text", "utt1 well, yes\nutt2\nutt3   text\n"),
+    ("a.txt", "ID Text\nutt1 well, yes\nutt2\nutt3\ttext\n"),
     ("a.trn", ";; comment\n<s> well, yes </s> (utt1)\n(utt2)\ntext (utt3 -512)\n"),
     ("a.txt", "well, yes (utt1)\n (utt2)\ntext (utt3)\n"),
     ("a.tsv", "utt1\twell, yes\nutt2\t\nutt3\ttext\n"),
@@ -69,6 +73,22 @@ def test_documents_are_scored_whole(paired, name, text, save):
     assert paired("One line.\nAnd another.\n", (name, text)) == expected
     assert paired("One line.\nAnd another.\n", ("redirected.out", text)) == expected
     assert paired(("a.tsv", "x\tOne line. And another.\n"), {name: text}) == expected
+
+
+@pytest.mark.parametrize("format", get_args(Format))
+def test_what_transcribe_writes_is_read_back(paired, format):
+    def output(name, text, labelled=False):
+        words = tuple(Word(word, n, n + 0.5, 0.9) for n, word in enumerate(text.split()))
+        return "".join(render(format, Source(name, labelled=labelled), [Transcript(words, 9.0)]))
+
+    texts = {"my talk": '"Well," R&D said: 1984', "take.2": ""}
+    references = {f"{name}.txt": "said" for name in texts}
+    expected = [("said", text) for text in texts.values()]
+    folder = {f"{name}.{format}": output(f"in/{name}.wav", text) for name, text in texts.items()}
+    assert paired(references, folder) == expected
+    if format not in ("srt", "vtt"):
+        printed = "".join(output(f"in/{name}.wav", text, labelled=True) for name, text in texts.items())
+        assert paired(references, printed) == expected
 
 
 def test_bare_text_is_scored_against_a_whole_document(paired, caplog):
