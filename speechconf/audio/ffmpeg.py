@@ -1,7 +1,9 @@
 """Compressed audio and the sound of videos through FFmpeg's libraries."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import BinaryIO
 
 import av
@@ -60,15 +62,23 @@ class FfmpegDecoder:
 
     def chunks(self, start_seconds: float, end_seconds: float) -> Iterator[Chunk]:
         """Follow the timestamps as a player does, so that a late start or a dropout shifts no word."""
-        origin = self._origin_seconds
-        position = None if self._seek(start_seconds - _PREROLL_SECONDS) else 0.0
+        frames = self._samples()
+        if (first := next(frames, None)) is None:
+            return
+        origin, position = self._origin_seconds, 0.0
+        if first[2] is not None and abs(first[2] - origin) <= _MIN_GAP_SECONDS:
+            origin = first[2]  # The encoder's delay, which some containers leave in their timestamps.
+        settling = self._seek(start_seconds - _PREROLL_SECONDS)
+        frames = self._samples() if settling else chain([first], frames)
         # Broadcast streams may restart their clock anywhere, so there a long jump is no silence.
         restarts = Flags.ts_discont in Flags(self._container.format.flags)
         max_gap_seconds = 10 if restarts else 3600
-        padding_seconds = self._padding_start_seconds()
-        for samples, rate, time in self._samples():
-            if position is None:
-                position = (time or 0.0) - origin
+        padding_seconds = self._padding_timestamp() - origin
+        for samples, rate, time in frames:
+            if settling and time is not None:
+                # The first timestamps after a seek can be off by a packet or by the encoder's delay.
+                position = time - origin
+                settling = position < start_seconds - _PREROLL_SECONDS / 2
             gap = 0.0 if time is None else time - origin - position
             if not -1 < gap < max_gap_seconds:
                 origin += gap
@@ -78,8 +88,8 @@ class FfmpegDecoder:
                     silence = np.zeros((min(rate, missing - done), samples.shape[1]), np.float32)
                     yield Chunk(silence, rate, position)
                     position += len(silence) / rate
-            if (keep := round((padding_seconds - position) * rate)) > 0:
-                samples = samples[:keep]
+            if position < padding_seconds:
+                samples = samples[: round((padding_seconds - position) * rate)]
             yield Chunk(samples, rate, position)
             position += len(samples) / rate
 
@@ -92,12 +102,12 @@ class FfmpegDecoder:
             return False  # Decoding from the start is slower and as right.
         return True
 
-    def _padding_start_seconds(self) -> float:
-        """Where an MP4 track ends, or 0. FFmpeg removes the encoder's delay but not its final padding."""
+    def _padding_timestamp(self) -> float:
+        """Where an MP4 track ends. FFmpeg removes the encoder's delay but not its final padding."""
         stream = self._stream
         if "mp4" not in self._container.format.name or not stream.duration or not stream.time_base:
-            return 0.0
-        return float(((stream.start_time or 0) + stream.duration) * stream.time_base) - self._origin_seconds
+            return -math.inf
+        return float(((stream.start_time or 0) + stream.duration) * stream.time_base)
 
     def _samples(self) -> Iterator[tuple[np.ndarray, int, float | None]]:
         """Each frame's samples shaped (time, channels), its rate and its timestamp in seconds."""
