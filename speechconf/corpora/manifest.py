@@ -13,6 +13,7 @@ from speechconf.text.files import read_lines
 EXAMPLE = '{"audio_filepath": "a.wav", "text": "hello"}'
 _KEYS = frozenset(("audio_filepath", "text", "id", "offset", "duration", "speaker"))
 _MAX_SECONDS = 1e9
+_DECODER = json.JSONDecoder(strict=False)  # A tab typed into a text is harmless.
 
 
 def read_manifest(path: Path) -> list[Utterance]:
@@ -32,7 +33,8 @@ def read_manifest(path: Path) -> list[Utterance]:
                     name = f"{name}:{number}"
             if (first := lines_by_id.setdefault(name, number)) != number:
                 raise DataError(f"the id {name!r} is also that of line {first}. Give each line its own id.")
-            utterances.append(Utterance(name, audio, _string(entry, "text"), _name(entry, "speaker")))
+            text = " ".join(_string(entry, "text").split())
+            utterances.append(Utterance(name, audio, text, _name(entry, "speaker")))
         except DataError as error:
             raise DataError(f"{path}, line {number}: {error}") from None
     return utterances
@@ -45,7 +47,7 @@ def _parse(line: str) -> dict[str, Any]:
             f"with one object a line, like {EXAMPLE}."
         )
     try:
-        entry = json.loads(line, strict=False)
+        entry = _DECODER.decode(line)
     except (ValueError, RecursionError) as error:
         cause = f"{error.msg}: column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
         raise DataError(f"not valid JSON ({cause}). Write one whole object a line, like {EXAMPLE}.") from None

@@ -1,0 +1,76 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from speechconf.audio import Excerpt
+from speechconf.corpora import Utterance, read_corpus
+from speechconf.errors import DataError
+
+GOOD = '{"audio_filepath": "a.wav", "text": "hello", "id": "first"}'
+
+
+@pytest.fixture
+def manifest(tmp_path):
+    def write(*lines):
+        text = "\n".join(line if isinstance(line, str) else json.dumps(line) for line in lines)
+        (tmp_path / "dev.json").write_bytes(text.encode())
+        return tmp_path / "dev.json"
+
+    return write
+
+
+def test_keys_and_paths(manifest, tmp_path):
+    path = manifest(
+        {"audio_filepath": "wav/a.wav", "text": " Grüß\xa0dich\n", "duration": 1.2, "lang": "de"},
+        {"audio_filepath": "/b.mp3", "text": "", "offset": 0, "duration": 2.5, "id": 7, "speaker": 12},
+        {"audio_filepath": "~/c.wav", "text": "c", "offset": 3.5, "speaker": "ann", "id": None},
+    )
+    assert read_corpus(path) == [
+        Utterance("a", Excerpt(tmp_path / "wav/a.wav"), "Grüß dich", None),
+        Utterance("7", Excerpt(Path("/b.mp3"), 0.0, 2.5), "", "12"),
+        Utterance("c", Excerpt(Path.home() / "c.wav", 3.5), "c", "ann"),
+    ]
+
+
+def test_default_ids_are_unique(manifest):
+    path = manifest(*({"audio_filepath": name, "text": ""} for name in ["a/x.wav", "b/x.wav", "a/x.wav"]))
+    assert [utterance.id for utterance in read_corpus(path)] == ["x", "x:2", "x:3"]
+
+
+def test_a_file_as_people_save_it(manifest, tmp_path):
+    path = manifest("\ufeff\r", ' {"Audio_Filepath": "a.wav", "TEXT ": "hi", "Offset": 2} \r', "  \r", "")
+    assert read_corpus(path) == [Utterance("a", Excerpt(tmp_path / "a.wav", 2.0), "hi", None)]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("a.wav,hello", "not a JSON object.*LibriSpeech folder, or a manifest"),
+        ("[", "not a JSON object"),
+        ('{"audio_filepath": "a.wav",', "not valid JSON.*one whole object a line"),
+        ({"audio": "a.wav", "text": "x"}, r'no "audio_filepath" among the keys \[.audio., .text.\]'),
+        ({"audio_filepath": "", "text": "x"}, "Give the path"),
+        ({"audio_filepath": "a.wav"}, 'no "text"'),
+        ({"audio_filepath": "a.wav", "text": None}, '"text" is null'),
+        ({"audio_filepath": "a.wav", "text": "x", "offset": "1,5"}, '"offset" is "1,5"'),
+        ({"audio_filepath": "a.wav", "text": "x", "offset": float("nan")}, '"offset" is NaN'),
+        ({"audio_filepath": "a.wav", "text": "x", "offset": 1, "duration": -1}, '"duration" is -1'),
+        (GOOD, "'first' is also that of line 1"),
+    ],
+)
+def test_a_bad_line_is_named(manifest, line, cause):
+    with pytest.raises(DataError, match=rf"dev\.json, line 3: .*{cause}"):
+        read_corpus(manifest(GOOD, "", line))
+
+
+def test_an_empty_or_missing_manifest(manifest, tmp_path):
+    with pytest.raises(DataError, match=r"dev\.json holds no utterances"):
+        read_corpus(manifest(""))
+    with pytest.raises(DataError, match=r"gone\.json"):
+        read_corpus(tmp_path / "gone.json")
+
+
+def test_the_folder_of_a_manifest_points_to_it(manifest):
+    with pytest.raises(DataError, match=r"not in a known corpus layout.*name the file: .*dev\.json"):
+        read_corpus(manifest(GOOD).parent)
