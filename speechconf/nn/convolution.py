@@ -1,0 +1,61 @@
+"""The convolution module of a Conformer block."""
+
+import torch
+from torch import Tensor, nn
+
+from speechconf.config import ConvNorm
+from speechconf.nn.masks import zero_padding
+
+
+class MaskedBatchNorm(nn.Module):
+    """BatchNorm over `(batch, time, channels)` whose statistics leave the padding out."""
+
+    running_mean: Tensor
+    running_var: Tensor
+    momentum = 0.1
+    epsilon = 1e-5
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(channels))
+        self.bias = nn.Parameter(torch.zeros(channels))
+        self.register_buffer("running_mean", torch.zeros(channels))
+        self.register_buffer("running_var", torch.ones(channels))
+
+    def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        mean, variance = self.running_mean, self.running_var
+        if self.training:
+            wide = x.float()
+            frames = zero_padding(torch.ones_like(wide[..., 0]), mask).sum().clamp(min=1)
+            mean = zero_padding(wide, mask).sum((0, 1)) / frames
+            variance = zero_padding(wide - mean, mask).square().sum((0, 1)) / frames
+            with torch.no_grad():
+                self.running_mean.lerp_(mean, self.momentum)
+                self.running_var.lerp_(variance * frames / (frames - 1).clamp(min=1), self.momentum)
+        return ((x - mean) * (self.weight * (variance + self.epsilon).rsqrt()) + self.bias).to(x.dtype)
+
+
+class ConvolutionModule(nn.Module):
+    """LayerNorm, pointwise, GLU, depthwise, norm, SiLU and pointwise, with the residual connection."""
+
+    def __init__(
+        self, width: int, kernel_size: int, norm: ConvNorm = "layer", dropout: float = 0.0, bias: bool = True
+    ) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(width)
+        self.expand = nn.Linear(width, 2 * width, bias=bias)
+        # Two-dimensional, because only those kernels have a fast channels-last path, in torch and ONNX Runtime.
+        self.depthwise = nn.Conv2d(
+            width, width, (1, kernel_size), padding=(0, kernel_size // 2), groups=width, bias=bias
+        )
+        self.depthwise_norm: nn.Module = MaskedBatchNorm(width) if norm == "batch" else nn.LayerNorm(width)
+        self.output = nn.Linear(width, width, bias=bias)
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        """`(batch, time, width)` to the same shape."""
+        y = zero_padding(nn.functional.glu(self.expand(self.norm(x))), mask)
+        y = self.depthwise(y.unsqueeze(1).permute(0, 3, 1, 2)).permute(0, 2, 3, 1).squeeze(1)
+        norm = self.depthwise_norm
+        y = norm(y, mask) if isinstance(norm, MaskedBatchNorm) else norm(y)
+        return x + self.dropout(self.output(nn.functional.silu(y)))

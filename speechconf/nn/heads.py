@@ -1,0 +1,77 @@
+"""What turns encoder frames into tokens. The blank is the last token id."""
+
+import torch
+from torch import Tensor, nn
+
+from speechconf.config import CtcConfig, TdtConfig
+
+
+class CtcHead(nn.Module):
+    def __init__(self, encoder_width: int, config: CtcConfig) -> None:
+        super().__init__()
+        self.output = nn.Linear(encoder_width, config.vocabulary_size + 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """`(batch, time, width)` to float32 log-probabilities, `(batch, time, vocabulary + 1)`."""
+        return self.output(x).float().log_softmax(-1)
+
+
+class LstmCell(nn.Module):
+    """One step of an LSTM, made of linear layers so that it is quantised and adapted like the rest."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.from_input = nn.Linear(width, 4 * width)
+        self.from_hidden = nn.Linear(width, 4 * width)
+
+    def forward(self, x: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
+        """Three `(batch, width)` tensors to the new hidden and cell states."""
+        write, keep, candidate, read = (self.from_input(x) + self.from_hidden(hidden)).chunk(4, dim=-1)
+        cell = keep.sigmoid() * cell + write.sigmoid() * candidate.tanh()
+        return read.sigmoid() * cell.tanh(), cell
+
+
+class Predictor(nn.Module):
+    """A transducer's prediction network. A sequence starts with the blank and a state of zeros."""
+
+    def __init__(self, config: TdtConfig) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(config.vocabulary_size + 1, config.width)
+        self.cells = nn.ModuleList(LstmCell(config.width) for _ in range(config.layers))
+        self.projection = nn.Linear(config.width, config.width)
+
+    def forward(self, tokens: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """`(batch,)` ids and a `(batch, 2 * layers, width)` state to `(batch, width)` and the new state."""
+        x, new_state = self.embedding(tokens), []
+        for layer, lstm in enumerate(self.cells):
+            x, cell = lstm(x, state[:, 2 * layer], state[:, 2 * layer + 1])
+            new_state += [x, cell]
+        return self.projection(x), torch.stack(new_state, dim=1)
+
+
+class Joint(nn.Module):
+    """Scores the next token, and how many frames to move on."""
+
+    def __init__(self, config: TdtConfig) -> None:
+        super().__init__()
+        self.sizes = [config.vocabulary_size + 1, len(config.durations)]
+        self.output = nn.Linear(config.width, sum(self.sizes))
+
+    def forward(self, frames: Tensor, predictions: Tensor) -> tuple[Tensor, Tensor]:
+        """Two `(..., width)` tensors to float32 log-probabilities of the tokens and of the durations."""
+        tokens, durations = self.output((frames + predictions).relu()).float().split(self.sizes, dim=-1)
+        return tokens.log_softmax(-1), durations.log_softmax(-1)
+
+
+class TdtHead(nn.Module):
+    """The token-and-duration transducer of Xu et al. (2023). A search calls `predictor` and `joint`."""
+
+    def __init__(self, encoder_width: int, config: TdtConfig) -> None:
+        super().__init__()
+        self.projection = nn.Linear(encoder_width, config.width)
+        self.predictor = Predictor(config)
+        self.joint = Joint(config)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """`(batch, time, encoder width)` to the frames that `joint` takes, `(batch, time, width)`."""
+        return self.projection(x)
