@@ -1,0 +1,77 @@
+"""Messages and progress bars. They go to stderr, and bars appear on a terminal only."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+
+def note(message: str) -> None:
+    if _is_showing():
+        _display().console.out(message, highlight=False)
+    else:
+        print(message, file=sys.stderr, flush=True)
+
+
+def output(text: str) -> None:
+    """Write a result to stdout at once. On a terminal that shows a bar, it goes on lines above the bar."""
+    if not (_is_showing() and sys.stdout.isatty()):
+        print(text, end="", flush=True)
+    elif text.strip():
+        _display().console.print(
+            text.removesuffix("\n").lstrip(" "), markup=False, emoji=False, highlight=False
+        )
+
+
+def _is_showing() -> bool:
+    return sys.stderr.isatty() and _display().live.is_started
+
+
+@cache
+def _display() -> "Progress":
+    """The one live display of the process, so that bars can nest."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+    return Progress(
+        TextColumn("{task.description}"),
+        BarColumn(),
+        TextColumn("{task.fields[count]}"),
+        TimeRemainingColumn(),
+        console=Console(file=sys.stderr),
+        transient=True,
+        redirect_stdout=False,
+    )
+
+
+@contextmanager
+def bar(
+    description: str, total: float | None, *, audio_time: bool = False
+) -> Iterator[Callable[[float], None]]:
+    """Show a bar, and give the function that advances it. `audio_time` shows seconds as h:mm:ss."""
+    if not sys.stderr.isatty():
+        yield lambda amount: None
+        return
+
+    def show(amount: float) -> str:
+        return str(timedelta(seconds=round(amount)) if audio_time else round(amount))
+
+    def advance(amount: float) -> None:
+        nonlocal done
+        done += amount
+        display.update(task, completed=done, count=show(done) + (f" / {show(total)}" if total else ""))
+
+    display, done = _display(), 0.0
+    task = display.add_task(description, total=total, count="")
+    display.start()
+    try:
+        yield advance
+    finally:
+        display.remove_task(task)
+        if not display.tasks:
+            display.stop()

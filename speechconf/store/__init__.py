@@ -1,0 +1,5 @@
+"""Model folders and importers. Only `weights` imports torch."""
+
+from speechconf.store.folder import StoredModel, open_model
+
+__all__ = ["StoredModel", "open_model"]

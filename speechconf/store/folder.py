@@ -1,0 +1,106 @@
+"""Opens a model folder, ours or a Parakeet checkpoint, without loading its weights."""
+
+import json
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+from safetensors import SafetensorError, safe_open
+
+from speechconf.config import FORMAT_VERSION, ModelConfig
+from speechconf.errors import ModelError
+from speechconf.store import hub, parakeet
+from speechconf.text.tokenizer import Tokenizer
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    name: str
+    """What the user called it."""
+    folder: Path
+    config: ModelConfig
+    tokenizer: Tokenizer
+    imported: bool
+    """Whether the tensors have the names of transformers and not ours."""
+
+    @property
+    def weights(self) -> Path:
+        return self.folder / hub.WEIGHTS
+
+    def count_parameters(self) -> int:
+        tensors = safe_open(self.weights, "numpy")
+        learnt = (name for name in tensors.keys() if "running_" not in name and "num_batches" not in name)  # noqa: SIM118
+        return sum(math.prod(tensors.get_slice(name).get_shape()) for name in learnt)
+
+    def card(self) -> str:
+        """The README for a copy of this model, which keeps its origin and licence."""
+        for name, revision in hub.PINNED_REVISIONS.items():
+            if self.imported and self.folder.name == revision:
+                return parakeet.card(name, revision)
+        if (self.folder / hub.CARD).is_file():
+            return (self.folder / hub.CARD).read_text(encoding="utf-8", errors="replace")
+        origin = Path(self.name).resolve().name if Path(self.name).is_dir() else self.name
+        return f"# {origin}\n\nCopied from `{origin}`, whose licence applies.\n"
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[Path]:
+    """Report whatever is wrong with one file of a model as a `ModelError` that names it."""
+    if not path.is_file():
+        raise ModelError(f"{path} is missing: the folder is not a whole model. Copy or download it again.")
+    try:
+        yield path
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ModelError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from error
+    except KeyError as error:
+        raise ModelError(f"{path} lacks {error}. Copy or download the model again.") from error
+    except (
+        json.JSONDecodeError,
+        UnicodeError,
+        SafetensorError,
+        RuntimeError,
+        TypeError,
+        AttributeError,
+    ) as error:
+        raise ModelError(
+            f"{path} is damaged ({str(error).strip()}). Copy or download the model again."
+        ) from error
+    except ValueError as error:
+        raise ModelError(f"{path}: {error}.") from error
+
+
+def open_model(model: str | os.PathLike[str]) -> StoredModel:
+    folder = hub.locate(model)
+    with reading(folder / hub.CONFIG) as path:
+        settings = json.loads(path.read_bytes())
+        imported = "format_version" not in settings and "model_type" in settings
+        config = parakeet.convert_config(settings) if imported else _parse_config(settings)
+    if imported:
+        for name in hub.FOREIGN_FRONTENDS:
+            if (folder / name).exists():
+                with reading(folder / name) as path:
+                    parakeet.check_frontend(json.loads(path.read_bytes()))
+    with reading(folder / (hub.FOREIGN_TOKENIZER if imported else hub.TOKENIZER)) as path:
+        content = path.read_bytes()
+        tokenizer = parakeet.convert_tokenizer(json.loads(content)) if imported else Tokenizer(content)
+        if len(tokenizer) != config.head.vocabulary_size:
+            raise ValueError(
+                f"it has {len(tokenizer)} tokens, but the model has {config.head.vocabulary_size}"
+            )
+    with reading(folder / hub.WEIGHTS) as path:
+        safe_open(path, "numpy")  # Checks the header against the file's size.
+    return StoredModel(str(model), folder, config, tokenizer, imported)
+
+
+def _parse_config(settings: parakeet.Json) -> ModelConfig:
+    if (version := settings["format_version"]) > FORMAT_VERSION:
+        raise ValueError(
+            f"the model has format version {version}, and this speechconf reads up to {FORMAT_VERSION}. "
+            "Upgrade speechconf"
+        )
+    return ModelConfig.model_validate_json(json.dumps(settings))

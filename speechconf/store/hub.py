@@ -1,0 +1,76 @@
+"""Finds a model's folder, and downloads it from the Hugging Face Hub when it has to."""
+
+import os
+import re
+from pathlib import Path
+
+from speechconf import progress
+from speechconf.errors import ModelError
+
+PINNED_REVISIONS = {
+    "nvidia/parakeet-ctc-0.6b": "ad09ba1cc62743fbc9814de5d2016fca9096485a",
+    "nvidia/parakeet-tdt-0.6b-v3": "541d1f99c6b0c3cd0b11a95167540bb8edefd82b",
+}
+CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
+TOKENIZER, FOREIGN_TOKENIZER = "tokenizer.model", "tokenizer.json"
+FOREIGN_FRONTENDS = ("preprocessor_config.json", "processor_config.json")
+
+
+def locate(model: str | os.PathLike[str]) -> Path:
+    """The folder of `model`: itself, or the Hub cache's copy of `owner/name` or `owner/name@revision`."""
+    path = Path(model).expanduser()
+    if path.is_dir():
+        return path
+    if path.exists():
+        raise ModelError(f"{model} is a file. Name the model's folder, which holds {CONFIG} and {WEIGHTS}.")
+    match = isinstance(model, str) and re.fullmatch(r"(\w[\w.-]*/\w[\w.-]*)(?:@([\w.-]+))?", model)
+    if not match:
+        raise ModelError(f"There is no model folder {model}. {_choices()}")
+    name = match[1].lower() if match[1].lower() in PINNED_REVISIONS else match[1]
+    revision = match[2] or PINNED_REVISIONS.get(name, "main")
+
+    from huggingface_hub import try_to_load_from_cache
+
+    # The weights are fetched last, so a folder that has them is whole.
+    cached = try_to_load_from_cache(name, WEIGHTS, revision=revision)
+    return (
+        Path(cached).parent if isinstance(cached, str) and _has_config(cached) else _download(name, revision)
+    )
+
+
+def _has_config(weights: str) -> bool:
+    """Another program may have fetched the weights and not the rest."""
+    folder = Path(weights).parent
+    return (folder / CONFIG).exists() and any((folder / n).exists() for n in (TOKENIZER, FOREIGN_TOKENIZER))
+
+
+def _choices() -> str:
+    return f"Name a folder or a model on the Hugging Face Hub, such as {' or '.join(PINNED_REVISIONS)}."
+
+
+def _download(name: str, revision: str) -> Path:
+    from huggingface_hub import errors, hf_hub_download
+
+    def fetch(file: str) -> Path:
+        return Path(hf_hub_download(name, file, revision=revision))
+
+    try:
+        fetch(CONFIG)
+        for file in (TOKENIZER, FOREIGN_TOKENIZER, *FOREIGN_FRONTENDS):
+            try:
+                fetch(file)
+            except errors.RemoteEntryNotFoundError:
+                continue
+        progress.note(f"Downloading {name} (first use only)")
+        return fetch(WEIGHTS).parent
+    except errors.HfHubHTTPError as error:
+        raise ModelError(
+            f"{name} is not a folder, and the Hugging Face Hub does not serve it "
+            f"(HTTP {error.response.status_code}). {_choices()}"
+        ) from error
+    except Exception as error:  # The client passes on the exceptions of whichever transport it uses.
+        raise ModelError(
+            f"{name} is not a folder and could not be downloaded from the Hugging Face Hub "
+            f"({type(error).__name__}). Check the network, HF_HUB_OFFLINE and the free disk space, "
+            "or name a model folder."
+        ) from error

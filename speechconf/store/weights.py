@@ -1,0 +1,58 @@
+"""Model folders to torch modules and back."""
+
+import os
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+
+from speechconf.atomic import new_folder
+from speechconf.config import ModelConfig
+from speechconf.nn import SpeechModel
+from speechconf.store import hub, parakeet
+from speechconf.store.folder import StoredModel, reading
+from speechconf.text.tokenizer import Tokenizer
+
+
+def load_network(stored: StoredModel) -> SpeechModel:
+    """The float32 model, in evaluation mode. Its tensors map the file copy-on-write. All load, or none."""
+    with torch.device("meta"):
+        model = SpeechModel(stored.config)
+    with reading(stored.weights) as path:
+        tensors = load_file(path)
+        if stored.imported:
+            tensors = parakeet.convert_tensors(tensors)
+        found = {name: tuple(tensor.shape) for name, tensor in tensors.items()}
+        wanted = {name: tuple(tensor.shape) for name, tensor in model.state_dict().items()}
+        if wrong := found.items() ^ wanted.items():
+            name, _ = min(wrong)
+            raise ValueError(
+                f"the tensor {name} is {found.get(name, 'absent')}, "
+                f"but by {hub.CONFIG} it should be {wanted.get(name, 'absent')}"
+            )
+        model.load_state_dict({name: tensor.float() for name, tensor in tensors.items()}, assign=True)
+    return model.eval()
+
+
+def save_model(folder: str | os.PathLike[str], model: SpeechModel, tokenizer: Tokenizer, card: str) -> None:
+    """Write a model folder, which appears whole or not at all. `card` is its README: origin, licence, scores."""
+    with new_folder(Path(folder)) as draft:
+        write_description(draft, model.config, tokenizer, card)
+        write_weights(draft, model)
+
+
+def write_description(folder: Path, config: ModelConfig, tokenizer: Tokenizer, card: str) -> None:
+    (folder / hub.CONFIG).write_text(config.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    (folder / hub.TOKENIZER).write_bytes(bytes(tokenizer))
+    (folder / hub.CARD).write_text(card, encoding="utf-8")
+
+
+def write_weights(folder: Path, model: SpeechModel) -> None:
+    path = folder / hub.WEIGHTS
+    try:
+        save_file({name: tensor.contiguous() for name, tensor in model.state_dict().items()}, path)
+    except SafetensorError as error:
+        raise OSError(f"Cannot write the weights: {error}") from error
+    # safetensors makes its file private, whatever the umask.
+    path.chmod(folder.stat().st_mode & 0o666)

@@ -1,0 +1,36 @@
+"""Text to token ids and back, with SentencePiece."""
+
+from collections.abc import Sequence
+
+from sentencepiece import SentencePieceProcessor
+
+WORD_START = "▁"
+
+
+class Tokenizer:
+    """A SentencePiece model. `bytes(tokenizer)` is the content of its `tokenizer.model` file."""
+
+    def __init__(self, model: bytes) -> None:
+        self._processor = SentencePieceProcessor()
+        self._processor.load_from_serialized_proto(model)
+        self.unknown_id: int = self._processor.unk_id()
+
+    def __len__(self) -> int:
+        return self._processor.get_piece_size()
+
+    def __bytes__(self) -> bytes:
+        return self._processor.serialized_model_proto()
+
+    def encode(self, text: str) -> list[int]:
+        return self._processor.encode(text)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """The text of `ids`. The unknown token and control tokens have none."""
+        return self._processor.decode([id for id in ids if id != self.unknown_id])
+
+    def starts_word(self, id: int) -> bool:
+        return self._processor.id_to_piece(id).startswith(WORD_START)
+
+    def is_spoken(self, id: int) -> bool:
+        """Whether the token has a letter or a digit."""
+        return any(character.isalnum() for character in self.decode([id]))
