@@ -1,5 +1,6 @@
 """What recognition returns."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 
@@ -28,12 +29,33 @@ class Word:
 
 
 @dataclass(frozen=True, slots=True)
+class Mismatch:
+    """A passage, in seconds, where the text given to `align` and the audio disagree. Either side may be empty."""
+
+    start: float
+    end: float
+    written: str
+    heard: str
+
+
+@dataclass(frozen=True, slots=True)
 class Transcript:
     """The words of one recording, which lasts `duration` seconds."""
 
     words: tuple[Word, ...]
     duration: float
+    mismatches: tuple[Mismatch, ...] = ()
 
     @property
     def text(self) -> str:
         return " ".join(word.text for word in self.words)
+
+    @classmethod
+    def join(cls, parts: Iterable["Transcript"]) -> "Transcript":
+        """The whole of a recording that was decoded in parts."""
+        parts = list(parts)
+        return cls(
+            tuple(word for part in parts for word in part.words),
+            parts[-1].duration if parts else 0.0,
+            tuple(mismatch for part in parts for mismatch in part.mismatches),
+        )

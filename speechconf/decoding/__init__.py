@@ -1,0 +1,1 @@
+"""Searches that turn a head's output into tokens, and what turns tokens into timed words."""

@@ -1,0 +1,46 @@
+"""Search for the token-and-duration transducer."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from speechconf.config import TdtConfig
+from speechconf.results import Token
+
+
+class Transducer(Protocol):
+    def predict(self, tokens: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """One step of the prediction network: see `speechconf.nn.heads.Predictor`."""
+
+    def joint(self, frames: np.ndarray, predictions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Log-probabilities of the tokens and of the durations: see `speechconf.nn.heads.Joint`."""
+
+
+def tdt_greedy(model: Transducer, config: TdtConfig, encoded: Sequence[np.ndarray]) -> list[list[Token]]:
+    """The tokens of each `(frames, width)` utterance. All that are unfinished take each step together."""
+    blank, count = config.vocabulary_size, len(encoded)
+    frames = np.concatenate(encoded)
+    lengths = np.array([len(utterance) for utterance in encoded])
+    offsets = np.cumsum(lengths) - lengths
+    durations = np.array(config.durations)
+    time, emitted_here = np.zeros(count, np.int64), np.zeros(count, np.int64)
+    state = np.zeros((count, 2 * config.layers, config.width), np.float32)
+    predictions, state = model.predict(np.full(count, blank, np.int64), state)
+    tokens: list[list[Token]] = [[] for _ in encoded]
+
+    while len(rows := np.flatnonzero(time < lengths)):
+        token_scores, duration_scores = model.joint(frames[offsets[rows] + time[rows]], predictions[rows])
+        best, steps = token_scores.argmax(1), durations[duration_scores.argmax(1)]
+        spoken = best != blank
+        for index in np.flatnonzero(spoken).tolist():
+            row, id = rows[index], int(best[index])
+            start, confidence = int(time[row]), float(np.exp(token_scores[index, id]))
+            tokens[row].append(Token(id, start, start + max(1, int(steps[index])), confidence))
+        if len(moved := rows[spoken]):
+            predictions[moved], state[moved] = model.predict(best[spoken], state[moved])
+        # A blank must move on, and so must a model that is stuck on one frame.
+        steps = np.maximum(steps, ~spoken | (emitted_here[rows] + 1 >= config.max_tokens_per_frame))
+        emitted_here[rows] = np.where(steps == 0, emitted_here[rows] + 1, 0)
+        time[rows] += steps
+    return tokens

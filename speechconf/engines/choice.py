@@ -1,0 +1,70 @@
+"""Picks the engine for a device and a precision."""
+
+import ctypes
+import re
+import sys
+from typing import get_args
+
+from speechconf import ranks
+from speechconf.engines.protocol import Engine
+from speechconf.errors import UsageError
+from speechconf.options import Precision
+from speechconf.store import StoredModel
+
+
+def create_engine(stored: StoredModel, device: str, precision: Precision, threads: int | None) -> Engine:
+    """`auto` is a GPU where there is one, and the fastest precision that keeps the model's accuracy there."""
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
+        raise UsageError(f"The device is auto, cpu, cuda or cuda:N, not {device!r}.")
+    if precision not in get_args(Precision):
+        raise UsageError(f"The precision is one of {', '.join(get_args(Precision))}, not {precision!r}.")
+    if threads is not None and threads < 1:
+        raise UsageError(f"The number of threads is at least 1, not {threads}.")
+    if device == "auto":
+        device = "cuda" if precision != "int8" and has_cuda() else "cpu"
+    if device == "cpu" and precision in ("auto", "int8"):
+        from speechconf.engines.ort.cache import exported
+        from speechconf.engines.ort.engine import OrtEngine
+
+        return OrtEngine(exported(stored), threads or ranks.usable_cores())
+    if precision == "int8":
+        raise UsageError("int8 runs on the CPU only. On a GPU, use bfloat16 or float32.")
+    return _torch_engine(stored, device, precision, threads)
+
+
+def _torch_engine(stored: StoredModel, device: str, precision: Precision, threads: int | None) -> Engine:
+    import torch
+
+    from speechconf.engines.pytorch import TorchEngine
+    from speechconf.store.weights import load_network
+
+    if device == "cuda" and torch.cuda.device_count():
+        # torchrun numbers the processes of each machine, and each takes a GPU of its own.
+        device = f"cuda:{ranks.local_rank() % torch.cuda.device_count()}"
+    target = torch.device(device)
+    if target.type == "cuda":
+        if (target.index or 0) >= torch.cuda.device_count():
+            raise UsageError(
+                f"There is no {device}: torch finds {torch.cuda.device_count()} GPUs. Use --device cpu."
+            )
+        # Older cards lack bfloat16, and float16 is no substitute: Parakeet's first block overflows it.
+        if precision == "auto" and torch.cuda.get_device_capability(target) >= (8, 0):
+            precision = "bfloat16"
+    if threads is not None:
+        torch.set_num_threads(threads)
+    return TorchEngine(
+        load_network(stored), target, torch.bfloat16 if precision == "bfloat16" else torch.float32
+    )
+
+
+def has_cuda() -> bool:
+    """Importing torch takes longer than transcribing a clip, so it is asked only where there is a driver."""
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    if driver.cuInit(0) != 0:
+        return False
+    import torch
+
+    return torch.cuda.is_available()

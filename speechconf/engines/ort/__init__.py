@@ -1,0 +1,1 @@
+"""The CPU engine: ONNX Runtime with int8 matrix products. Only its exporter needs torch."""

@@ -1,0 +1,88 @@
+"""The cache of exported models. It is derived from their weights, and can be deleted at any time."""
+
+import hashlib
+import json
+import os
+import shutil
+from pathlib import Path
+
+import platformdirs
+
+from speechconf import progress
+from speechconf.atomic import new_file, new_folder
+from speechconf.engines.ort.saturation import exact_weight_bits
+from speechconf.errors import UsageError
+from speechconf.store import StoredModel
+
+# Raise this with any change to what the exporter writes, or to what the modules compute.
+EXPORTER_VERSION = 1
+_SIZES = "sizes.json"
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("SPEECHCONF_CACHE") or platformdirs.user_cache_path("speechconf"))
+
+
+def exported(stored: StoredModel) -> Path:
+    """The folder of the model's int8 graphs, which are exported now if they are not there."""
+    try:
+        key = _digest(f"{_weights_digest(stored.weights)} {stored.config.model_dump_json()}")
+        bits = exact_weight_bits(cache_root() / "saturation.onnx")
+        folder = cache_root() / f"v{EXPORTER_VERSION}-{bits}bit-{key}" / "graphs"
+        if not _is_whole(folder):
+            _build(stored, folder, bits)
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write the engine cache in {cache_root()}: {error.strerror or error}. "
+            "Set SPEECHCONF_CACHE to a folder with 1 GB free, or use --precision float32."
+        ) from error
+    return folder
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+def _weights_digest(weights: Path) -> str:
+    """The SHA-256 of a file. That takes seconds, so it is remembered until the file changes."""
+    real = weights.resolve()
+    if real.parent.name == "blobs" and len(real.name) == 64:
+        return real.name  # The Hub's cache names a file by it.
+    stat = real.stat()
+    memo = cache_root() / "digests" / _digest(repr((real, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)))
+    if not memo.exists():
+        with real.open("rb") as source, new_file(memo) as file:
+            file.write(hashlib.file_digest(source, "sha256").hexdigest())
+    return memo.read_text()
+
+
+def _sizes(folder: Path) -> dict[str, int]:
+    return {path.name: path.stat().st_size for path in folder.iterdir() if path.suffix in (".onnx", ".bin")}
+
+
+def _is_whole(folder: Path) -> bool:
+    """A cleaner or an unfinished copy may have taken part of an entry."""
+    try:
+        return json.loads((folder / _SIZES).read_bytes()) == _sizes(folder)
+    except (FileNotFoundError, ValueError):
+        return False
+
+
+def _build(stored: StoredModel, folder: Path, weight_bits: int) -> None:
+    from filelock import FileLock
+
+    progress.note(f"Preparing {stored.name} for this CPU (first use only)")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_name("lock")):
+        if _is_whole(folder):
+            return  # Another process held the lock, and finished.
+        for remains in folder.parent.iterdir():
+            if remains.is_dir():
+                shutil.rmtree(remains)
+
+        from speechconf.engines.ort.export import export
+        from speechconf.store.weights import load_network
+
+        with new_folder(folder) as draft:
+            export(load_network(stored), draft, weight_bits=weight_bits, stages=True)
+            (draft / _SIZES).write_text(json.dumps(_sizes(draft)))

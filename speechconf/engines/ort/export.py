@@ -1,0 +1,155 @@
+"""Exports a model's own modules to ONNX, and checks the result against them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor, nn
+
+from speechconf import progress
+from speechconf.audio import SAMPLE_RATE
+from speechconf.engines.ort import session
+from speechconf.engines.ort.graphs import GraphMaker, chain
+from speechconf.engines.ort.int8 import substitute
+from speechconf.engines.protocol import MAX_SAMPLES
+from speechconf.errors import ModelError
+from speechconf.nn import SpeechModel, TdtHead
+from speechconf.nn.folding import fold
+
+# A batch goes through one stage at a time, whose weights should stay in the CPU's cache meanwhile.
+_STAGE_BYTES = 9_000_000
+# The error allowed in a graph's output, as a share of its spread. Rounding to int8 costs a stage about 0.01.
+_TOLERANCE = {"int8": 0.1, "float32": 0.002}
+# Through a whole encoder the errors add up, and move some of a head's sharp peaks by a frame.
+_WHOLE_FACTOR = 4
+
+
+class _Input(nn.Module):
+    """All that comes before the first block, for one unpadded waveform."""
+
+    def __init__(self, model: SpeechModel) -> None:
+        super().__init__()
+        self.frontend, self.subsampler = model.frontend, model.encoder.subsampler
+        self.scale = model.encoder.input_scale
+
+    def forward(self, waveform: Tensor) -> Tensor:
+        return self.subsampler(self.frontend(waveform)[0])[0] * self.scale
+
+
+@dataclass
+class _Piece:
+    """A module's graph, with an example of what the float32 module makes of some inputs."""
+
+    graph: onnx.GraphProto
+    weight_bytes: int
+    inputs: Sequence[Tensor]
+    outputs: Sequence[Tensor]
+
+
+@torch.no_grad()
+def export(model: SpeechModel, folder: Path, *, weight_bits: int | None, stages: bool = False) -> None:
+    """Write the graphs of a float32 model, which is used up, into `folder`. `None` keeps float32."""
+    model = fold(model, MAX_SAMPLES)
+    modules = [
+        _Input(model),
+        *(part for block in model.encoder.blocks for part in block.children()),
+        model.head,
+    ]
+    tolerance = _TOLERANCE["int8" if weight_bits else "float32"]
+    waveform = _babble()
+    expected = model(waveform)[0]
+    with progress.bar("Exporting", len(modules)) as advance, (folder / session.WEIGHTS).open("wb") as weights:
+        maker = GraphMaker(weights)
+        steps = {}
+        if isinstance(model.head, TdtHead):
+            steps = _transducer_steps(
+                model.head, expected[0], lambda m, x: _convert(m, x, 0, maker, weight_bits)
+            )
+        pieces: list[_Piece] = []
+        for module in modules:
+            pieces.append(
+                _convert(module, pieces[-1].outputs if pieces else [waveform], 1, maker, weight_bits)
+            )
+            advance(1)
+    _compare("the order of the modules", [pieces[-1].outputs[0].numpy()], [expected], _TOLERANCE["float32"])
+
+    def write(name: str, parts: Sequence[_Piece], inputs: Sequence[str], outputs: Sequence[str]) -> None:
+        allowed = tolerance * (_WHOLE_FACTOR if len(parts) == len(pieces) else 1)
+        onnx.save(chain([part.graph for part in parts], inputs, outputs), folder / name)
+        feed = {key: tensor.numpy() for key, tensor in zip(inputs, parts[0].inputs, strict=True)}
+        _compare(name, session.open_session(folder / name).run(None, feed), parts[-1].outputs, allowed)
+
+    write(session.ENCODER, pieces, ["waveform"], ["output"])
+    if steps:
+        write(session.PREDICTOR, [steps["predictor"]], ["tokens", "state"], ["predictions", "new_state"])
+        write(session.JOINT, [steps["joint"]], ["frames", "predictions"], ["tokens", "durations"])
+    for index, stage in enumerate(_stages(pieces) if stages else []):
+        write(session.STAGES.replace("*", f"{index:04}"), stage, ["input"], ["output"])
+
+
+def _convert(
+    module: nn.Module, inputs: Sequence[Tensor], axis: int, maker: GraphMaker, bits: int | None
+) -> _Piece:
+    normed: dict[nn.Module, Tensor] = {}
+    hooks = [
+        norm.register_forward_hook(lambda norm, _, output: normed.update({norm: output}))
+        for norm in module.modules()
+        if isinstance(norm, nn.LayerNorm)
+    ]
+    outputs = module(*inputs)
+    for hook in hooks:
+        hook.remove()
+    if bits:
+        substitute(module, normed, bits)
+    graph = maker.make(module, inputs, axis)
+    weight_bytes = sum(tensor.nbytes for tensor in module.state_dict().values())
+    return _Piece(graph, weight_bytes, inputs, outputs if isinstance(outputs, tuple) else [outputs])
+
+
+def _transducer_steps(
+    head: TdtHead, frames: Tensor, convert: Callable[[nn.Module, list[Tensor]], _Piece]
+) -> dict[str, _Piece]:
+    tokens = torch.linspace(0, head.predictor.embedding.num_embeddings - 1, len(frames)).long()
+    _, state = head.predictor(
+        tokens.flip(0), torch.zeros(len(frames), 2 * len(head.predictor.cells), frames.shape[1])
+    )
+    predictor = convert(head.predictor, [tokens, state])
+    joint = convert(head.joint, [frames, predictor.outputs[0]])
+    del head.predictor, head.joint  # The head's own graph needs neither.
+    return {"predictor": predictor, "joint": joint}
+
+
+def _stages(pieces: Sequence[_Piece]) -> Iterator[list[_Piece]]:
+    stage: list[_Piece] = []
+    for piece in pieces:
+        if stage and sum(part.weight_bytes for part in (*stage, piece)) > _STAGE_BYTES:
+            yield stage
+            stage = []
+        stage.append(piece)
+    yield stage
+
+
+def _babble() -> Tensor:
+    """Four seconds of a wavering voice-like tone, in syllables, over faint noise: `(1, samples)`."""
+    generator = torch.Generator().manual_seed(0)
+    seconds = torch.arange(4 * SAMPLE_RATE) / SAMPLE_RATE
+    cycles = 120 * seconds + 8 * torch.sin(5 * seconds)
+    harmonics = torch.sin(2 * torch.pi * torch.arange(1, 30)[:, None] * cycles)
+    formants = torch.sin(30 * torch.rand(len(harmonics), 1, generator=generator) * seconds).relu()
+    voice = (harmonics * formants).sum(0) * torch.sin(9 * seconds).relu()
+    return (0.02 * voice + 0.002 * torch.randn(len(seconds), generator=generator))[None]
+
+
+def _compare(what: str, found: Sequence[np.ndarray], wanted: Sequence[Tensor], tolerance: float) -> None:
+    for array, tensor in zip(found, wanted, strict=True):
+        error = float(
+            np.linalg.norm(array - tensor.numpy()) / (tensor - tensor.mean()).norm().clamp(min=1e-9)
+        )
+        if not error <= tolerance:
+            raise ModelError(
+                f"The ONNX export does not match the model ({what} is off by {error:.1%}). "
+                "Check that its weights are finite, or run it with --precision float32."
+            )

@@ -1,0 +1,33 @@
+"""The files of an exported model, and how ONNX Runtime opens them."""
+
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import onnxruntime as ort
+
+WEIGHTS = "weights.bin"
+ENCODER, PREDICTOR, JOINT = "encoder.onnx", "predictor.onnx", "joint.onnx"
+# The encoder again, cut into consecutive parts that share its weights file.
+STAGES = "stage-*.onnx"
+
+
+@cache
+def _share_one_arena() -> None:
+    """Each of the dozens of stages would otherwise keep, and keep evicting, scratch memory of its own."""
+    memory = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
+    with suppress(RuntimeError):  # The program around us has registered one, which serves as well.
+        ort.create_and_register_allocator(memory, None)
+
+
+def open_session(path: Path, threads: int = 1) -> ort.InferenceSession:
+    _share_one_arena()
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.enable_mem_pattern = False  # It plans for each length, and lengths rarely repeat.
+    options.log_severity_level = 3
+    options.add_session_config_entry("session.use_env_allocators", "1")
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # The fused operator is ten times as slow as the sum and the norm that it replaces.
+    disabled = ["SkipLayerNormFusion"]
+    return ort.InferenceSession(path, options, ["CPUExecutionProvider"], disabled_optimizers=disabled)
