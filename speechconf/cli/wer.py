@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from speechconf.text.normalize import Normalization
+from speechconf.cli import shared
 
 
 def wer(
@@ -14,12 +14,9 @@ def wer(
     hypothesis: Annotated[
         Path, typer.Argument(metavar="HYP", help="What was recognised: a file or a folder.")
     ],
-    normalize: Annotated[
-        Normalization,
-        typer.Option(help="basic ignores case and punctuation; english is the leaderboards' normaliser."),
-    ] = "basic",
-    cer: Annotated[bool, typer.Option("--cer", help="Count characters instead of words.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    normalize: shared.NormalizeOption = "basic",
+    cer: shared.CerOption = False,
+    as_json: shared.JsonOption = False,
     ids: Annotated[
         bool | None,
         typer.Option(

@@ -11,7 +11,7 @@ from typing import Literal, get_args
 
 from speechconf.errors import UsageError
 from speechconf.formats.cues import Cue, cues
-from speechconf.results import Transcript, Word
+from speechconf.results import Transcript
 
 Format = Literal["txt", "json", "srt", "vtt", "ctm"]
 
@@ -66,16 +66,12 @@ def _txt(source: Source, parts: Iterable[Transcript]) -> Iterator[str]:
 
 
 def _json(source: Source, parts: Iterable[Transcript]) -> Iterator[str]:
-    words: list[Word] = []
-    duration = 0.0
-    for part in parts:
-        words += part.words
-        duration = part.duration
-    record = {
+    whole = Transcript.join(parts)
+    record: dict[str, object] = {
         "audio": source.name,
         **({} if source.channel is None else {"channel": source.channel}),
-        "text": Transcript(tuple(words), duration).text,
-        "duration": _rounded(duration),
+        "text": whole.text,
+        "duration": _rounded(whole.duration),
         "words": [
             {
                 "text": word.text,
@@ -84,9 +80,14 @@ def _json(source: Source, parts: Iterable[Transcript]) -> Iterator[str]:
                 "confidence": round(float(word.confidence), 4),
                 **({} if word.matched else {"matched": False}),
             }
-            for word in words
+            for word in whole.words
         ],
     }
+    if whole.mismatches:
+        record["mismatches"] = [
+            {"start": _rounded(m.start), "end": _rounded(m.end), "written": m.written, "heard": m.heard}
+            for m in whole.mismatches
+        ]
     line = json.dumps(record, ensure_ascii=False)
     yield _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", line) + "\n"
 

@@ -1,0 +1,3 @@
+from speechconf.cli import main
+
+main()

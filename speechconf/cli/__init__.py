@@ -1,0 +1,30 @@
+"""The command line: one thin module a command, with heavy imports inside the command."""
+
+import signal
+import sys
+
+import typer
+
+from speechconf.cli import align, evaluate, export, info, transcribe, wer
+from speechconf.errors import SpeechconfError
+
+app = typer.Typer(
+    help="Conformer speech recognition.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (transcribe.transcribe, align.align, evaluate.evaluate, wer.wer, export.export, info.info):
+    app.command()(command)
+
+
+def main() -> None:
+    # Leave through the usual clean-up, so that no half-written file stays behind.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Subtitles and JSON are UTF-8, whatever the locale says.
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="speechconf")
+    except (SpeechconfError, OSError) as error:
+        sys.exit(f"error: {error}")

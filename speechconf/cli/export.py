@@ -1,0 +1,50 @@
+"""`speechconf export`"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from speechconf import progress
+from speechconf.atomic import new_folder
+from speechconf.cli import shared
+from speechconf.errors import UsageError
+from speechconf.options import DEFAULT_MODEL
+
+
+def export(
+    output: Annotated[Path, typer.Option(metavar="DIR", help="The folder to create.")],
+    model: shared.ModelOption = DEFAULT_MODEL,
+    format: Annotated[
+        Literal["folder", "onnx"],
+        typer.Option(
+            help="folder is a model for --model; onnx is for ONNX Runtime in a program of your own."
+        ),
+    ] = "folder",
+    precision: Annotated[
+        Literal["auto", "int8", "float32"],
+        typer.Option(help="auto is float32 for a folder and int8 for onnx."),
+    ] = "auto",
+) -> None:
+    """Write a model as a self-contained folder, or as ONNX graphs."""
+    from speechconf.store import open_model
+
+    if format == "folder" and precision == "int8":
+        raise UsageError(
+            "A model folder holds float32, and int8 is derived from it on first use. Try --format onnx."
+        )
+    with new_folder(output) as draft:
+        stored = open_model(model)
+
+        from speechconf.store import weights
+
+        network = weights.load_network(stored)
+        weights.write_description(draft, stored.config, stored.tokenizer, stored.card())
+        if format == "folder":
+            weights.write_weights(draft, network)
+        else:
+            from speechconf.engines.ort.export import export as export_onnx
+            from speechconf.engines.ort.saturation import PORTABLE_BITS
+
+            export_onnx(network, draft, weight_bits=None if precision == "float32" else PORTABLE_BITS)
+    progress.note(f"Wrote {output}")

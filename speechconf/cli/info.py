@@ -1,0 +1,48 @@
+"""`speechconf info`"""
+
+import json
+from typing import Annotated
+
+import typer
+
+from speechconf.cli import shared
+
+
+def info(
+    model: Annotated[
+        str | None, typer.Option(metavar="M", help="Also describe this model, downloading it if need be.")
+    ] = None,
+    as_json: shared.JsonOption = False,
+) -> None:
+    """Show the versions, hardware and caches in use, and describe a model."""
+    import platform
+    from importlib.metadata import version
+
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    from speechconf import ranks
+    from speechconf.engines.choice import has_cuda
+    from speechconf.engines.ort.cache import cache_root
+    from speechconf.options import DEFAULT_MODEL
+    from speechconf.store import open_model
+
+    facts: dict[str, object] = {name: version(name) for name in ("speechconf", "torch", "onnxruntime")}
+    facts |= {
+        "python": platform.python_version(),
+        "platform": platform.platform(),
+        "cores": ranks.usable_cores(),
+        "default_device": "cuda" if has_cuda() else "cpu",
+        "default_model": DEFAULT_MODEL,
+        "download_cache": HF_HUB_CACHE,
+        "engine_cache": str(cache_root()),
+    }
+    if model:
+        stored = open_model(model)
+        head, encoder = stored.config.head, stored.config.encoder
+        facts |= {"model": model, "folder": str(stored.folder), "parameters": stored.count_parameters()}
+        facts |= {"head": head.kind, "vocabulary_size": head.vocabulary_size, **encoder.model_dump()}
+    if as_json:
+        print(json.dumps(facts))
+    else:
+        for name, value in facts.items():
+            print(f"{name.replace('_', ' '):22}{f'{value:,}' if type(value) is int else value}")

@@ -1,0 +1,41 @@
+"""The options and steps that several commands have in common."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Annotated
+
+import typer
+
+from speechconf.formats import Format
+from speechconf.options import Precision
+from speechconf.results import Transcript
+from speechconf.text.normalize import Normalization
+
+ModelOption = Annotated[
+    str, typer.Option("--model", metavar="M", help="A model folder, or a name on the Hugging Face Hub.")
+]
+DeviceOption = Annotated[
+    str, typer.Option(metavar="auto|cpu|cuda[:N]", help="auto takes a GPU if there is one.")
+]
+PrecisionOption = Annotated[Precision, typer.Option(help="auto is int8 on a CPU and bfloat16 on a GPU.")]
+ThreadsOption = Annotated[int | None, typer.Option(min=1, help="CPU threads.  [default: all cores]")]
+FormatOption = Annotated[Format, typer.Option(case_sensitive=False, help="What to write.")]
+NormalizeOption = Annotated[
+    Normalization,
+    typer.Option(help="basic ignores case and punctuation; english is the leaderboards' normaliser."),
+]
+CerOption = Annotated[bool, typer.Option("--cer", help="Count characters instead of words.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+def advancing(parts: Iterable[Transcript], advance: Callable[[float], None]) -> Iterator[Transcript]:
+    """Pass on one recording's parts, and move a progress bar by the seconds that they cover."""
+    done = 0.0
+    for part in parts:
+        advance(part.duration - done)
+        done = part.duration
+        yield part
+
+
+def total_seconds(durations: Iterable[float | None]) -> float | None:
+    known = list(durations)
+    return None if None in known else sum(filter(None, known))

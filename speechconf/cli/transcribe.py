@@ -1,0 +1,118 @@
+"""`speechconf transcribe`"""
+
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from speechconf import progress, ranks
+from speechconf.atomic import new_file
+from speechconf.cli import shared
+from speechconf.errors import AudioError, UsageError
+from speechconf.formats import Format, Source, render
+from speechconf.options import DEFAULT_MODEL
+
+if TYPE_CHECKING:
+    from speechconf.inference.jobs import Task
+    from speechconf.inference.recognizer import Recognizer
+
+
+def transcribe(
+    audio: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="AUDIO...", readable=False, help="Files, folders to search, or - for standard input."
+        ),
+    ],
+    model: shared.ModelOption = DEFAULT_MODEL,
+    format: shared.FormatOption = "txt",
+    output_dir: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", file_okay=False, help="Write a file for each recording, and skip those done."
+        ),
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Redo the results that are in DIR.")] = False,
+    channels: Annotated[
+        Literal["mix", "separate"],
+        typer.Option(help="separate transcribes each channel on its own, as for calls."),
+    ] = "mix",
+    device: shared.DeviceOption = "auto",
+    precision: shared.PrecisionOption = "auto",
+    threads: shared.ThreadsOption = None,
+) -> None:
+    """Transcribe audio or video of any length."""
+    from speechconf.inference import jobs
+    from speechconf.inference.recognizer import load
+
+    with ExitStack() as stack:
+        outputs = output_dir and jobs.Outputs(output_dir, format, overwrite)
+        plan = jobs.plan(audio, channels == "separate", outputs, stack)
+        if output_dir:
+            output_dir.mkdir(parents=True, exist_ok=True)
+        else:
+            _check_one_stream(plan.tasks, format)
+        if ranks.world_size() > 1:
+            progress.note(f"Rank {ranks.rank()} of {ranks.world_size()}: {len(plan.tasks)} to transcribe")
+        if plan.finished:
+            progress.note(f"Skipping {plan.finished} with a result in {output_dir}. --overwrite redoes them.")
+        for message in plan.errors:
+            progress.note(f"error: {message}")
+        failures = len(plan.errors)
+        if plan.tasks:
+            recognizer = load(model, device=device, precision=precision, threads=threads)
+            labelled = not output_dir and (plan.recordings > 1 or channels == "separate" or audio[0].is_dir())
+            failures += _run(recognizer, plan.tasks, format, labelled)
+    ranks.wait_for_all()
+    if failures:
+        raise typer.Exit(1)
+
+
+def _check_one_stream(tasks: "list[Task]", format: Format) -> None:
+    if format in ("srt", "vtt") and len(tasks) > 1:
+        raise UsageError(
+            f"One {format} file holds one transcript, and there are {len(tasks)}. Add --output-dir."
+        )
+    if format == "ctm" and tasks:
+        ((stem, _), count), *_ = Counter((Path(task.name).stem, task.channel) for task in tasks).most_common(
+            1
+        )
+        if count > 1:
+            raise UsageError(
+                f"CTM names a recording by its stem, and {count} are called {stem}. Add --output-dir."
+            )
+
+
+def _run(recognizer: "Recognizer", tasks: "list[Task]", format: Format, labelled: bool) -> int:
+    """Write each task's result, and count those that fail."""
+    from speechconf.audio import blocks
+
+    failures = 0
+    results = recognizer.stream(blocks(task.path, channel=task.channel) for task in tasks)
+    total = shared.total_seconds(task.duration_seconds for task in tasks)
+    with progress.bar("Transcribing", total, audio_time=True) as advance:
+        for task, parts in zip(tasks, results, strict=True):
+            source = Source(task.name, None if task.channel is None else task.channel + 1, labelled)
+            try:
+                _write(render(format, source, shared.advancing(parts, advance)), task.output)
+            except AudioError as error:
+                progress.note(f"error: {task.explain(error)}")
+                failures += 1
+    return failures
+
+
+def _write(pieces: Iterable[str], path: Path | None) -> None:
+    if path:
+        with new_file(path) as file:
+            file.writelines(pieces)
+        return
+    piece = "\n"
+    try:
+        for piece in pieces:
+            progress.output(piece)
+    finally:
+        if not piece.endswith("\n"):  # The recording broke off, and the next one needs a line of its own.
+            progress.output("\n")

@@ -1,0 +1,126 @@
+"""Recordings in, transcripts out."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+
+import numpy as np
+
+from speechconf.audio import SAMPLE_RATE, Audio, blocks
+from speechconf.config import TdtConfig
+from speechconf.decoding.alignment import align_words, words_to_align
+from speechconf.decoding.ctc import ctc_greedy
+from speechconf.decoding.tdt import tdt_greedy
+from speechconf.decoding.words import timed_words
+from speechconf.engines import Engine, create_engine
+from speechconf.errors import AudioError, UsageError
+from speechconf.inference.batching import map_in_batches
+from speechconf.inference.stitching import stitched
+from speechconf.inference.windows import Window, windows
+from speechconf.options import DEFAULT_MODEL, Precision
+from speechconf.results import Transcript, Word
+from speechconf.store import StoredModel, open_model
+
+# A window of the recording with this index, or the reason why no more of it can be read.
+_Item = tuple[int, Window | AudioError]
+
+
+class Recognizer:
+    """A loaded model: see `load`.
+
+    Audio is a path, a binary file, or an array with its `sample_rate`. Channels are mixed, unless `channel`
+    picks one, counting from 0.
+    """
+
+    def __init__(self, model: StoredModel, engine: Engine) -> None:
+        self.model = model
+        self.engine = engine
+
+    def transcribe(
+        self, audio: Audio, *, sample_rate: int | None = None, channel: int | None = None
+    ) -> Transcript:
+        return self.transcribe_many([audio], sample_rate=sample_rate, channel=channel)[0]
+
+    def transcribe_many(
+        self, audios: Iterable[Audio], *, sample_rate: int | None = None, channel: int | None = None
+    ) -> list[Transcript]:
+        """The transcripts, in input order. This is faster than one call each, and gives the same text."""
+        if isinstance(audios, str | bytes | os.PathLike) or hasattr(audios, "read") or _is_waveform(audios):
+            raise UsageError("transcribe_many takes a list of recordings. For a single one, call transcribe.")
+        recordings = (blocks(audio, sample_rate=sample_rate, channel=channel) for audio in audios)
+        return [Transcript.join(parts) for parts in self.stream(recordings)]
+
+    def align(
+        self, audio: Audio, text: str, *, sample_rate: int | None = None, channel: int | None = None
+    ) -> Transcript:
+        """The words of `text`, as written, with their times, and the passages where text and audio disagree."""
+        written = words_to_align(text)
+        return align_words(written, self.transcribe(audio, sample_rate=sample_rate, channel=channel))
+
+    def stream(self, recordings: Iterable[Iterable[np.ndarray]]) -> Iterator[Iterator[Transcript]]:
+        """For each recording, given as `speechconf.audio.blocks`, its transcript in parts as they are decoded.
+
+        A part's `duration` is the audio read so far. The parts of a recording that cannot be read raise
+        `AudioError`, and the next recording is not affected. Finish with one before you take the next.
+        """
+        heard = map_in_batches(
+            self._hear, _items(recordings), _size, self.engine.batch_samples, self.engine.workers
+        )
+        for _, results in groupby(heard, lambda result: result[0][0]):
+            yield stitched((_window(item), words or ()) for item, words in results)
+
+    def _hear(self, items: list[_Item], alone: bool) -> list[list[Word]]:
+        return self._decode([_window(item) for item in items], alone)
+
+    def _decode(self, batch: Sequence[Window], alone: bool) -> list[list[Word]]:
+        config = self.model.config
+        encoded = self.engine.encode([window.samples for window in batch], alone=alone)
+        if isinstance(config.head, TdtConfig):
+            decoded = tdt_greedy(self.engine, config.head, encoded)
+        else:
+            decoded = [ctc_greedy(log_probs) for log_probs in encoded]
+        frame_seconds = config.encoder.frame_samples / SAMPLE_RATE
+        return [
+            timed_words(
+                tokens, self.model.tokenizer, frame_seconds, w.start / SAMPLE_RATE, w.end / SAMPLE_RATE
+            )
+            for w, tokens in zip(batch, decoded, strict=True)
+        ]
+
+
+def load(
+    model: str | os.PathLike[str] = DEFAULT_MODEL,
+    *,
+    device: str = "auto",
+    precision: Precision = "auto",
+    threads: int | None = None,
+) -> Recognizer:
+    """Load a model folder, or a model by its name on the Hugging Face Hub.
+
+    `device` is `auto`, `cpu`, `cuda` or `cuda:N`. `auto` precision is int8 on a CPU, and bfloat16 on a GPU that
+    has it. `threads` defaults to all the cores that the process may use.
+    """
+    stored = open_model(model)
+    return Recognizer(stored, create_engine(stored, str(device), precision, threads))
+
+
+def _is_waveform(audios: object) -> bool:
+    return getattr(audios, "dtype", object) != object and getattr(audios, "ndim", 0) == 1
+
+
+def _items(recordings: Iterable[Iterable[np.ndarray]]) -> Iterator[_Item]:
+    for index, recording in enumerate(recordings):
+        try:
+            yield from ((index, window) for window in windows(recording))
+        except AudioError as error:
+            yield index, error
+
+
+def _size(item: _Item) -> int:
+    return len(item[1].samples) if isinstance(item[1], Window) else 0
+
+
+def _window(item: _Item) -> Window:
+    if isinstance(item[1], AudioError):
+        raise item[1]
+    return item[1]

@@ -1,0 +1,143 @@
+"""Cuts a recording of any length into windows that a model can hear whole, in bounded memory."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from speechconf.audio import SAMPLE_RATE
+from speechconf.inference import activity
+from speechconf.inference.activity import FRAME_SAMPLES, frames
+
+_BUFFER_SAMPLES = 120 * SAMPLE_RATE
+_LONG_SILENCE_FRAMES = frames(2.0)
+_MARGIN_FRAMES = frames(0.3)
+# A stretch up to this long is an utterance, as the models knew them in training, and is heard whole.
+_WHOLE_FRAMES = frames(36)
+# A longer one is cut within this range of its start. Attention costs more a frame the longer the window.
+_CUT_FRAMES = frames(8), frames(22)
+_OVERLAP_FRAMES = frames(2.0)
+_DIGITAL_SILENCE_SAMPLES = SAMPLE_RATE // 20
+_SHORTEST_SAMPLES = SAMPLE_RATE // 20
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """Samples from `start` in a recording. With no samples, it says only that reading has reached `start`."""
+
+    start: int
+    samples: np.ndarray
+    overlaps_next: bool = False
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.samples)
+
+
+def windows(blocks: Iterable[np.ndarray]) -> Iterator[Window]:
+    """The windows that may hold speech, in order. The last has no samples, and starts where the recording ends."""
+    nothing = np.empty(0, np.float32)
+    pending, pending_samples, offset = [nothing], 0, 0
+    for block in blocks:
+        pending.append(block)
+        pending_samples += len(block)
+        if pending_samples <= _BUFFER_SAMPLES:
+            continue
+        buffer = np.concatenate(pending)
+        while len(buffer) > _BUFFER_SAMPLES:
+            # The buffer has a fixed size, so that the cuts do not depend on the size of the decoder's blocks.
+            spans, resume = _spans(buffer[:_BUFFER_SAMPLES], final=False)
+            yield from _cut_out(buffer, offset, spans)
+            buffer, offset = buffer[resume * FRAME_SAMPLES :], offset + resume * FRAME_SAMPLES
+            yield Window(offset, nothing)
+        pending, pending_samples = [buffer], len(buffer)
+    buffer = np.concatenate(pending)
+    if len(buffer):
+        yield from _cut_out(buffer, offset, _spans(buffer, final=True)[0])
+    yield Window(offset + len(buffer), nothing)
+
+
+_Span = tuple[int, int, bool]  # The start and end in frames, and whether the next span overlaps it.
+
+
+def _spans(buffer: np.ndarray, final: bool) -> tuple[list[_Span], int]:
+    """The spans that more audio would not change, and the frame from which to go on once it has come."""
+    levels = activity.band_levels(buffer)
+    total = levels.shape[1]
+    kept = np.ones(total, bool)
+    for start, end in activity.runs(activity.silent(levels)):
+        if end - start >= _LONG_SILENCE_FRAMES:
+            kept[start + _MARGIN_FRAMES * (start > 0) : end - _MARGIN_FRAMES * (end < total)] = False
+
+    spans: list[_Span] = []
+    for start, end in activity.runs(kept):
+        unfinished = end == total and not final
+        longest = (
+            _WHOLE_FRAMES if end - start <= _WHOLE_FRAMES or unfinished else _CUT_FRAMES[1] + _CUT_FRAMES[0]
+        )
+        while end - start > longest:
+            earliest, latest = start + _CUT_FRAMES[0], start + _CUT_FRAMES[1]
+            cut, is_pause = activity.best_cut(levels[:, earliest:latest])
+            # Without a pause, cut late: each overlap is audio that is heard twice.
+            if not is_pause:
+                earliest = (earliest + latest) // 2
+                cut, _ = activity.best_cut(levels[:, earliest:latest])
+            overlap = 0 if is_pause else _OVERLAP_FRAMES
+            spans.append((start, earliest + cut + overlap, not is_pause))
+            start = earliest + cut - overlap
+        if unfinished:
+            return spans, start
+        spans.append((start, end, False))
+    return spans, total - _LONG_SILENCE_FRAMES + _MARGIN_FRAMES
+
+
+def _cut_out(buffer: np.ndarray, offset: int, spans: Iterable[_Span]) -> Iterator[Window]:
+    for first, last, overlaps_next in spans:
+        start = first * FRAME_SAMPLES
+        samples, skipped = without_digital_silence(buffer[start : last * FRAME_SAMPLES])
+        if len(samples) >= _SHORTEST_SAMPLES:
+            yield Window(offset + start + skipped, samples, overlaps_next)
+
+
+def without_digital_silence(samples: np.ndarray) -> tuple[np.ndarray, int]:
+    """A copy without digital silence, and the number of samples that were taken from its start.
+
+    The frontend normalises each window by its mean and spread. Digital silence lies so far below any room that a
+    little of it skews both for the speech. So it is cut from the ends, and filled with faint noise within.
+    """
+    silences = activity.digital_silences(samples, _DIGITAL_SILENCE_SAMPLES)
+    start = silences.pop(0)[1] if silences and silences[0][0] == 0 else 0
+    end = silences.pop()[0] if silences and silences[-1][1] == len(samples) else len(samples)
+    samples = samples.copy()
+    if silences and FILL:
+        samples = _filled(samples, silences, start, end)
+    return samples[start:end], start
+
+
+FILL = 1
+
+
+def _filled(samples, silences, start, end):
+    live = np.zeros(len(samples), bool)
+    live[start:end] = True
+    for a, b in silences:
+        live[a:b] = False
+    x = samples[live]
+    x = x[: len(x) // FRAME_SAMPLES * FRAME_SAMPLES].reshape(-1, FRAME_SAMPLES)
+    if not len(x):
+        return samples
+    rng = np.random.default_rng(0)
+    if FILL == 1:
+        level = np.percentile(np.diff(x).std(1), 5) / 2**0.5
+        for a, b in silences:
+            samples[a:b] = level * rng.standard_normal(b - a)
+    else:
+        P = np.abs(np.fft.rfft(x * np.hanning(FRAME_SAMPLES))) ** 2 / 120
+        q = P[np.argsort(P.sum(1))[: max(1, len(P) // 10)]]
+        S = np.sqrt(np.median(q, 0))
+        for a, b in silences:
+            n = np.fft.rfft(rng.standard_normal(b - a))
+            samples[a:b] = np.fft.irfft(
+                n * np.interp(np.linspace(0, 1, len(n)), np.linspace(0, 1, len(S)), S), b - a
+            )
+    return samples
