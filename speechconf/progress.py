@@ -23,9 +23,7 @@ def output(text: str) -> None:
     if not (_is_showing() and sys.stdout.isatty()):
         print(text, end="", flush=True)
     elif text.strip():
-        _display().console.print(
-            text.removesuffix("\n").lstrip(" "), markup=False, emoji=False, highlight=False
-        )
+        _display().console.print(text.removesuffix("\n").lstrip(" "), markup=False, emoji=False, highlight=False)
 
 
 def _is_showing() -> bool:
@@ -50,13 +48,13 @@ def _display() -> "Progress":
 
 
 @contextmanager
-def bar(
-    description: str, total: float | None, *, audio_time: bool = False
-) -> Iterator[Callable[[float], None]]:
+def bar(description: str, total: float | None, *, audio_time: bool = False) -> Iterator[Callable[[float], None]]:
     """Show a bar, and give the function that advances it. `audio_time` shows seconds as h:mm:ss."""
     if not sys.stderr.isatty():
         yield lambda amount: None
         return
+
+    done = 0.0
 
     def show(amount: float) -> str:
         return str(timedelta(seconds=round(amount)) if audio_time else round(amount))
@@ -66,8 +64,9 @@ def bar(
         done += amount
         display.update(task, completed=done, count=show(done) + (f" / {show(total)}" if total else ""))
 
-    display, done = _display(), 0.0
+    display = _display()
     task = display.add_task(description, total=total, count="")
+    advance(0)
     display.start()
     try:
         yield advance

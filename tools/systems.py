@@ -59,9 +59,7 @@ def export_onnx_peer(model: str) -> None:
     class Logits(torch.nn.Module):
         def __init__(self) -> None:
             super().__init__()
-            self.model = AutoModelForCTC.from_pretrained(
-                model, dtype=torch.float32, attn_implementation="eager"
-            )
+            self.model = AutoModelForCTC.from_pretrained(model, dtype=torch.float32, attn_implementation="eager")
 
         def forward(self, features):
             return self.model(input_features=features).logits
@@ -119,11 +117,18 @@ SYSTEMS: dict[str, Callable[[str, int], Transcriber]] = {
     "transformers-float32": partial(transformers_pipeline, dtype="float32"),
 }
 
-if __name__ == "__main__":
-    system, model, threads, *files = sys.argv[1:]
+
+def main(system: str, model: str, threads: str, *files: str) -> None:
     transcribe = SYSTEMS[system](model, int(threads))
     if len(files) > 1:
-        transcribe(files[:4])  # Whatever a system sets up lazily belongs to start-up, not to throughput.
+        transcribe(list(files[:4]))  # Whatever a system sets up lazily belongs to start-up, not to throughput.
     start = time.perf_counter()
-    texts = transcribe(files)
+    texts = transcribe(list(files))
     print(json.dumps({"seconds": time.perf_counter() - start, "texts": texts}))
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "export":
+        export_onnx_peer(sys.argv[2])
+    else:
+        main(*sys.argv[1:])

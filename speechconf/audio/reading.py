@@ -37,9 +37,7 @@ def probe(audio: Audio, *, sample_rate: int | None = None) -> AudioInfo:
         return AudioInfo(duration, decoder.channels)
 
 
-def blocks(
-    audio: Audio, *, sample_rate: int | None = None, channel: int | None = None
-) -> Iterator[np.ndarray]:
+def blocks(audio: Audio, *, sample_rate: int | None = None, channel: int | None = None) -> Iterator[np.ndarray]:
     """Successive 1-D float32 blocks at `SAMPLE_RATE`, in memory that does not grow with the recording.
 
     `sample_rate` is that of an array, and is ignored for a file. `channel` counts from 0; None mixes.
@@ -83,11 +81,7 @@ def _within(chunks: Iterable[Chunk], start_seconds: float, end_seconds: float) -
         last = round(min((end_seconds - position) * rate, len(samples)))
         if first < last:
             reached_start = True
-            yield (
-                chunk
-                if last - first == len(samples)
-                else Chunk(samples[first:last], rate, position + first / rate)
-            )
+            yield (chunk if last - first == len(samples) else Chunk(samples[first:last], rate, position + first / rate))
         if last < len(samples):
             return
     if not reached_start:

@@ -18,9 +18,7 @@ from speechconf.text.files import read_lines
 
 def align(
     audio: Annotated[Path, typer.Argument(metavar="AUDIO", help="A recording, or - for standard input.")],
-    text_file: Annotated[
-        Path, typer.Argument(metavar="TEXT_FILE", help="What is said in it, as plain text.")
-    ],
+    text_file: Annotated[Path, typer.Argument(metavar="TEXT_FILE", help="What is said in it, as plain text.")],
     model: shared.ModelOption = DEFAULT_MODEL,
     format: shared.FormatOption = "json",
     device: shared.DeviceOption = "auto",
@@ -46,8 +44,7 @@ def align(
         with progress.bar("Aligning", task.duration_seconds, audio_time=True) as advance:
             try:
                 (heard,) = (
-                    Transcript.join(shared.advancing(p, advance))
-                    for p in recognizer.stream([blocks(task.path)])
+                    Transcript.join(shared.advancing(p, advance)) for p in recognizer.stream([blocks(task.path)])
                 )
             except AudioError as error:
                 raise AudioError(task.explain(error)) from error

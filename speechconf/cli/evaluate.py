@@ -19,9 +19,7 @@ if TYPE_CHECKING:
 
 
 def evaluate(
-    data: Annotated[
-        Path, typer.Argument(metavar="DATA", help="A manifest, or a folder laid out as LibriSpeech.")
-    ],
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A manifest, or a folder laid out as LibriSpeech.")],
     model: shared.ModelOption = DEFAULT_MODEL,
     normalize: shared.NormalizeOption = "basic",
     cer: shared.CerOption = False,
@@ -51,9 +49,7 @@ def evaluate(
     started, audio_seconds = time.perf_counter(), 0.0
     scored: list[tuple[Utterance, str]] = []
     with progress.bar("Transcribing", total, audio_time=True) as advance:
-        for utterance, parts in zip(
-            utterances, recognizer.stream(blocks(u.audio) for u in utterances), strict=True
-        ):
+        for utterance, parts in zip(utterances, recognizer.stream(blocks(u.audio) for u in utterances), strict=True):
             try:
                 transcript = Transcript.join(shared.advancing(parts, advance))
             except AudioError as error:
@@ -69,23 +65,15 @@ def evaluate(
     score = wer([u.text for u, _ in scored], [text for _, text in scored], normalize=normalize, cer=cer)
     if as_json:
         run = {"model": model, "engine": recognizer.engine.description, "unreadable": unreadable}
-        print(
-            json.dumps(
-                score.as_dict() | run | {"audio_seconds": round(audio_seconds, 3), "rtfx": round(rtfx, 1)}
-            )
-        )
+        print(json.dumps(score.as_dict() | run | {"audio_seconds": round(audio_seconds, 3), "rtfx": round(rtfx, 1)}))
     else:
         print(score.summary())
         print(f"{audio_seconds / 60:,.1f} minutes at {rtfx:.1f}x real time ({recognizer.engine.description})")
     if output:
         with new_file(output) as file:
-            file.writelines(
-                json.dumps({"id": u.id, "text": text}, ensure_ascii=False) + "\n" for u, text in scored
-            )
+            file.writelines(json.dumps({"id": u.id, "text": text}, ensure_ascii=False) + "\n" for u, text in scored)
     if unreadable:
-        raise DataError(
-            f"The score leaves out {unreadable} of {len(corpus)} utterances, whose audio is unreadable."
-        )
+        raise DataError(f"The score leaves out {unreadable} of {len(corpus)} utterances, whose audio is unreadable.")
 
 
 def _readable(corpus: "list[Utterance]") -> "tuple[list[Utterance], float | None]":

@@ -17,9 +17,7 @@ def export(
     model: shared.ModelOption = DEFAULT_MODEL,
     format: Annotated[
         Literal["folder", "onnx"],
-        typer.Option(
-            help="folder is a model for --model; onnx is for ONNX Runtime in a program of your own."
-        ),
+        typer.Option(help="folder is a model for --model; onnx is for ONNX Runtime in a program of your own."),
     ] = "folder",
     precision: Annotated[
         Literal["auto", "int8", "float32"],
@@ -30,9 +28,7 @@ def export(
     from speechconf.store import open_model
 
     if format == "folder" and precision == "int8":
-        raise UsageError(
-            "A model folder holds float32, and int8 is derived from it on first use. Try --format onnx."
-        )
+        raise UsageError("A model folder holds float32, and int8 is derived from it on first use. Try --format onnx.")
     with new_folder(output) as draft:
         stored = open_model(model)
 

@@ -13,9 +13,7 @@ from speechconf.text.normalize import Normalization
 ModelOption = Annotated[
     str, typer.Option("--model", metavar="M", help="A model folder, or a name on the Hugging Face Hub.")
 ]
-DeviceOption = Annotated[
-    str, typer.Option(metavar="auto|cpu|cuda[:N]", help="auto takes a GPU if there is one.")
-]
+DeviceOption = Annotated[str, typer.Option(metavar="auto|cpu|cuda[:N]", help="auto takes a GPU if there is one.")]
 PrecisionOption = Annotated[Precision, typer.Option(help="auto is int8 on a CPU and bfloat16 on a GPU.")]
 ThreadsOption = Annotated[int | None, typer.Option(min=1, help="CPU threads.  [default: all cores]")]
 FormatOption = Annotated[Format, typer.Option(case_sensitive=False, help="What to write.")]

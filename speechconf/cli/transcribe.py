@@ -23,17 +23,13 @@ if TYPE_CHECKING:
 def transcribe(
     audio: Annotated[
         list[Path],
-        typer.Argument(
-            metavar="AUDIO...", readable=False, help="Files, folders to search, or - for standard input."
-        ),
+        typer.Argument(metavar="AUDIO...", readable=False, help="Files, folders to search, or - for standard input."),
     ],
     model: shared.ModelOption = DEFAULT_MODEL,
     format: shared.FormatOption = "txt",
     output_dir: Annotated[
         Path | None,
-        typer.Option(
-            metavar="DIR", file_okay=False, help="Write a file for each recording, and skip those done."
-        ),
+        typer.Option(metavar="DIR", file_okay=False, help="Write a file for each recording, and skip those done."),
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Redo the results that are in DIR.")] = False,
     channels: Annotated[
@@ -49,7 +45,7 @@ def transcribe(
     from speechconf.inference.recognizer import load
 
     with ExitStack() as stack:
-        outputs = output_dir and jobs.Outputs(output_dir, format, overwrite)
+        outputs = jobs.Outputs(output_dir, format, overwrite) if output_dir else None
         plan = jobs.plan(audio, channels == "separate", outputs, stack)
         if output_dir:
             output_dir.mkdir(parents=True, exist_ok=True)
@@ -73,17 +69,11 @@ def transcribe(
 
 def _check_one_stream(tasks: "list[Task]", format: Format) -> None:
     if format in ("srt", "vtt") and len(tasks) > 1:
-        raise UsageError(
-            f"One {format} file holds one transcript, and there are {len(tasks)}. Add --output-dir."
-        )
+        raise UsageError(f"One {format} file holds one transcript, and there are {len(tasks)}. Add --output-dir.")
     if format == "ctm" and tasks:
-        ((stem, _), count), *_ = Counter((Path(task.name).stem, task.channel) for task in tasks).most_common(
-            1
-        )
+        ((stem, _), count), *_ = Counter((Path(task.name).stem, task.channel) for task in tasks).most_common(1)
         if count > 1:
-            raise UsageError(
-                f"CTM names a recording by its stem, and {count} are called {stem}. Add --output-dir."
-            )
+            raise UsageError(f"CTM names a recording by its stem, and {count} are called {stem}. Add --output-dir.")
 
 
 def _run(recognizer: "Recognizer", tasks: "list[Task]", format: Format, labelled: bool) -> int:

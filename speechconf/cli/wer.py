@@ -11,9 +11,7 @@ from speechconf.cli import shared
 
 def wer(
     reference: Annotated[Path, typer.Argument(metavar="REF", help="What was said: a file or a folder.")],
-    hypothesis: Annotated[
-        Path, typer.Argument(metavar="HYP", help="What was recognised: a file or a folder.")
-    ],
+    hypothesis: Annotated[Path, typer.Argument(metavar="HYP", help="What was recognised: a file or a folder.")],
     normalize: shared.NormalizeOption = "basic",
     cer: shared.CerOption = False,
     as_json: shared.JsonOption = False,

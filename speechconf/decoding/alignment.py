@@ -40,9 +40,7 @@ def words_to_align(text: str) -> list[str]:
 def align_words(written: Sequence[str], transcript: Transcript) -> Transcript:
     heard = transcript.words
     # The English normaliser also equates "Mr." with "mister" and "7" with "seven", and harms no other language.
-    key = cache(
-        lambda word: (normalize_text(word, "english") or normalize_text(word) or word).replace(" ", "")
-    )
+    key = cache(lambda word: (normalize_text(word, "english") or normalize_text(word) or word).replace(" ", ""))
     found = list(matches([key(word) for word in written], [key(word.text) for word in heard]))
     end = Match(range(len(written), len(written)), range(len(heard), len(heard)), 0.0)
 
@@ -72,9 +70,7 @@ def align_words(written: Sequence[str], transcript: Transcript) -> Transcript:
             heard[match.heard.start : match.heard.stop],
         )
         confidence = match.similarity * min((word.confidence for word in others), default=0.0)
-        words += [
-            Word(text, *span, confidence) for text, span in zip(texts, _spread(texts, others), strict=True)
-        ]
+        words += [Word(text, *span, confidence) for text, span in zip(texts, _spread(texts, others), strict=True)]
     return Transcript(tuple(words), transcript.duration, tuple(mismatches))
 
 

@@ -44,17 +44,13 @@ def _torch_engine(stored: StoredModel, device: str, precision: Precision, thread
     target = torch.device(device)
     if target.type == "cuda":
         if (target.index or 0) >= torch.cuda.device_count():
-            raise UsageError(
-                f"There is no {device}: torch finds {torch.cuda.device_count()} GPUs. Use --device cpu."
-            )
+            raise UsageError(f"There is no {device}: torch finds {torch.cuda.device_count()} GPUs. Use --device cpu.")
         # Older cards lack bfloat16, and float16 is no substitute: Parakeet's first block overflows it.
         if precision == "auto" and torch.cuda.get_device_capability(target) >= (8, 0):
             precision = "bfloat16"
     if threads is not None:
         torch.set_num_threads(threads)
-    return TorchEngine(
-        load_network(stored), target, torch.bfloat16 if precision == "bfloat16" else torch.float32
-    )
+    return TorchEngine(load_network(stored), target, torch.bfloat16 if precision == "bfloat16" else torch.float32)
 
 
 def has_cuda() -> bool:

@@ -11,13 +11,10 @@ _CLAUSE_ENDS = (",", ";", ":", "—", "–", "，", "、", "；", "،")
 _TITLES = "mr mrs ms dr prof st mme mlle sr sra hr fr"
 # Without punctuation, grammar is the best guide after pauses. Only English models write such text.
 _LEANING = (
-    "a an the my your his its our their i of to in on at by for from with into and or but very not no "
-    "is was are were"
+    "a an the my your his its our their i of to in on at by for from with into and or but very not no is was are were"
 )
 _OPENING = "and but or because that which who when where while if although until"
-_IS_TITLE, _LEANS_ON_NEXT, _OPENS_CLAUSE = (
-    frozenset(words.split()) for words in (_TITLES, _LEANING, _OPENING)
-)
+_IS_TITLE, _LEANS_ON_NEXT, _OPENS_CLAUSE = (frozenset(words.split()) for words in (_TITLES, _LEANING, _OPENING))
 # Shorter gaps are the ordinary spacing of words.
 _PAUSE_SECONDS = (0.15, 0.6)
 

@@ -106,9 +106,7 @@ def _group(words: list[Cue]) -> list[tuple[int, str]]:
     end = len(words)
     while end:
         _, start, wrap = best[end]
-        lines = (
-            " ".join(word.text for word in line) for line in (words[start:wrap], words[wrap:end]) if line
-        )
+        lines = (" ".join(word.text for word in line) for line in (words[start:wrap], words[wrap:end]) if line)
         groups.append((end - start, "\n".join(lines)))
         end = start
     return groups[::-1]

@@ -55,8 +55,10 @@ def best_cut(levels: np.ndarray) -> tuple[int, bool]:
     loudness = levels.mean(0)
     stretches = _around(loudness, _PAUSE_FRAMES)
     frame = int(stretches.mean(-1).argmin())
-    quietest, speech = loudness.min(), np.percentile(loudness, 75)
-    return frame, bool(stretches[frame].max() < min(quietest + 12, speech - 10))
+    strongest = levels.max(0)
+    is_at_the_floor = stretches[frame].max() < loudness.min() + 12
+    is_under_the_speech = _around(strongest, _PAUSE_FRAMES)[frame].max() < np.percentile(strongest, 75) - 10
+    return frame, bool(is_at_the_floor and is_under_the_speech)
 
 
 def digital_silences(samples: np.ndarray, min_samples: int) -> list[tuple[int, int]]:

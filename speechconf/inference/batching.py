@@ -7,6 +7,8 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+# For an item's index in its round: its batch, and its row there.
+_Places = dict[int, tuple[Future[Sequence[Result]], int]]
 
 # Items that cost nothing must not pile up without limit either.
 _MAX_ROUND_ITEMS = 4096
@@ -26,7 +28,7 @@ def map_in_batches(
     whether its batch is the only one of the job.
     """
     pool = ThreadPoolExecutor(workers)
-    in_flight: deque[tuple[list[Item], dict[int, tuple[Future[Sequence[Result]], int]]]] = deque()
+    in_flight: deque[tuple[list[Item], _Places[Result]]] = deque()
 
     def finish_oldest() -> Iterator[tuple[Item, Result | None]]:
         round_, places = in_flight.popleft()
@@ -39,7 +41,7 @@ def map_in_batches(
             sizes = [size(item) for item in round_]
             # Where one item is most of the job, the other workers would soon be idle: share out each item instead.
             alone = is_whole_job and sum(sizes) < 0.75 * workers * max(sizes)
-            places = {}
+            places: _Places[Result] = {}
             for batch in _dealt(sizes, 1 if alone else workers):
                 future = pool.submit(process, [round_[index] for index in batch], alone)
                 places |= {index: (future, row) for row, index in enumerate(batch)}
@@ -52,9 +54,7 @@ def map_in_batches(
         pool.shutdown(cancel_futures=True)
 
 
-def _rounds(
-    items: Iterable[Item], size: Callable[[Item], int], limit: int
-) -> Iterator[tuple[list[Item], bool]]:
+def _rounds(items: Iterable[Item], size: Callable[[Item], int], limit: int) -> Iterator[tuple[list[Item], bool]]:
     """Each round, and whether it is the only one. The first is small, so that work and results start soon."""
     round_: list[Item] = []
     total, first = 0, True

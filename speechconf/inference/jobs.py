@@ -46,9 +46,7 @@ class Plan:
     errors: list[str]
 
 
-def plan(
-    arguments: Sequence[Path], separate_channels: bool, outputs: Outputs | None, stack: ExitStack
-) -> Plan:
+def plan(arguments: Sequence[Path], separate_channels: bool, outputs: Outputs | None, stack: ExitStack) -> Plan:
     """This rank's tasks, in input order. `stack` keeps the copies of pipes."""
     if arguments.count(STDIN) > 1:
         raise UsageError("Standard input (-) can be read only once.")
@@ -92,14 +90,12 @@ def _my_share(recordings: Sequence[Recording]) -> Sequence[int]:
     return sorted(by_size[ranks.rank() :: ranks.world_size()])
 
 
-def _tasks(
-    path: Path, stem: Path, separate: bool, outputs: Outputs | None, stack: ExitStack
-) -> Iterator[Task | None]:
+def _tasks(path: Path, stem: Path, separate: bool, outputs: Outputs | None, stack: ExitStack) -> Iterator[Task | None]:
     """The recording's tasks, with None for each one whose result is there."""
 
     def output(channel: int | None) -> Path | None:
         label = "" if channel is None else f".channel{channel + 1}"
-        return outputs and outputs.folder / f"{stem}{label}.{outputs.extension}"
+        return outputs.folder / f"{stem}{label}.{outputs.extension}" if outputs else None
 
     def is_finished(channel: int | None) -> bool:
         target = output(channel)
@@ -119,11 +115,7 @@ def _tasks(
     except AudioError as error:
         raise AudioError(str(error).replace(str(readable), name)) from error
     for channel in range(info.channels) if separate else [None]:
-        yield (
-            None
-            if is_finished(channel)
-            else Task(name, readable, channel, info.duration_seconds, output(channel))
-        )
+        yield (None if is_finished(channel) else Task(name, readable, channel, info.duration_seconds, output(channel)))
 
 
 def single_task(path: Path, stack: ExitStack) -> Task:

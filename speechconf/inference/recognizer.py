@@ -36,9 +36,7 @@ class Recognizer:
         self.model = model
         self.engine = engine
 
-    def transcribe(
-        self, audio: Audio, *, sample_rate: int | None = None, channel: int | None = None
-    ) -> Transcript:
+    def transcribe(self, audio: Audio, *, sample_rate: int | None = None, channel: int | None = None) -> Transcript:
         return self.transcribe_many([audio], sample_rate=sample_rate, channel=channel)[0]
 
     def transcribe_many(
@@ -63,9 +61,7 @@ class Recognizer:
         A part's `duration` is the audio read so far. The parts of a recording that cannot be read raise
         `AudioError`, and the next recording is not affected. Finish with one before you take the next.
         """
-        heard = map_in_batches(
-            self._hear, _items(recordings), _size, self.engine.batch_samples, self.engine.workers
-        )
+        heard = map_in_batches(self._hear, _items(recordings), _size, self.engine.batch_samples, self.engine.workers)
         for _, results in groupby(heard, lambda result: result[0][0]):
             yield stitched((_window(item), words or ()) for item, words in results)
 
@@ -81,9 +77,7 @@ class Recognizer:
             decoded = [ctc_greedy(log_probs) for log_probs in encoded]
         frame_seconds = config.encoder.frame_samples / SAMPLE_RATE
         return [
-            timed_words(
-                tokens, self.model.tokenizer, frame_seconds, w.start / SAMPLE_RATE, w.end / SAMPLE_RATE
-            )
+            timed_words(tokens, self.model.tokenizer, frame_seconds, w.start / SAMPLE_RATE, w.end / SAMPLE_RATE)
             for w, tokens in zip(batch, decoded, strict=True)
         ]
 
@@ -105,7 +99,7 @@ def load(
 
 
 def _is_waveform(audios: object) -> bool:
-    return getattr(audios, "dtype", object) != object and getattr(audios, "ndim", 0) == 1
+    return getattr(audios, "ndim", 0) == 1 and np.asarray(audios).dtype.kind in "fiu"
 
 
 def _items(recordings: Iterable[Iterable[np.ndarray]]) -> Iterator[_Item]:

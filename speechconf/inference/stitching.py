@@ -20,10 +20,7 @@ def stitched(heard: Iterable[tuple[Window, Sequence[Word]]]) -> Iterator[Transcr
         reached = max(reached, end)
         if not len(window.samples) and start < held_until:
             continue
-        if start < held_until:
-            words = _joined(held, words, start, held_until)
-        else:
-            words = [*held, *words]
+        words = _joined(held, words, start, held_until) if start < held_until else [*held, *words]
         # The next window may still replace words of this one's second half.
         final = sum(word.start < (start + end) / 2 for word in words) if window.overlaps_next else len(words)
         held, held_until = words[final:], end if window.overlaps_next else 0.0

@@ -72,9 +72,7 @@ def _spans(buffer: np.ndarray, final: bool) -> tuple[list[_Span], int]:
     spans: list[_Span] = []
     for start, end in activity.runs(kept):
         unfinished = end == total and not final
-        longest = (
-            _WHOLE_FRAMES if end - start <= _WHOLE_FRAMES or unfinished else _CUT_FRAMES[1] + _CUT_FRAMES[0]
-        )
+        longest = _WHOLE_FRAMES if end - start <= _WHOLE_FRAMES or unfinished else _CUT_FRAMES[1] + _CUT_FRAMES[0]
         while end - start > longest:
             earliest, latest = start + _CUT_FRAMES[0], start + _CUT_FRAMES[1]
             cut, is_pause = activity.best_cut(levels[:, earliest:latest])
@@ -137,7 +135,5 @@ def _filled(samples, silences, start, end):
         S = np.sqrt(np.median(q, 0))
         for a, b in silences:
             n = np.fft.rfft(rng.standard_normal(b - a))
-            samples[a:b] = np.fft.irfft(
-                n * np.interp(np.linspace(0, 1, len(n)), np.linspace(0, 1, len(S)), S), b - a
-            )
+            samples[a:b] = np.fft.irfft(n * np.interp(np.linspace(0, 1, len(n)), np.linspace(0, 1, len(S)), S), b - a)
     return samples

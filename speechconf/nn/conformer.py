@@ -64,9 +64,7 @@ class ConformerEncoder(nn.Module):
         self.input_scale = c.width**0.5 if c.scale_input else 1.0
         self.dropout = nn.Dropout(c.dropout)
         self.blocks = nn.ModuleList(
-            ConformerBlock(
-                c.width, c.heads, c.feed_forward_width, c.kernel_size, c.conv_norm, c.dropout, c.bias
-            )
+            ConformerBlock(c.width, c.heads, c.feed_forward_width, c.kernel_size, c.conv_norm, c.dropout, c.bias)
             for _ in range(c.layers)
         )
 

@@ -23,9 +23,7 @@ class Subsampler(nn.Module):
         if kind == "conv4":
             stages += [[strided(channels)]]
         else:
-            stages += [
-                [strided(channels, groups=channels), nn.Conv2d(channels, channels, 1)] for _ in range(2)
-            ]
+            stages += [[strided(channels, groups=channels), nn.Conv2d(channels, channels, 1)] for _ in range(2)]
         self.stages = nn.ModuleList(nn.Sequential(*stage, nn.ReLU(inplace=True)) for stage in stages)
         self.projection = nn.Linear(channels * -(-mel_bins // 2 ** len(stages)), width)
 

@@ -55,9 +55,7 @@ def match_ids(references: Transcripts, hypotheses: Transcripts) -> list[tuple[st
     _refuse_repeats(missing)
     _refuse_repeats(extra)
     if extra or (missing and not hypotheses.omits_empty):
-        raise DataError(
-            describe_mismatch(_places(missing), _places(extra), str(references.path), str(hypotheses.path))
-        )
+        raise DataError(describe_mismatch(_places(missing), _places(extra), str(references.path), str(hypotheses.path)))
     if missing:
         logger.warning(
             "%s has no words for %d of the recordings, such as %s. Their words count as deletions.",
@@ -65,9 +63,7 @@ def match_ids(references: Transcripts, hypotheses: Transcripts) -> list[tuple[st
         )
     if moved := next((pair for pair in pairs if _in_other_folders(*pair)), None):
         logger.warning("Paired by file name across folders, such as %s with %s.", *(n.label for n in moved))
-    return [(one.entry.text, other.entry.text) for one, other in pairs] + [
-        (n.entry.text, "") for n in missing
-    ]
+    return [(one.entry.text, other.entry.text) for one, other in pairs] + [(n.entry.text, "") for n in missing]
 
 
 def share_ids(references: Transcripts, hypotheses: Transcripts) -> bool:
@@ -128,9 +124,7 @@ def _narrow(ours: list[_Name], theirs: list[_Name], depth: int) -> Iterator[_Pai
     if len(ours) == len(theirs) == 1:
         yield ours[0], theirs[0]
     elif ours and theirs and any(len(name.folders) > depth for name in ours + theirs):
-        left, right = (
-            _group(names, lambda name: name.folders[depth : depth + 1]) for names in (ours, theirs)
-        )
+        left, right = (_group(names, lambda name: name.folders[depth : depth + 1]) for names in (ours, theirs))
         shared = [folder for folder in left if folder in right]
         for folder in shared:
             yield from _narrow(left.pop(folder), right.pop(folder), depth + 1)
@@ -161,9 +155,7 @@ def _group(names: list[_Name], key: Callable[[_Name], Hashable]) -> dict[Hashabl
 
 
 def _refuse_repeats(names: list[_Name]) -> None:
-    for first, *repeats in _group(
-        names, lambda name: (name.stem, name.suffix, name.folders, name.part)
-    ).values():
+    for first, *repeats in _group(names, lambda name: (name.stem, name.suffix, name.folders, name.part)).values():
         if repeats:
             raise DataError(
                 f"{repeats[0].entry.place}: {repeats[0].label} was already given in {first.entry.place}. "

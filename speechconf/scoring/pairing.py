@@ -78,9 +78,7 @@ def _starts_with_ids(side: Transcripts, other: Transcripts, ids: bool | None) ->
     numbered = all(any(map(str.isdigit, word)) for word in words) and (several or words[0] in others)
     # Ids are distinct and are found on both sides. Sentences soon start with the same word twice.
     shared = several and 2 * len(set(words) & set(others)) > len(words)
-    prose = len(words) < 20 and any(
-        word.lower() in _OPENERS or _PUNCTUATED.search(word) for word in words + others
-    )
+    prose = len(words) < 20 and any(word.lower() in _OPENERS or _PUNCTUATED.search(word) for word in words + others)
     only_words = all(len(entry.text.split()) < 2 for entry in side.entries)
     return _doubt(side, not only_words and (numbered or (shared and not prose)))
 

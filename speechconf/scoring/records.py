@@ -76,9 +76,7 @@ def _json_values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
         try:
             value, end = decoder.raw_decode(text, counted)
         except (ValueError, RecursionError) as error:
-            raise DataError(
-                f"{path}, line {number}: not valid JSON ({error}). Correct or remove it."
-            ) from None
+            raise DataError(f"{path}, line {number}: not valid JSON ({error}). Correct or remove it.") from None
         yield number, value
 
 
@@ -96,9 +94,7 @@ def _entries(path: Path, records: list[tuple[int, dict[str, Any]]], text_field: 
             offset_seconds = float(str(fields.get("offset") or 0).replace(",", "."))
         except ValueError:
             raise DataError(f'{path}, line {number}: "offset" is not a number. Give it in seconds.') from None
-        entries.append(
-            Entry(text, path, number, name, audio, parse_channel(fields.get("channel")), offset_seconds)
-        )
+        entries.append(Entry(text, path, number, name, audio, parse_channel(fields.get("channel")), offset_seconds))
     unnamed = [entry for entry in entries if not (entry.id or entry.audio)]
     if 0 < len(unnamed) < len(entries):
         raise DataError(f"{unnamed[0].place}: this utterance has no id, but others have. Give it one.")
@@ -194,9 +190,7 @@ def _read_columns(
         raise DataError(f"{path}, line {header_line}: name exactly one column 'text'.")
     if not _first(_ID + _AUDIO, names) and (others := [n for n in names if n not in _TEXT[role]]):
         if len(others) > 1:
-            raise DataError(
-                f"{path}, line {header_line}: cannot tell which column has the ids. Name it 'id'."
-            )
+            raise DataError(f"{path}, line {header_line}: cannot tell which column has the ids. Name it 'id'.")
         names[names.index(others[0])] = "id"
     records = []
     for number, cells in rows:

@@ -67,9 +67,7 @@ class Score:
         return "\n".join(lines)
 
 
-def wer(
-    references: Texts, hypotheses: Texts, *, normalize: Normalization = "basic", cer: bool = False
-) -> Score:
+def wer(references: Texts, hypotheses: Texts, *, normalize: Normalization = "basic", cer: bool = False) -> Score:
     """Score two strings, two sequences of strings in the same order, or two mappings from id to string.
 
     The rate is the errors of all utterances over the words of all references; with `cer`, their characters.
@@ -94,9 +92,7 @@ def wer(
         # The hint starts with a narrow band that widens as needed, so similar texts take near-linear time.
         edits.update(edit.tag for edit in Levenshtein.editops(reference, hypothesis, score_hint=64))
         reference_words += len(reference)
-    return Score(
-        edits["replace"], edits["delete"], edits["insert"], reference_words, len(pairs), normalize, unit
-    )
+    return Score(edits["replace"], edits["delete"], edits["insert"], reference_words, len(pairs), normalize, unit)
 
 
 def _pair(references: Texts, hypotheses: Texts) -> list[tuple[object, str, str]]:

@@ -14,9 +14,7 @@ CUE_TIMES = re.compile(r"\s*(?:\d+:)?\d+:\d+(?:[.,:]\d+)?\s*-+>\s*\d+:\d+")
 CTM_LINE = re.compile(r"\s*\S+\s+\w\s+\d+\.\d+\s+\d+\.\d+\s+\S+(\s+\S+)?\s*$")
 
 # Only known tags are markup, so that <unk> stays a word.
-_MARKUP = re.compile(
-    r"</?(?:[ibucv]|font|lang|ruby|rt)(?:[ .][^<>]*)?>|<[\d:.]+>|\{\\[^{}]*\}", re.IGNORECASE
-)
+_MARKUP = re.compile(r"</?(?:[ibucv]|font|lang|ruby|rt)(?:[ .][^<>]*)?>|<[\d:.]+>|\{\\[^{}]*\}", re.IGNORECASE)
 _VTT_BLOCK = re.compile(r"(WEBVTT|NOTE|STYLE|REGION)(\s|$)")
 
 
@@ -33,9 +31,7 @@ def read_subtitles(path: Path, lines: Lines) -> str:
         for index, line in enumerate(block):
             if CUE_TIMES.match(line):
                 above = block[:index] or before
-                named = (webvtt and index == 1) or (
-                    above and above[-1].isdecimal() and (index or len(above) == 1)
-                )
+                named = (webvtt and index == 1) or (above and above[-1].isdecimal() and (index or len(above) == 1))
                 if named and cues and cues[-1]:
                     cues[-1].pop()
                 cues.append([])
@@ -64,8 +60,6 @@ def read_ctm(path: Path, lines: Lines) -> list[Entry]:
             ) from None
         recordings[recording, channel].append((start_seconds, number, word))
     return [
-        Entry(
-            " ".join(word for *_, word in sorted(words)), path, words[0][1], name, "", parse_channel(channel)
-        )
+        Entry(" ".join(word for *_, word in sorted(words)), path, words[0][1], name, "", parse_channel(channel))
         for (name, channel), words in recordings.items()
     ]

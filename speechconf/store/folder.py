@@ -67,9 +67,7 @@ def reading(path: Path) -> Iterator[Path]:
         TypeError,
         AttributeError,
     ) as error:
-        raise ModelError(
-            f"{path} is damaged ({str(error).strip()}). Copy or download the model again."
-        ) from error
+        raise ModelError(f"{path} is damaged ({str(error).strip()}). Copy or download the model again.") from error
     except ValueError as error:
         raise ModelError(f"{path}: {error}.") from error
 
@@ -89,9 +87,7 @@ def open_model(model: str | os.PathLike[str]) -> StoredModel:
         content = path.read_bytes()
         tokenizer = parakeet.convert_tokenizer(json.loads(content)) if imported else Tokenizer(content)
         if len(tokenizer) != config.head.vocabulary_size:
-            raise ValueError(
-                f"it has {len(tokenizer)} tokens, but the model has {config.head.vocabulary_size}"
-            )
+            raise ValueError(f"it has {len(tokenizer)} tokens, but the model has {config.head.vocabulary_size}")
     with reading(folder / hub.WEIGHTS) as path:
         safe_open(path, "numpy")  # Checks the header against the file's size.
     return StoredModel(str(model), folder, config, tokenizer, imported)

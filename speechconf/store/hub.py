@@ -33,9 +33,7 @@ def locate(model: str | os.PathLike[str]) -> Path:
 
     # The weights are fetched last, so a folder that has them is whole.
     cached = try_to_load_from_cache(name, WEIGHTS, revision=revision)
-    return (
-        Path(cached).parent if isinstance(cached, str) and _has_config(cached) else _download(name, revision)
-    )
+    return Path(cached).parent if isinstance(cached, str) and _has_config(cached) else _download(name, revision)
 
 
 def _has_config(weights: str) -> bool:
@@ -49,12 +47,14 @@ def _choices() -> str:
 
 
 def _download(name: str, revision: str) -> Path:
-    from huggingface_hub import errors, hf_hub_download
+    from huggingface_hub import errors, get_hf_file_metadata, hf_hub_download, hf_hub_url
 
     def fetch(file: str) -> Path:
         return Path(hf_hub_download(name, file, revision=revision))
 
     try:
+        # A download would go on retrying for half a minute where there is no network at all.
+        get_hf_file_metadata(hf_hub_url(name, WEIGHTS, revision=revision))
         fetch(CONFIG)
         for file in (TOKENIZER, FOREIGN_TOKENIZER, *FOREIGN_FRONTENDS):
             try:

@@ -2,6 +2,7 @@
 
 import base64
 import re
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from speechconf.config import CtcConfig, EncoderConfig, ModelConfig, TdtConfig
@@ -99,9 +100,7 @@ def _convert_encoder(settings: Json) -> EncoderConfig:
         bias=settings.pop("attention_bias"),
         dropout=float(settings.pop("dropout")),
     )
-    _require(
-        settings, _FIXED_ENCODER | {"num_key_value_heads": encoder.heads, "convolution_bias": encoder.bias}
-    )
+    _require(settings, _FIXED_ENCODER | {"num_key_value_heads": encoder.heads, "convolution_bias": encoder.bias})
     # A setting that we do not know may change the result without changing any tensor, as local attention does.
     if unknown := settings.keys() - _WITHOUT_EFFECT:
         raise ValueError(f"the encoder setting {min(unknown)} is not implemented")
@@ -110,8 +109,7 @@ def _convert_encoder(settings: Json) -> EncoderConfig:
 
 def convert_tokenizer(tokenizer: Json) -> Tokenizer:
     """Rebuild the SentencePiece model behind a BPE `tokenizer.json`, whose ids are in the order of merging."""
-    from sentencepiece import sentencepiece_model_pb2 as spec
-
+    spec = import_module("sentencepiece.sentencepiece_model_pb2")  # Its classes are made at run time.
     source = tokenizer["model"]
     _require(source, {"type": "BPE"})
     model = spec.ModelProto()

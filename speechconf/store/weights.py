@@ -31,6 +31,9 @@ def load_network(stored: StoredModel) -> SpeechModel:
                 f"the tensor {name} is {found.get(name, 'absent')}, "
                 f"but by {hub.CONFIG} it should be {wanted.get(name, 'absent')}"
             )
+        for name, tensor in tensors.items():
+            if not tensor.sum().isfinite():
+                raise ValueError(f"the tensor {name} holds NaN or infinity")
         model.load_state_dict({name: tensor.float() for name, tensor in tensors.items()}, assign=True)
     return model.eval()
 

@@ -35,9 +35,7 @@ def test_unsigned_bytes_are_centred():
 def test_resampling_leaves_no_seam_between_blocks(voice):
     samples = voice(8000, 70)
     assert len(list(blocks(samples, sample_rate=8000))) > 2
-    np.testing.assert_allclose(
-        read(samples, sample_rate=8000), soxr.resample(samples, 8000, 16_000), atol=1e-6
-    )
+    np.testing.assert_allclose(read(samples, sample_rate=8000), soxr.resample(samples, 8000, 16_000), atol=1e-6)
 
 
 @pytest.mark.parametrize("shape", [(0,), (0, 2), (2, 0)])

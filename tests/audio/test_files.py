@@ -190,9 +190,7 @@ def test_memory_does_not_grow_with_length(tmp_path, name):
 
 
 def test_flac_loads_neither_ffmpeg_nor_torch(encode):
-    code = (
-        "import sys, speechconf.audio as a; a.read(sys.argv[1]); assert not {'av', 'torch'} & {*sys.modules}"
-    )
+    code = "import sys, speechconf.audio as a; a.read(sys.argv[1]); assert not {'av', 'torch'} & {*sys.modules}"
     subprocess.run([sys.executable, "-c", code, encode("a.flac", "flac")], check=True)
 
 

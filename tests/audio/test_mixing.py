@@ -8,9 +8,7 @@ def mix(*channels):
     return read(np.stack(channels, axis=1), sample_rate=16_000)
 
 
-@pytest.mark.parametrize(
-    "gains", [(1, 1), (1, -1), (1, 0), (0, 1), (1,) * 8, (0,) * 7 + (1,), (1, -1, 0) * 2]
-)
+@pytest.mark.parametrize("gains", [(1, 1), (1, -1), (1, 0), (0, 1), (1,) * 8, (0,) * 7 + (1,), (1, -1, 0) * 2])
 def test_the_mono_original_comes_back_at_its_level(voice, gains):
     speech = np.r_[np.zeros(24_000, np.float32), voice(seconds=6)]
     np.testing.assert_allclose(mix(*(gain * speech for gain in gains)), speech, atol=1e-6)

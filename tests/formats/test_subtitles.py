@@ -45,9 +45,7 @@ def texts(*script):
 
 
 def test_cues_end_with_sentences_but_not_with_titles():
-    assert texts(
-        'We wrote to Dr. Okafor and J. Smith. "Did they answer your letter?" Not so far, I fear.'
-    ) == [
+    assert texts('We wrote to Dr. Okafor and J. Smith. "Did they answer your letter?" Not so far, I fear.') == [
         "We wrote to Dr. Okafor and J. Smith.",
         '"Did they answer your letter?"',
         "Not so far, I fear.",
@@ -116,9 +114,7 @@ def test_limits_hold_for_any_words(seed):
     words, time = [], rng.choice([0, 3590])
     for _ in range(rng.randrange(1, 250)):
         length = rng.choices([rng.randint(1, 9), rng.randint(20, 130)], [30, 1])[0]
-        text = (
-            "".join(rng.choices("abIé語1", k=length)) + rng.choices(["", ".", ",", "\n\nx"], [20, 2, 2, 1])[0]
-        )
+        text = "".join(rng.choices("abIé語1", k=length)) + rng.choices(["", ".", ",", "\n\nx"], [20, 2, 2, 1])[0]
         start = time + rng.choices([0, rng.random(), 20 * rng.random()], [30, 5, 1])[0]
         time = start + rng.choices([0.01, 0.5 * rng.random() + 0.01, 9], [2, 40, 1])[0]
         words.append(Word(text, start, time, 1.0))

@@ -90,9 +90,7 @@ def test_a_manifest_pairs_by_id_or_by_audio(paired):
 
 def test_segments_of_one_recording_pair_by_offset(paired):
     def manifest(*offsets):
-        return jsonl(
-            *({"audio_filepath": "x.wav", "offset": t, "text": str(n)} for n, t in enumerate(offsets))
-        )
+        return jsonl(*({"audio_filepath": "x.wav", "offset": t, "text": str(n)} for n, t in enumerate(offsets)))
 
     assert paired(manifest(0, 2.5), manifest(2.5, 0.0)) == SWAPPED
 

@@ -32,8 +32,7 @@ def test_each_kind_of_error_is_counted():
         "unit": "word",
     }
     assert score.summary() == (
-        "WER 50.00%: 3 errors in 6 words (1 substitution, 1 deletion, 1 insertion)\n"
-        "1 utterance, normaliser: basic"
+        "WER 50.00%: 3 errors in 6 words (1 substitution, 1 deletion, 1 insertion)\n1 utterance, normaliser: basic"
     )
 
 

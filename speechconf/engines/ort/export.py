@@ -65,14 +65,10 @@ def export(model: SpeechModel, folder: Path, *, weight_bits: int | None, stages:
         maker = GraphMaker(weights)
         steps = {}
         if isinstance(model.head, TdtHead):
-            steps = _transducer_steps(
-                model.head, expected[0], lambda m, x: _convert(m, x, 0, maker, weight_bits)
-            )
+            steps = _transducer_steps(model.head, expected[0], lambda m, x: _convert(m, x, 0, maker, weight_bits))
         pieces: list[_Piece] = []
         for module in modules:
-            pieces.append(
-                _convert(module, pieces[-1].outputs if pieces else [waveform], 1, maker, weight_bits)
-            )
+            pieces.append(_convert(module, pieces[-1].outputs if pieces else [waveform], 1, maker, weight_bits))
             advance(1)
     _compare("the order of the modules", [pieces[-1].outputs[0].numpy()], [expected], _TOLERANCE["float32"])
 
@@ -90,9 +86,7 @@ def export(model: SpeechModel, folder: Path, *, weight_bits: int | None, stages:
         write(session.STAGES.replace("*", f"{index:04}"), stage, ["input"], ["output"])
 
 
-def _convert(
-    module: nn.Module, inputs: Sequence[Tensor], axis: int, maker: GraphMaker, bits: int | None
-) -> _Piece:
+def _convert(module: nn.Module, inputs: Sequence[Tensor], axis: int, maker: GraphMaker, bits: int | None) -> _Piece:
     normed: dict[nn.Module, Tensor] = {}
     hooks = [
         norm.register_forward_hook(lambda norm, _, output: normed.update({norm: output}))
@@ -113,9 +107,7 @@ def _transducer_steps(
     head: TdtHead, frames: Tensor, convert: Callable[[nn.Module, list[Tensor]], _Piece]
 ) -> dict[str, _Piece]:
     tokens = torch.linspace(0, head.predictor.embedding.num_embeddings - 1, len(frames)).long()
-    _, state = head.predictor(
-        tokens.flip(0), torch.zeros(len(frames), 2 * len(head.predictor.cells), frames.shape[1])
-    )
+    _, state = head.predictor(tokens.flip(0), torch.zeros(len(frames), 2 * len(head.predictor.cells), frames.shape[1]))
     predictor = convert(head.predictor, [tokens, state])
     joint = convert(head.joint, [frames, predictor.outputs[0]])
     del head.predictor, head.joint  # The head's own graph needs neither.
@@ -145,11 +137,9 @@ def _babble() -> Tensor:
 
 def _compare(what: str, found: Sequence[np.ndarray], wanted: Sequence[Tensor], tolerance: float) -> None:
     for array, tensor in zip(found, wanted, strict=True):
-        error = float(
-            np.linalg.norm(array - tensor.numpy()) / (tensor - tensor.mean()).norm().clamp(min=1e-9)
-        )
+        error = float(np.linalg.norm(array - tensor.numpy()) / (tensor - tensor.mean()).norm().clamp(min=1e-9))
         if not error <= tolerance:
             raise ModelError(
                 f"The ONNX export does not match the model ({what} is off by {error:.1%}). "
-                "Check that its weights are finite, or run it with --precision float32."
+                "Run it with --precision float32."
             )

@@ -68,9 +68,7 @@ class GraphMaker:
         return tensor
 
 
-def _trace(
-    module: nn.Module, example: Sequence[Tensor], weights: dict[str, Tensor], dynamic: Any
-) -> onnx.GraphProto:
+def _trace(module: nn.Module, example: Sequence[Tensor], weights: dict[str, Tensor], dynamic: Any) -> onnx.GraphProto:
     # The exporter reports on optional packages and on its own deprecations.
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
@@ -94,9 +92,7 @@ def _trace(
     return graph
 
 
-def chain(
-    graphs: Sequence[onnx.GraphProto], inputs: Sequence[str], outputs: Sequence[str]
-) -> onnx.ModelProto:
+def chain(graphs: Sequence[onnx.GraphProto], inputs: Sequence[str], outputs: Sequence[str]) -> onnx.ModelProto:
     """One model that feeds each graph's output to the next, with these names at its two ends."""
     renames = {before.output[0].name: after.input[0].name for before, after in pairwise(graphs)}
     renames |= {value.name: name for value, name in zip(graphs[0].input, inputs, strict=True)}

@@ -35,6 +35,4 @@ def _largest_product() -> bytes:
         [helper.make_tensor_value_info("y", TensorProto.INT32, [_SIZE, _SIZE])],
         [numpy_helper.from_array(np.full((_SIZE, _SIZE), 127, np.int8), "weight")],
     )
-    return helper.make_model(
-        graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8
-    ).SerializeToString()
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8).SerializeToString()

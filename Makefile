@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-real lint
+
+demo: .venv/.installed
+	$(BIN)/speechconf transcribe egs/demo.flac
+
+# Offline, on tiny models.
+test: .venv/.installed-dev
+	HF_HUB_OFFLINE=1 $(BIN)/pytest -q -m "not real"
+
+# On the pretrained checkpoints, and on the speech in SPEECHCONF_TEST_DATA.
+test-real: .venv/.installed-dev
+	$(BIN)/pytest -q -m real
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -e .
+	touch $@
+
+.venv/.installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -e ".[dev]"
+	touch $@ .venv/.installed

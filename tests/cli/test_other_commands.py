@@ -1,0 +1,81 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+from support import DEMO
+
+import speechconf
+from speechconf import DataError, UsageError
+
+
+def write_manifest(*entries):
+    Path("data.jsonl").write_text("".join(json.dumps(entry) + "\n" for entry in entries))
+
+
+def test_evaluate_a_manifest(run, record):
+    record("a.wav", "do re mi fa")
+    write_manifest(
+        {"audio_filepath": "a.wav", "text": "Do, re, sol fa la.", "id": "whole"},
+        {"audio_filepath": "a.wav", "text": "re mi", "offset": 0.32, "duration": 0.64, "id": "part"},
+    )
+    score = json.loads(run("evaluate data.jsonl --json --output hyp.jsonl").stdout)
+    expected = {"wer": 2 / 7, "substitutions": 1, "deletions": 1, "insertions": 0, "reference_words": 7}
+    assert score.items() >= (expected | {"normalize": "basic", "audio_seconds": 1.92}).items()
+    assert json.loads(run("wer data.jsonl hyp.jsonl --json").stdout).items() >= expected.items()
+    with pytest.raises(UsageError, match="already exists"):
+        run("evaluate data.jsonl --output hyp.jsonl")
+
+
+def test_evaluate_librispeech(run, record):
+    record("dev/1/2/1-2-0000.flac", "do re")
+    Path("dev/1/2/1-2.trans.txt").write_text("1-2-0000 DO MI\n")
+    assert run("evaluate dev").stdout.startswith("WER 50.00%")
+
+
+def test_evaluate_scores_the_rest_and_fails_on_unreadable_audio(run, record, capsys):
+    record("a.wav", "do re")
+    write_manifest({"audio_filepath": "absent.wav", "text": "mi"}, {"audio_filepath": "a.wav", "text": "do re"})
+    with pytest.raises(DataError, match="leaves out 1 of 2"):
+        run("evaluate data.jsonl --output hyp.jsonl")
+    assert json.loads(Path("hyp.jsonl").read_text()) == {"id": "a", "text": "do re"}
+
+
+def test_align(run, record):
+    record("a.wav", "do re mi fa sol la")
+    Path("a.txt").write_text("\ufeffDo, re — mi.\r\n\r\nNever sung here. Fa sol LA!\r\n")
+    done = run("align a.wav a.txt")
+    result = json.loads(done.stdout)
+    assert result["text"] == "Do, re — mi. Never sung here. Fa sol LA!"
+    assert [word["text"] for word in result["words"] if word.get("matched") is False] == [
+        "Never",
+        "sung",
+        "here.",
+    ]
+    assert [(m["written"], m["heard"]) for m in result["mismatches"]] == [("Never sung here.", "")]
+    assert 'the text has "Never sung here.", the audio nothing' in done.stderr
+    assert "Fa sol LA!" in run("align a.wav a.txt --format vtt").stdout
+
+
+def test_export_a_folder(run, model_folders):
+    run(f"export --model {model_folders['tdt']} --output copy")
+    for path in model_folders["tdt"].iterdir():
+        assert Path("copy", path.name).read_bytes() == path.read_bytes()
+    with pytest.raises(UsageError, match="already exists"):
+        run(f"export --model {model_folders['ctc']} --output copy")
+
+
+def test_export_onnx_runs_without_speechconf(run, model_folders, monkeypatch):
+    run(f"export --model {model_folders['ctc']} --output onnx --format onnx")
+    waveform = speechconf.audio.read(DEMO)
+    (output,) = onnxruntime.InferenceSession("onnx/encoder.onnx").run(["output"], {"waveform": waveform[None]})
+    monkeypatch.undo()
+    engine = speechconf.load(model_folders["ctc"], device="cpu", precision="float32").engine
+    np.testing.assert_allclose(output[0], engine.encode([waveform])[0], atol=0.1)
+
+
+def test_info(run, model_folders):
+    facts = json.loads(run(f"info --model {model_folders['tdt']} --json").stdout)
+    assert facts.items() >= {"head": "tdt", "layers": 2, "vocabulary_size": 40}.items()
+    assert "engine cache" in run("info").stdout

@@ -1,0 +1,116 @@
+import platform
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from support import DEMO, noise, tiny_model
+
+import speechconf
+from speechconf import ModelError, UsageError, audio
+from speechconf.engines import MAX_SAMPLES
+from speechconf.engines.ort import export, int8, session
+from speechconf.engines.ort.engine import OrtEngine
+
+SPEECH = audio.read(DEMO)
+CLIPS = [SPEECH, SPEECH[:160], SPEECH[9000:30000], SPEECH[:75000], np.resize(SPEECH, MAX_SAMPLES)]
+GPU = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
+
+
+def error(found, wanted):
+    assert found.shape == wanted.shape
+    assert found.dtype == np.float32
+    return np.linalg.norm(found - wanted) / np.linalg.norm(wanted - wanted.mean())
+
+
+@torch.no_grad()
+def exact(model, clip):
+    return model(torch.from_numpy(clip)[None])[0][0].numpy()
+
+
+@pytest.mark.parametrize("head", ["ctc", "tdt"])
+@pytest.mark.parametrize(
+    ("device", "precision", "tolerance"),
+    [
+        ("cpu", "float32", 1e-4),
+        ("cpu", "bfloat16", 0.03),
+        ("cpu", "int8", 0.03),
+        pytest.param("cuda", "float32", 2e-3, marks=GPU),
+        pytest.param("cuda", "bfloat16", 0.03, marks=GPU),
+    ],
+)
+@torch.no_grad()
+def test_engines_compute_the_model(model_folders, head, device, precision, tolerance):
+    model = tiny_model(head)
+    engine = speechconf.load(model_folders[head], device=device, precision=precision).engine
+    for clip, output in zip(CLIPS, engine.encode(CLIPS), strict=True):
+        assert error(output, exact(model, clip)) < tolerance
+    for rows in (1, 5) if head == "tdt" else ():
+        tokens, state, frames = torch.arange(rows), torch.randn(rows, 4, 16), torch.randn(rows, 16)
+        wanted = (*model.head.predictor(tokens, state), *model.head.joint(frames, state[:, 0]))
+        found = (
+            *engine.predict(tokens.numpy(), state.numpy()),
+            *engine.joint(frames.numpy(), state[:, 0].numpy()),
+        )
+        assert max(error(a, b.numpy()) for a, b in zip(found, wanted, strict=True)) < tolerance
+
+
+def test_int8_is_the_same_to_the_bit_in_any_batch(model_folders):
+    engine = speechconf.load(model_folders["tdt"], device="cpu", threads=2).engine
+    for clip, output in zip(CLIPS, engine.encode(CLIPS), strict=True):
+        np.testing.assert_array_equal(engine.encode([clip], alone=True)[0], output)
+    frames = noise(0.003).reshape(3, 16) * np.float32([[1], [100], [0]])
+    np.testing.assert_array_equal(engine.joint(frames, frames)[0][:1], engine.joint(frames[:1], frames[:1])[0])
+
+
+def test_the_papers_layout_exports_in_stages(tmp_path, monkeypatch):
+    settings = {"subsampling": "conv4", "conv_norm": "layer", "kernel_size": 31, "bias": False}
+    monkeypatch.setattr(export, "_STAGE_BYTES", 20_000)
+    export.export(tiny_model(**settings), tmp_path, weight_bits=None, stages=True)
+    assert len(list(tmp_path.glob(session.STAGES))) > 5
+    for clip, output in zip(CLIPS, OrtEngine(tmp_path, 1).encode(CLIPS), strict=True):
+        assert error(output, exact(tiny_model(**settings), clip)) < 1e-3
+
+
+def test_a_wrong_export_is_caught(tmp_path, monkeypatch):
+    quantized = int8._quantized
+    monkeypatch.setattr(int8, "_quantized", lambda weight, bits: quantized(-weight, bits))
+    with pytest.raises(ModelError, match="does not match the model"):
+        export.export(tiny_model(), tmp_path, weight_bits=8)
+
+
+ON_AN_OLD_CPU = """
+import sys, numpy, pathlib
+from speechconf.engines.ort.saturation import exact_weight_bits
+from speechconf.engines.ort.session import open_session
+folder = pathlib.Path(sys.argv[1])
+(output,) = open_session(folder / "encoder.onnx").run(None, {"waveform": numpy.load(folder / "in.npy")})
+numpy.save(folder / "out.npy", output)
+print(exact_weight_bits(folder / "test.onnx"))
+"""
+
+
+@pytest.mark.skipif(not shutil.which("qemu-x86_64") or platform.machine() != "x86_64", reason="needs qemu-user on x86")
+def test_a_cpu_without_vnni_gets_weights_that_cannot_saturate(tmp_path):
+    export.export(tiny_model(), tmp_path, weight_bits=7)
+    np.save(tmp_path / "in.npy", SPEECH[None, :16000])
+    command = ["qemu-x86_64", "-cpu", "Haswell", sys.executable, "-c", ON_AN_OLD_CPU, tmp_path]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "7\n"
+    assert error(np.load(tmp_path / "out.npy")[0], exact(tiny_model(), SPEECH[:16000])) < 0.03
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"device": "gpu"}, "device is auto, cpu, cuda"),
+        ({"device": "cuda:99"}, "no cuda:99"),
+        ({"device": "cuda", "precision": "int8"}, "CPU only"),
+        ({"precision": "float16"}, "precision is one of"),
+        ({"threads": 0}, "at least 1"),
+    ],
+)
+def test_wrong_options(model_folders, options, message):
+    with pytest.raises(UsageError, match=message):
+        speechconf.load(model_folders["ctc"], **options)

@@ -1,0 +1,104 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+from support import DEMO, TOKENIZER, tiny_model
+
+import speechconf
+from speechconf import ModelError, UsageError, audio
+from speechconf.store import open_model
+from speechconf.store.weights import load_network, save_model
+
+
+@pytest.fixture
+def folder(model_folders, tmp_path):
+    return shutil.copytree(model_folders["ctc"], tmp_path / "model")
+
+
+@pytest.mark.parametrize("head", ["ctc", "tdt"])
+def test_round_trip(model_folders, head):
+    stored, original = open_model(model_folders[head]), tiny_model(head)
+    assert stored.config == original.config
+    assert bytes(stored.tokenizer) == bytes(TOKENIZER)
+    assert stored.count_parameters() == sum(p.numel() for p in original.parameters())
+    torch.testing.assert_close(load_network(stored).state_dict(), original.state_dict(), atol=0, rtol=0)
+    names = {path.name for path in stored.folder.iterdir()}
+    assert names == {"config.json", "model.safetensors", "tokenizer.model", "README.md"}
+
+
+@pytest.mark.parametrize("head", ["ctc", "tdt"])
+def test_format_1_opens_and_computes_the_same(head):
+    """These folders were written by the first release. Never regenerate them."""
+    folder = Path(__file__).parent / "format-1" / head
+    expected = json.loads((folder.parent / "expected.json").read_text())[head]
+    recognizer = speechconf.load(folder, device="cpu", precision="float32")
+    (output,) = recognizer.engine.encode([audio.read(DEMO)])
+    np.testing.assert_allclose(output[10, :8], expected["frame"], atol=1e-3)
+    assert recognizer.transcribe(audio.read(DEMO)[:16000], sample_rate=16000).text == expected["text"]
+
+
+def test_saving_overwrites_nothing(folder):
+    before = (folder / "model.safetensors").read_bytes()
+    with pytest.raises(UsageError, match="already exists"):
+        save_model(folder, tiny_model("tdt"), TOKENIZER, "")
+    assert (folder / "model.safetensors").read_bytes() == before
+
+
+def test_a_failed_save_leaves_nothing(tmp_path):
+    with pytest.raises(TypeError):
+        save_model(tmp_path / "model", tiny_model(), TOKENIZER, None)
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("name", ["config.json", "model.safetensors", "tokenizer.model"])
+@pytest.mark.parametrize("damage", ["missing", "empty", "cut", "junk"])
+def test_a_damaged_file_is_named(folder, name, damage):
+    path = folder / name
+    content = path.read_bytes()
+    path.unlink()
+    if damage != "missing":
+        path.write_bytes({"empty": b"", "cut": content[: len(content) // 2], "junk": b"\xff\xfe\x00junk"}[damage])
+    with pytest.raises(ModelError, match=name) as caught:
+        open_model(folder)
+    assert "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda c: c.update(format_version=2, news=1), "format version 2.*Upgrade speechconf"),
+        (lambda c: c.pop("format_version"), "lacks 'format_version'"),
+        (lambda c: c["encoder"].update(causal=True), "encoder.causal: Extra inputs"),
+        (lambda c: c["encoder"].update(layers=10**9), "encoder.layers"),
+        (lambda c: c["encoder"].update(heads=5), "multiple of heads"),
+        (lambda c: c["head"].update(vocabulary_size=7), "has 40 tokens, but the model has 7"),
+        (lambda c: c["encoder"].update(layers=1), r"blocks\.1\..* should be absent"),
+        (lambda c: c["encoder"].update(kernel_size=3), r"depthwise.weight is \(32, 1, 1, 9\)"),
+    ],
+)
+def test_a_wrong_config_is_explained(folder, change, message):
+    config = json.loads((folder / "config.json").read_text())
+    change(config)
+    (folder / "config.json").write_text(json.dumps(config))
+    with pytest.raises(ModelError, match=message):
+        load_network(open_model(folder))
+
+
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+def test_weights_that_are_not_finite_are_refused(folder, precision):
+    tensors = {name: tensor.clone() for name, tensor in load_file(folder / "model.safetensors").items()}
+    tensors["encoder.blocks.1.attention.output.weight"][0, 0] = float("nan")
+    save_file(tensors, folder / "model.safetensors")
+    with pytest.raises(ModelError, match="NaN"):
+        speechconf.load(folder, device="cpu", precision=precision).transcribe(DEMO)
+
+
+def test_a_missing_model(folder):
+    with pytest.raises(ModelError, match="no model folder"):
+        open_model(folder / "absent")
+    with pytest.raises(ModelError, match="is a file"):
+        open_model(folder / "model.safetensors")

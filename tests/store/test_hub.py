@@ -1,0 +1,76 @@
+"""Downloads, from a Hub of our own on the loopback interface."""
+
+import hashlib
+import os
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from support import cli
+
+from speechconf.store.hub import PINNED_REVISIONS
+
+NAME = "nvidia/parakeet-ctc-0.6b"
+
+
+@pytest.fixture
+def hub(model_folders, tmp_path):
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.requests.append(self.path)
+            prefix, _, name = self.path.rpartition("/")
+            known = prefix == f"/{NAME}/resolve/{PINNED_REVISIONS[NAME]}"
+            path = model_folders["ctc"] / name
+            body = path.read_bytes() if known and path.is_file() else b""
+            self.send_response(200 if body else 404)
+            if not body:
+                self.send_header("X-Error-Code", "EntryNotFound" if known else "RepoNotFound")
+            self.send_header("X-Repo-Commit", PINNED_REVISIONS[NAME])
+            self.send_header("ETag", hashlib.sha256(body).hexdigest())
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            if self.command == "GET":
+                self.wfile.write(body)
+
+        do_HEAD = do_GET
+
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests = []
+        server.env = {key: value for key, value in os.environ.items() if not key.startswith("HF_")} | {
+            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+            "HF_HOME": str(tmp_path),
+            "HF_HUB_DISABLE_TELEMETRY": "1",
+        }
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.shutdown()
+
+
+def test_downloads_the_pinned_revision_once(hub):
+    first = cli("info", "--model", NAME, env=hub.env)
+    assert first.returncode == 0, first.stderr
+    assert PINNED_REVISIONS[NAME] in first.stdout
+    assert "Downloading" in first.stderr
+    hub.requests.clear()
+    again = cli("info", "--model", NAME, env=hub.env)
+    assert (again.stdout, again.stderr, hub.requests) == (first.stdout, "", [])
+
+
+def test_an_unknown_name(hub):
+    done = cli("info", "--model", "nobody/nothing", env=hub.env)
+    assert done.returncode == 1
+    assert done.stderr.startswith("error: nobody/nothing is not a folder")
+    assert done.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize("offline", ["0", "1"])
+def test_no_network(hub, offline):
+    hub.shutdown()
+    hub.server_close()
+    done = cli("info", "--model", NAME, env=hub.env | {"HF_HUB_OFFLINE": offline})
+    assert done.returncode == 1
+    assert "Check the network" in done.stderr
+    assert done.stderr.count("\n") == 1
