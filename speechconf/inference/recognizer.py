@@ -11,16 +11,20 @@ from speechconf.config import TdtConfig
 from speechconf.decoding.alignment import align_words, words_to_align
 from speechconf.decoding.ctc import ctc_greedy
 from speechconf.decoding.tdt import tdt_greedy
-from speechconf.decoding.words import timed_words
+from speechconf.decoding.words import Clock, timed_words
 from speechconf.engines import Engine, create_engine
 from speechconf.errors import AudioError, UsageError
 from speechconf.inference.batching import map_in_batches
+from speechconf.inference.recovery import hear_fully
 from speechconf.inference.stitching import stitched
+from speechconf.inference.timing import fitted_to_sound
 from speechconf.inference.windows import Window, windows
 from speechconf.options import DEFAULT_MODEL, Precision
 from speechconf.results import Transcript, Word
 from speechconf.store import StoredModel, open_model
 
+# Zeros around a window of under a second. Normalised over nothing but itself, a lone word loses its vowel's colour.
+_MARGIN_SAMPLES = SAMPLE_RATE // 4
 # A window of the recording with this index, or the reason why no more of it can be read.
 _Item = tuple[int, Window | AudioError]
 
@@ -66,20 +70,22 @@ class Recognizer:
             yield stitched((_window(item), words or ()) for item, words in results)
 
     def _hear(self, items: list[_Item], alone: bool) -> list[list[Word]]:
-        return self._decode([_window(item) for item in items], alone)
+        return hear_fully(lambda batch: self._decode(batch, alone), [_window(item) for item in items])
 
     def _decode(self, batch: Sequence[Window], alone: bool) -> list[list[Word]]:
         config = self.model.config
-        encoded = self.engine.encode([window.samples for window in batch], alone=alone)
+        margins = [_MARGIN_SAMPLES if len(window.samples) < SAMPLE_RATE else 0 for window in batch]
+        waveforms = [np.pad(window.samples, margin) for window, margin in zip(batch, margins, strict=True)]
+        encoded = self.engine.encode(waveforms, alone=alone)
         if isinstance(config.head, TdtConfig):
             decoded = tdt_greedy(self.engine, config.head, encoded)
         else:
             decoded = [ctc_greedy(log_probs) for log_probs in encoded]
-        frame_seconds = config.encoder.frame_samples / SAMPLE_RATE
-        return [
-            timed_words(tokens, self.model.tokenizer, frame_seconds, w.start / SAMPLE_RATE, w.end / SAMPLE_RATE)
-            for w, tokens in zip(batch, decoded, strict=True)
-        ]
+        heard = []
+        for window, margin, tokens in zip(batch, margins, decoded, strict=True):
+            clock = Clock(window.start - margin, config.encoder.frame_samples, *window.seconds)
+            heard.append(fitted_to_sound(timed_words(tokens, self.model.tokenizer, clock), window))
+        return heard
 
 
 def load(

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from speechconf.audio import SAMPLE_RATE
 from speechconf.inference.windows import Window
 from speechconf.results import Transcript, Word
 from speechconf.text.normalize import normalize_text
@@ -16,7 +15,7 @@ def stitched(heard: Iterable[tuple[Window, Sequence[Word]]]) -> Iterator[Transcr
     held: Sequence[Word] = ()
     held_until = reached = 0.0
     for window, words in heard:
-        start, end = window.start / SAMPLE_RATE, window.end / SAMPLE_RATE
+        start, end = window.seconds
         reached = max(reached, end)
         if not len(window.samples) and start < held_until:
             continue

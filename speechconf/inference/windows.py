@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,8 +16,8 @@ _MARGIN_FRAMES = frames(0.3)
 # A stretch up to this long is an utterance, as the models knew them in training, and is heard whole.
 _WHOLE_FRAMES = frames(36)
 # A longer one is cut within this range of its start. Attention costs more a frame the longer the window.
-_CUT_FRAMES = frames(8), frames(22)
-_OVERLAP_FRAMES = frames(2.0)
+_CUT_FRAMES = frames(6), frames(18)
+_OVERLAP_FRAMES = frames(1.5)
 _DIGITAL_SILENCE_SAMPLES = SAMPLE_RATE // 20
 _SHORTEST_SAMPLES = SAMPLE_RATE // 20
 
@@ -32,6 +33,15 @@ class Window:
     @property
     def end(self) -> int:
         return self.start + len(self.samples)
+
+    @property
+    def seconds(self) -> tuple[float, float]:
+        return self.start / SAMPLE_RATE, self.end / SAMPLE_RATE
+
+    def part(self, start_seconds: float, end_seconds: float) -> "Window":
+        """The samples between two times of the recording."""
+        first, last = (round(seconds * SAMPLE_RATE) - self.start for seconds in (start_seconds, end_seconds))
+        return Window(self.start + first, self.samples[first:last])
 
 
 def windows(blocks: Iterable[np.ndarray]) -> Iterator[Window]:
@@ -66,11 +76,15 @@ def _spans(buffer: np.ndarray, final: bool) -> tuple[list[_Span], int]:
     total = levels.shape[1]
     kept = np.ones(total, bool)
     for start, end in activity.runs(activity.silent(levels)):
-        if end - start >= _LONG_SILENCE_FRAMES:
+        if end - start >= min(_LONG_SILENCE_FRAMES, total):
             kept[start + _MARGIN_FRAMES * (start > 0) : end - _MARGIN_FRAMES * (end < total)] = False
 
-    spans: list[_Span] = []
+    turns: list[tuple[int, int]] = []
     for start, end in activity.runs(kept):
+        turns += pairwise([start, *(start + frame for frame in activity.voice_changes(levels[:, start:end])), end])
+
+    spans: list[_Span] = []
+    for start, end in turns:
         unfinished = end == total and not final
         longest = _WHOLE_FRAMES if end - start <= _WHOLE_FRAMES or unfinished else _CUT_FRAMES[1] + _CUT_FRAMES[0]
         while end - start > longest:
@@ -92,12 +106,12 @@ def _spans(buffer: np.ndarray, final: bool) -> tuple[list[_Span], int]:
 def _cut_out(buffer: np.ndarray, offset: int, spans: Iterable[_Span]) -> Iterator[Window]:
     for first, last, overlaps_next in spans:
         start = first * FRAME_SAMPLES
-        samples, skipped = without_digital_silence(buffer[start : last * FRAME_SAMPLES])
+        samples, skipped = _without_digital_silence(buffer[start : last * FRAME_SAMPLES])
         if len(samples) >= _SHORTEST_SAMPLES:
             yield Window(offset + start + skipped, samples, overlaps_next)
 
 
-def without_digital_silence(samples: np.ndarray) -> tuple[np.ndarray, int]:
+def _without_digital_silence(samples: np.ndarray) -> tuple[np.ndarray, int]:
     """A copy without digital silence, and the number of samples that were taken from its start.
 
     The frontend normalises each window by its mean and spread. Digital silence lies so far below any room that a
@@ -106,34 +120,11 @@ def without_digital_silence(samples: np.ndarray) -> tuple[np.ndarray, int]:
     silences = activity.digital_silences(samples, _DIGITAL_SILENCE_SAMPLES)
     start = silences.pop(0)[1] if silences and silences[0][0] == 0 else 0
     end = silences.pop()[0] if silences and silences[-1][1] == len(samples) else len(samples)
-    samples = samples.copy()
-    if silences and FILL:
-        samples = _filled(samples, silences, start, end)
-    return samples[start:end], start
-
-
-FILL = 1
-
-
-def _filled(samples, silences, start, end):
-    live = np.zeros(len(samples), bool)
-    live[start:end] = True
-    for a, b in silences:
-        live[a:b] = False
-    x = samples[live]
-    x = x[: len(x) // FRAME_SAMPLES * FRAME_SAMPLES].reshape(-1, FRAME_SAMPLES)
-    if not len(x):
-        return samples
-    rng = np.random.default_rng(0)
-    if FILL == 1:
-        level = np.percentile(np.diff(x).std(1), 5) / 2**0.5
-        for a, b in silences:
-            samples[a:b] = level * rng.standard_normal(b - a)
-    else:
-        P = np.abs(np.fft.rfft(x * np.hanning(FRAME_SAMPLES))) ** 2 / 120
-        q = P[np.argsort(P.sum(1))[: max(1, len(P) // 10)]]
-        S = np.sqrt(np.median(q, 0))
-        for a, b in silences:
-            n = np.fft.rfft(rng.standard_normal(b - a))
-            samples[a:b] = np.fft.irfft(n * np.interp(np.linspace(0, 1, len(n)), np.linspace(0, 1, len(S)), S), b - a)
-    return samples
+    kept = samples[start:end].copy()
+    if silences:
+        holes = np.concatenate([np.arange(*silence) for silence in silences]) - start
+        # The level of the quietest real frames, measured on differences as the frontend's pre-emphasis sees it.
+        steps = np.diff(np.delete(kept, holes))
+        spreads = [frame.std() for frame in np.array_split(steps, 1 + len(steps) // FRAME_SAMPLES)]
+        kept[holes] = np.random.default_rng(0).normal(0, np.percentile(spreads, 5) / 2**0.5, len(holes))
+    return kept, start

@@ -6,7 +6,7 @@ import speechconf
 from speechconf.config import TdtConfig
 from speechconf.decoding.ctc import ctc_greedy
 from speechconf.decoding.tdt import tdt_greedy
-from speechconf.decoding.words import timed_words
+from speechconf.decoding.words import Clock, timed_words
 from speechconf.results import Token
 
 
@@ -55,7 +55,7 @@ def test_late_punctuation_changes_neither_a_words_time_nor_its_confidence():
     comma = next(index for index, id in enumerate(ids) if TOKENIZER.decode([id]) == ",")
     tokens = [Token(id, i, i + 1, 1.0) for i, id in enumerate(ids[:comma])]
     tokens += [Token(ids[comma], 40, 41, 0.1), *(Token(id, 50, 54, 1.0) for id in ids[comma + 1 :])]
-    again, so = timed_words(tokens, TOKENIZER, 0.08, 100.0, 104.2)
+    again, so = timed_words(tokens, TOKENIZER, Clock(1_600_000, 1280, 100.0, 104.2))
     assert (again.text, again.confidence, so.text) == ("again,", 1.0, "so")
     assert again.end < 101
     assert so.end == 104.2
