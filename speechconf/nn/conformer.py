@@ -15,6 +15,7 @@ class FeedForward(nn.Module):
 
     def __init__(self, width: int, hidden_width: int, dropout: float = 0.0, bias: bool = True) -> None:
         super().__init__()
+        self.step = 0.5
         self.norm = nn.LayerNorm(width)
         self.expand = nn.Linear(width, hidden_width, bias=bias)
         self.output = nn.Linear(hidden_width, width, bias=bias)
@@ -23,7 +24,7 @@ class FeedForward(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """`(batch, time, width)` to the same shape."""
         hidden = self.dropout(nn.functional.silu(self.expand(self.norm(x))))
-        return torch.add(x, self.dropout(self.output(hidden)), alpha=0.5)
+        return torch.add(x, self.dropout(self.output(hidden)), alpha=self.step)
 
 
 class ConformerBlock(nn.Module):

@@ -59,8 +59,9 @@ def test_engines_compute_the_model(model_folders, head, device, precision, toler
 
 def test_int8_is_the_same_to_the_bit_in_any_batch(model_folders):
     engine = speechconf.load(model_folders["tdt"], device="cpu", threads=2).engine
-    for clip, output in zip(CLIPS, engine.encode(CLIPS), strict=True):
-        np.testing.assert_array_equal(engine.encode([clip], alone=True)[0], output)
+    alone = [engine.encode([clip], alone=True)[0] for clip in CLIPS]
+    for single, batched in zip(alone, engine.encode(CLIPS), strict=True):
+        np.testing.assert_array_equal(single, batched)
     frames = noise(0.003).reshape(3, 16) * np.float32([[1], [100], [0]])
     np.testing.assert_array_equal(engine.joint(frames, frames)[0][:1], engine.joint(frames[:1], frames[:1])[0])
 

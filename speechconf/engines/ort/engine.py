@@ -18,7 +18,7 @@ class OrtEngine:
     weights are then read from memory once for the batch. A lone utterance uses the whole graph on all cores.
     """
 
-    batch_samples = 150 * SAMPLE_RATE
+    batch_samples = 120 * SAMPLE_RATE
 
     def __init__(self, folder: Path, threads: int) -> None:
         self.description = f"ONNX Runtime, int8, {threads} CPU thread{'s' * (threads > 1)}"
@@ -26,13 +26,14 @@ class OrtEngine:
         self._folder = folder
         self._sessions: dict[str, list[InferenceSession]] = {}
         self._lock = threading.Lock()
+        self._is_new = True
 
     def encode(self, waveforms: Sequence[np.ndarray], *, alone: bool = False) -> list[np.ndarray]:
-        whole = alone and self.workers > 1
         xs = [waveform[None] for waveform in waveforms]
-        for stage in self._open(session.ENCODER, self.workers) if whole else self._open(session.STAGES):
+        for stage in self._encoder(len(waveforms), alone):
             name = stage.get_inputs()[0].name
-            xs = [stage.run(["output"], {name: x})[0] for x in xs]
+            for index, x in enumerate(xs):
+                (xs[index],) = stage.run(["output"], {name: x})
         return [x[0] for x in xs]
 
     def predict(self, tokens: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -41,6 +42,12 @@ class OrtEngine:
     def joint(self, frames: np.ndarray, predictions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return tuple(self._open(session.JOINT)[0].run(None, {"frames": frames, "predictions": predictions}))
 
+    def _encoder(self, count: int, alone: bool) -> list[InferenceSession]:
+        was_new, self._is_new = self._is_new, False
+        if was_new and alone and count == 1:  # As likely as not, the program ends after this one clip.
+            return [session.open_session(self._folder / session.ENCODER, self.workers, single_use=True)]
+        return self._open(session.ENCODER, self.workers) if alone and self.workers > 1 else self._open(session.STAGES)
+
     def _open(self, pattern: str, threads: int = 1) -> list[InferenceSession]:
         """Each form of the encoder holds a packed copy of the weights, so it loads only once it is needed."""
         with self._lock:
@@ -48,5 +55,9 @@ class OrtEngine:
                 paths = sorted(self._folder.glob(pattern))
                 if not paths:
                     raise FileNotFoundError(f"{self._folder} has no {pattern}: load the model again")
-                self._sessions[pattern] = [session.open_session(path, threads) for path in paths]
+                self._sessions[pattern] = [
+                    # Only a first stage takes samples. The others meet a few hundred numbers of frames.
+                    session.open_session(path, threads, shapes_repeat=index > 0)
+                    for index, path in enumerate(paths)
+                ]
             return self._sessions[pattern]

@@ -144,6 +144,10 @@ def substitute(piece: nn.Module, normed: Mapping[nn.Module, Tensor], bits: int) 
     module: nn.Module
     for module in list(piece.modules()):
         replacements: dict[str, nn.Module] = {}
+        if isinstance(module, FeedForward):
+            for parameter in module.output.parameters():
+                parameter.data = parameter * module.step
+            module.step = 1
         if isinstance(module, FeedForward | ConvolutionModule):
             replacements["expand"] = UtteranceLinear(module.norm, module.expand, normed[module.norm], bits)
             replacements["output"] = RowLinear(module.output, bits, _SILU_MINIMUM)

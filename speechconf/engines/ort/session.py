@@ -20,14 +20,23 @@ def _share_one_arena() -> None:
         ort.create_and_register_allocator(memory, None)
 
 
-def open_session(path: Path, threads: int = 1) -> ort.InferenceSession:
+def open_session(
+    path: Path, threads: int = 1, *, shapes_repeat: bool = False, single_use: bool = False
+) -> ort.InferenceSession:
+    """Open a graph.
+
+    With `shapes_repeat` it keeps a memory plan for each input shape, which is faster but never forgotten.
+    With `single_use` it reads the weights where they lie, since packing a copy takes longer than one run gains.
+    """
     _share_one_arena()
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
-    options.enable_mem_pattern = False  # It plans for each length, and lengths rarely repeat.
+    options.enable_mem_pattern = shapes_repeat
     options.log_severity_level = 3
     options.add_session_config_entry("session.use_env_allocators", "1")
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.add_session_config_entry("session.prepack.enable_parallel", "1")
+    options.add_session_config_entry("session.disable_prepacking", str(int(single_use)))
     # The fused operator is ten times as slow as the sum and the norm that it replaces.
     disabled = ["SkipLayerNormFusion"]
     return ort.InferenceSession(path, options, ["CPUExecutionProvider"], disabled_optimizers=disabled)
