@@ -1,6 +1,6 @@
 """Score two hypotheses, and see what each normaliser forgives."""
 
-from speechconf.scoring import wer
+from speechconf import wer
 
 references = {"call": "Mr. Lee can't come on Friday.", "order": "Twenty-five red roses, please."}
 hypotheses = {"order": "25 red noses please", "call": "mister lee can't come on friday"}

@@ -22,23 +22,23 @@ from speechconf.text.normalize import normalize_text
 DIGITS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 
 
-def measure_times(recognizer, folder: Path, seed: int, longest_gap: float) -> None:
+def time_errors(recognizer, folder: Path, count: int, seed: int, longest_gap: float, noise_db: float | None = None):
+    """For `transcribe` and `align`, the errors in seconds of the words' starts and of their ends."""
     rng = np.random.default_rng(seed)
-    files = rng.permutation(sorted(folder.glob("*.wav")))[:200]
-    recording, spans = scenes.join([audio.read(file) for file in files], rng.uniform(0.2, longest_gap, len(files)))
+    files = rng.permutation(sorted(folder.glob("*.wav")))[:count]
+    clips = [scenes.at_level(audio.read(file), -24) for file in files]
+    recording, spans = scenes.join(clips, rng.uniform(0.2, longest_gap, len(files)))
+    if noise_db is not None:
+        recording += scenes.room_noise(len(recording), noise_db, rng)
     starts, ends = np.array(spans).T
-    text = " ".join(DIGITS[int(file.name[0])] for file in files)
     heard = recognizer.transcribe(recording, sample_rate=scenes.RATE).words
+    text = " ".join(DIGITS[int(file.name[0])] for file in files)
     aligned = recognizer.align(recording, text, sample_rate=scenes.RATE).words
     nearest = [np.abs(starts - word.start).argmin() for word in heard]
-    for name, words, clips in (("transcribe", heard, nearest), ("align", aligned, range(len(files)))):
-        start_errors = 1000 * (np.array([word.start for word in words]) - starts[clips])
-        end_errors = 1000 * (np.array([word.end for word in words]) - ends[clips])
-        print(
-            f"gaps up to {longest_gap} s, {name}: {len(words)} words for {len(files)} digits; median error of "
-            f"a start {np.median(abs(start_errors)):.0f} ms (bias {np.median(start_errors):+.0f}), "
-            f"of an end {np.median(abs(end_errors)):.0f} ms (bias {np.median(end_errors):+.0f})"
-        )
+    return {
+        name: ([word.start for word in words] - starts[own], [word.end for word in words] - ends[own])
+        for name, words, own in (("transcribe", heard, nearest), ("align", aligned, range(len(files))))
+    }
 
 
 def measure_confidence(recognizer, corpus: Path, every: int) -> None:
@@ -62,8 +62,13 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     recognizer = speechconf.load(args.model)
-    for longest_gap in (1, 3) if args.digits else ():
-        measure_times(recognizer, args.digits, args.seed, longest_gap)
+    for longest_gap, noise_db in ((1, None), (3, None), (3, -44)) if args.digits else ():
+        for name, errors in time_errors(recognizer, args.digits, 200, args.seed, longest_gap, noise_db).items():
+            start_ms, end_ms = 1000 * np.median(np.abs(errors), axis=1)
+            print(
+                f"gaps up to {longest_gap} s, {'in noise' if noise_db else 'silent'}, {name}: {len(errors[0])} words; "
+                f"median error of a start {start_ms:.0f} ms, of an end {end_ms:.0f} ms"
+            )
     if args.corpus:
         measure_confidence(recognizer, args.corpus, args.every)
 

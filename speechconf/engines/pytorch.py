@@ -37,7 +37,9 @@ class TorchEngine:
             for row, index in enumerate(group):
                 padded[row, : lengths[row]] = waveforms[index]
             samples = self._tensor(np.array(lengths)) if len(group) > 1 else None
-            batch, frames = self._model(self._tensor(padded), samples)
+            # By default cuDNN would round the inputs of float32 convolutions to 10 bits.
+            with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+                batch, frames = self._model(self._tensor(padded), samples)
             ends = [None] if frames is None else frames.tolist()
             for index, output, end in zip(group, batch.cpu().numpy(), ends, strict=True):
                 outputs[index] = output[:end]

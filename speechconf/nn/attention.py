@@ -38,7 +38,7 @@ def by_key(by_distance: Tensor) -> Tensor:
     """
     frames = by_distance.shape[-2]
     flat = by_distance.flatten(-2).narrow(-1, frames - 1, frames * (2 * frames - 1))
-    return flat.unflatten(-1, (frames, 2 * frames - 1))[..., :frames]
+    return flat.unflatten(-1, (frames, 2 * frames - 1))[..., :frames].contiguous()
 
 
 class SelfAttention(nn.Module):

@@ -1,0 +1,85 @@
+"""The pretrained models against their reference, and at default settings."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+import transformers
+from check_parity import compare
+from support import CTC, DEMO, DEMO_TEXT, RATE, ROOT, TDT, cli
+
+import speechconf
+from speechconf.store import open_model
+
+pytestmark = pytest.mark.real
+
+
+@pytest.mark.parametrize("model", [CTC, TDT])
+def test_float32_matches_transformers(model, sample):
+    parity = compare(model, sample[0][::19])
+    assert parity.clips_with_other_tokens == 0
+    assert parity.largest_difference < 1e-3
+    assert parity.largest_unknown_difference < 1e-2
+
+
+@pytest.mark.parametrize("model", [CTC, TDT])
+def test_token_ids_match_transformers(model, sample):
+    stored = open_model(model)
+    reference = transformers.AutoTokenizer.from_pretrained(stored.folder)
+    texts = [text.lower() for text in sample[1]]
+    if model == TDT:
+        for language in "de", "fr":
+            texts += (ROOT / "tools" / "sentences" / f"{language}.txt").read_text(encoding="utf-8").splitlines()
+    for text in texts:
+        ids = stored.tokenizer.encode(text)
+        assert ids == reference.encode(text, add_special_tokens=False)
+        assert stored.tokenizer.decode(ids) == reference.decode(ids, skip_special_tokens=True)
+
+
+def test_the_demo():
+    assert cli("transcribe", DEMO).stdout == DEMO_TEXT + "\n"
+
+
+@pytest.mark.parametrize(("model", "bound"), [(CTC, 0.031), (TDT, 0.027)])
+def test_evaluate_at_default_settings(model, bound, test_data):
+    score = json.loads(
+        cli("evaluate", test_data / "LibriSpeech", "--model", model, "--normalize=english", "--json").stdout
+    )
+    assert score["utterances"] == 152
+    assert score["wer"] < bound
+
+
+def test_a_clip_alone_and_beside_a_much_longer_one(recognizer, sample):
+    clips = sorted(sample[0], key=len)
+    clips = [*clips[:4], clips[-1]]
+    alone = [recognizer.transcribe(clip, sample_rate=RATE) for clip in clips]
+    assert recognizer.transcribe_many(clips, sample_rate=RATE) == alone
+
+
+def test_int8_is_as_good_as_float32_on_long_clips(recognizer, sample):
+    clips, texts = zip(*[pair for pair in zip(*sample, strict=True) if len(pair[0]) > 20 * RATE][:4], strict=True)
+    exact = speechconf.load(recognizer.model.name, device="cpu", precision="float32")
+    ours, theirs = ([t.text for t in r.transcribe_many(clips, sample_rate=RATE)] for r in (recognizer, exact))
+    assert speechconf.wer(texts, ours).errors <= speechconf.wer(texts, theirs).errors + 3
+
+
+@pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng")
+def test_int8_speaks_german(tmp_path):
+    sentences = tmp_path / "de.txt"
+    sentences.write_bytes(b"".join((ROOT / "tools/sentences/de.txt").read_bytes().splitlines(keepends=True)[:6]))
+    subprocess.run([sys.executable, ROOT / "tools/synthesize.py", sentences, "de", tmp_path / "de"], check=True)
+    ours, theirs = (
+        json.loads(
+            cli("evaluate", tmp_path / "de/manifest.jsonl", "--json", "--device=cpu", "--precision", precision).stdout
+        )["wer"]
+        for precision in ("int8", "float32")
+    )
+    assert ours < theirs + 0.03 < 0.3
+
+
+@pytest.mark.parametrize("script", sorted((ROOT / "egs").glob("*.py")), ids=lambda path: path.name)
+def test_examples(script):
+    output = subprocess.check_output([sys.executable, script], text=True)
+    assert {"score": "WER", "transcribe": DEMO_TEXT, "align": "river", "encoder": "[2, 50, 144]"}[script.stem] in output
