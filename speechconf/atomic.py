@@ -8,26 +8,30 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from speechconf.errors import UsageError
+from speechconf.errors import UsageError, WriteError
 
 
-def _draft_beside(path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f".{uuid.uuid4().hex}.partial")
+@contextmanager
+def _draft_beside(path: Path) -> Iterator[Path]:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield path.with_name(f".{uuid.uuid4().hex}.partial")
+    except OSError as error:
+        raise WriteError(f"Cannot write {path}: {error.strerror or error}") from error
 
 
 @contextmanager
 def new_file(path: Path) -> Iterator[TextIO]:
     """A text file to write, which takes the place of `path` if the block ends without an error."""
-    draft = _draft_beside(path)
-    try:
-        with draft.open("w", encoding="utf-8", errors="surrogateescape") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with _draft_beside(path) as draft:
+        try:
+            with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -35,14 +39,13 @@ def new_folder(path: Path) -> Iterator[Path]:
     """A folder to fill, which becomes `path` if the block ends without an error. Nothing is overwritten."""
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise UsageError(f"{path} already exists and is not an empty folder. Name a new one.")
-    path = path.resolve()
-    draft = _draft_beside(path)
-    draft.mkdir()
-    try:
-        yield draft
-        for name in draft.iterdir():
-            with name.open("rb+") as file:
-                os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+    with _draft_beside(path.resolve()) as draft:
+        try:
+            draft.mkdir()
+            yield draft
+            for name in draft.iterdir():
+                with name.open("rb+") as file:
+                    os.fsync(file.fileno())
+            draft.replace(path.resolve())
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)

@@ -19,3 +19,7 @@ class ModelError(SpeechconfError):
 
 class UsageError(SpeechconfError):
     """An option or argument cannot be honoured."""
+
+
+class WriteError(SpeechconfError, OSError):
+    """A result cannot be written."""

@@ -1,5 +1,7 @@
 """The command line: one thin module a command, with heavy imports inside the command."""
 
+import io
+import os
 import signal
 import sys
 
@@ -22,9 +24,13 @@ for command in (transcribe.transcribe, align.align, evaluate.evaluate, wer.wer, 
 def main() -> None:
     # Leave through the usual clean-up, so that no half-written file stays behind.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    # Subtitles and JSON are UTF-8, whatever the locale says.
-    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Subtitles and JSON are UTF-8, whatever the locale says.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(prog_name="speechconf")
     except (SpeechconfError, OSError) as error:
         sys.exit(f"error: {error}")
+    except SystemExit as stop:
+        if isinstance(stop.code, int) and stop.code > 128:
+            os._exit(stop.code)  # After a signal, do not wait for the batches that are still running.
+        raise

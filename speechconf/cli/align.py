@@ -18,7 +18,9 @@ from speechconf.text.files import read_lines
 
 def align(
     audio: Annotated[Path, typer.Argument(metavar="AUDIO", help="A recording, or - for standard input.")],
-    text_file: Annotated[Path, typer.Argument(metavar="TEXT_FILE", help="What is said in it, as plain text.")],
+    text_file: Annotated[
+        Path, typer.Argument(metavar="TEXT_FILE", help="What is said in it, as plain text, SRT or WebVTT.")
+    ],
     model: shared.ModelOption = DEFAULT_MODEL,
     format: shared.FormatOption = "json",
     device: shared.DeviceOption = "auto",
@@ -30,10 +32,13 @@ def align(
     from speechconf.decoding.alignment import align_words, words_to_align
     from speechconf.inference import jobs
     from speechconf.inference.recognizer import load
+    from speechconf.scoring.timed import CUE_TIMES, read_subtitles
 
     if audio.is_dir():
         raise UsageError(f"{audio} is a folder, and align takes one recording.")
-    text = "\n".join(line for _, line in read_lines(text_file))
+    lines = list(read_lines(text_file))
+    is_subtitles = any(CUE_TIMES.match(line) for _, line in lines)
+    text = read_subtitles(text_file, lines) if is_subtitles else "\n".join(line for _, line in lines)
     try:
         written = words_to_align(text)
     except DataError as error:

@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -48,7 +49,10 @@ def evaluate(
 
     started, audio_seconds = time.perf_counter(), 0.0
     scored: list[tuple[Utterance, str]] = []
-    with progress.bar("Transcribing", total, audio_time=True) as advance:
+    with (
+        new_file(output) if output else nullcontext() as file,
+        progress.bar("Transcribing", total, audio_time=True) as advance,
+    ):
         for utterance, parts in zip(utterances, recognizer.stream(blocks(u.audio) for u in utterances), strict=True):
             try:
                 transcript = Transcript.join(shared.advancing(parts, advance))
@@ -57,6 +61,8 @@ def evaluate(
                 continue
             scored.append((utterance, transcript.text))
             audio_seconds += transcript.duration
+            if file:
+                print(json.dumps({"id": utterance.id, "text": transcript.text}, ensure_ascii=False), file=file)
     rtfx = audio_seconds / (time.perf_counter() - started)
     if not scored:
         raise DataError(f"None of the audio of {data} can be read.")
@@ -69,9 +75,6 @@ def evaluate(
     else:
         print(score.summary())
         print(f"{audio_seconds / 60:,.1f} minutes at {rtfx:.1f}x real time ({recognizer.engine.description})")
-    if output:
-        with new_file(output) as file:
-            file.writelines(json.dumps({"id": u.id, "text": text}, ensure_ascii=False) + "\n" for u, text in scored)
     if unreadable:
         raise DataError(f"The score leaves out {unreadable} of {len(corpus)} utterances, whose audio is unreadable.")
 

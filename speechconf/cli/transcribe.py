@@ -11,7 +11,7 @@ import typer
 from speechconf import progress, ranks
 from speechconf.atomic import new_file
 from speechconf.cli import shared
-from speechconf.errors import AudioError, UsageError
+from speechconf.errors import AudioError, UsageError, WriteError
 from speechconf.formats import Format, Source, render
 from speechconf.options import DEFAULT_MODEL
 
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
 def transcribe(
     audio: Annotated[
-        list[Path],
-        typer.Argument(metavar="AUDIO...", readable=False, help="Files, folders to search, or - for standard input."),
+        list[str],
+        typer.Argument(metavar="AUDIO...", help="Files, folders to search, or - for standard input."),
     ],
     model: shared.ModelOption = DEFAULT_MODEL,
     format: shared.FormatOption = "txt",
@@ -44,9 +44,12 @@ def transcribe(
     from speechconf.inference import jobs
     from speechconf.inference.recognizer import load
 
+    if "" in audio:  # As a path it would be the current folder, with all that is in it.
+        raise UsageError("One of the AUDIO arguments is empty.")
+    paths = [Path(name) for name in audio]
     with ExitStack() as stack:
         outputs = jobs.Outputs(output_dir, format, overwrite) if output_dir else None
-        plan = jobs.plan(audio, channels == "separate", outputs, stack)
+        plan = jobs.plan(paths, channels == "separate", outputs, stack)
         if output_dir:
             output_dir.mkdir(parents=True, exist_ok=True)
         else:
@@ -60,7 +63,7 @@ def transcribe(
         failures = len(plan.errors)
         if plan.tasks:
             recognizer = load(model, device=device, precision=precision, threads=threads)
-            labelled = not output_dir and (plan.recordings > 1 or channels == "separate" or audio[0].is_dir())
+            labelled = not output_dir and (plan.recordings > 1 or channels == "separate" or paths[0].is_dir())
             failures += _run(recognizer, plan.tasks, format, labelled)
     ranks.wait_for_all()
     if failures:
@@ -79,6 +82,7 @@ def _check_one_stream(tasks: "list[Task]", format: Format) -> None:
 def _run(recognizer: "Recognizer", tasks: "list[Task]", format: Format, labelled: bool) -> int:
     """Write each task's result, and count those that fail."""
     from speechconf.audio import blocks
+    from speechconf.inference import origin
 
     failures = 0
     results = recognizer.stream(blocks(task.path, channel=task.channel) for task in tasks)
@@ -86,19 +90,24 @@ def _run(recognizer: "Recognizer", tasks: "list[Task]", format: Format, labelled
     with progress.bar("Transcribing", total, audio_time=True) as advance:
         for task, parts in zip(tasks, results, strict=True):
             source = Source(task.name, None if task.channel is None else task.channel + 1, labelled)
+            pieces = render(format, source, shared.advancing(parts, advance))
             try:
-                _write(render(format, source, shared.advancing(parts, advance)), task.output)
+                if task.output:
+                    with new_file(task.output) as file:
+                        file.writelines(pieces)
+                        origin.record(file.fileno(), task.path)
+                else:
+                    _print(pieces)
             except AudioError as error:
                 progress.note(f"error: {task.explain(error)}")
+                failures += 1
+            except WriteError as error:
+                progress.note(f"error: {error}")
                 failures += 1
     return failures
 
 
-def _write(pieces: Iterable[str], path: Path | None) -> None:
-    if path:
-        with new_file(path) as file:
-            file.writelines(pieces)
-        return
+def _print(pieces: Iterable[str]) -> None:
     piece = "\n"
     try:
         for piece in pieces:

@@ -9,7 +9,7 @@ from functools import cache
 from itertools import accumulate, pairwise
 
 from speechconf.decoding.matching import Match, matches
-from speechconf.errors import DataError
+from speechconf.errors import DataError, UsageError
 from speechconf.results import Mismatch, Transcript, Word
 from speechconf.text.normalize import normalize_text
 
@@ -22,6 +22,8 @@ _UNHEARD_WORD_SECONDS = 0.3
 
 def words_to_align(text: str) -> list[str]:
     """The words of `text`. Punctuation that stands alone, such as a dash, joins a neighbour."""
+    if not isinstance(text, str):
+        raise UsageError(f"align takes the text itself as a string, not a {type(text).__name__}.")
     groups: list[list[str]] = [[]]
     has_word = False
     for token in text.split():
@@ -59,26 +61,29 @@ def align_words(written: Sequence[str], transcript: Transcript) -> Transcript:
             length = min(latest - earliest, _UNHEARD_WORD_SECONDS * len(texts))
             start = earliest if follows else latest - length
             spans = _shares(texts, start, start + length)
-        is_number = _is_one_number(texts, [word.text for word in others])
-        words += [Word(text, *span, 0.0, is_number) for text, span in zip(texts, spans, strict=True)]
-        if max(len(texts), len(others)) >= _PASSAGE_WORDS and not is_number:
+        # A phrase may be equal where no word of it is, as "1984" is to "nineteen eighty four".
+        is_same = bool(texts and others) and key(" ".join(texts)) == key(_text(others))
+        confidence = is_same * _confidence(others)
+        words += [Word(text, *span, confidence, is_same) for text, span in zip(texts, spans, strict=True)]
+        if max(len(texts), len(others)) >= _PASSAGE_WORDS and not is_same:
             start, stop = (others[0].start, others[-1].end) if others else (earliest, latest)
-            mismatches.append(Mismatch(start, stop, " ".join(texts), " ".join(word.text for word in others)))
+            mismatches.append(Mismatch(start, stop, " ".join(texts), _text(others)))
 
         texts, others = (
             written[match.written.start : match.written.stop],
             heard[match.heard.start : match.heard.stop],
         )
-        confidence = match.similarity * min((word.confidence for word in others), default=0.0)
+        confidence = match.similarity * _confidence(others)
         words += [Word(text, *span, confidence) for text, span in zip(texts, _spread(texts, others), strict=True)]
     return Transcript(tuple(words), transcript.duration, tuple(mismatches))
 
 
-def _is_one_number(written: Sequence[str], heard: Sequence[str]) -> bool:
-    """Whether one side may be the other spelt out, as "1984" is "nineteen eighty four"."""
-    figures, words = sorted((written, heard), key=len)
-    digits = sum(character.isdigit() for character in "".join(figures))
-    return len(figures) <= 2 and digits > 0 and len(words) <= 2 * digits + 1
+def _text(heard: Sequence[Word]) -> str:
+    return " ".join(word.text for word in heard)
+
+
+def _confidence(heard: Sequence[Word]) -> float:
+    return min((word.confidence for word in heard), default=0.0)
 
 
 def _spread(texts: Sequence[str], heard: Sequence[Word]) -> Iterator[tuple[float, float]]:

@@ -1,6 +1,7 @@
 """Picks the engine for a device and a precision."""
 
 import ctypes
+import os
 import re
 import sys
 from typing import get_args
@@ -20,6 +21,7 @@ def create_engine(stored: StoredModel, device: str, precision: Precision, thread
         raise UsageError(f"The precision is one of {', '.join(get_args(Precision))}, not {precision!r}.")
     if threads is not None and threads < 1:
         raise UsageError(f"The number of threads is at least 1, not {threads}.")
+    threads = threads and min(threads, os.cpu_count() or 1)  # More than the cores would only spin.
     if device == "auto":
         device = "cuda" if precision != "int8" and has_cuda() else "cpu"
     if device == "cpu" and precision in ("auto", "int8"):

@@ -6,11 +6,11 @@ are chosen together, at the least total cost.
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
 from speechconf.formats.breaks import boundary
-from speechconf.results import Transcript
+from speechconf.results import Transcript, Word
 
 MAX_LINE_CHARACTERS = 42
 MAX_CUE_MS = 7000
@@ -22,6 +22,7 @@ _MAX_CUE_CHARACTERS = 2 * MAX_LINE_CHARACTERS + 1
 _WINDOW_CHARACTERS = 4 * _MAX_CUE_CHARACTERS
 _WINDOW_MS = 4 * MAX_CUE_MS
 _UNSETTLED_CUES = 2
+_FASTEST_WORD_SECONDS = 0.12
 
 
 class Cue(NamedTuple):
@@ -62,7 +63,7 @@ def cues(parts: Iterable[Transcript]) -> Iterator[Cue]:
 
 def _words(part: Transcript, duration_ms: int) -> Iterator[Cue]:
     """The words within the recording. One too long for a line is cut into pieces that share its time."""
-    for word in part.words:
+    for word in _with_time_to_be_read(part.words):
         text = " ".join(word.text.split())
         start_ms = max(0, min(round(word.start * 1000), duration_ms - 1))
         length_ms = max(0, min(round(word.end * 1000), duration_ms) - start_ms)
@@ -73,6 +74,14 @@ def _words(part: Transcript, duration_ms: int) -> Iterator[Cue]:
                 start_ms + length_ms * piece // count,
                 start_ms + length_ms * (piece + 1) // count,
             )
+
+
+def _with_time_to_be_read(words: Iterable[Word]) -> Iterator[Word]:
+    """All but the passages that `align` did not hear, and had to squeeze in between their neighbours."""
+    for matched, group in groupby(words, lambda word: word.matched):
+        run = list(group)
+        if matched or len(run) < 3 or run[-1].end - run[0].start >= _FASTEST_WORD_SECONDS * len(run):
+            yield from run
 
 
 def _fills_window(words: list[Cue]) -> bool:

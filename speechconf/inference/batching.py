@@ -51,7 +51,7 @@ def map_in_batches(
         while in_flight:
             yield from finish_oldest()
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _rounds(items: Iterable[Item], size: Callable[[Item], int], limit: int) -> Iterator[tuple[list[Item], bool]]:

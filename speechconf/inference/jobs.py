@@ -11,6 +11,7 @@ from pathlib import Path
 from speechconf import ranks
 from speechconf.audio import Recording, find_recordings, probe, spooled
 from speechconf.errors import AudioError, UsageError
+from speechconf.inference import origin
 
 STDIN = Path("-")
 
@@ -64,7 +65,7 @@ def plan(arguments: Sequence[Path], separate_channels: bool, outputs: Outputs | 
                     result.finished += 1
                 else:
                     result.tasks.append(task)
-        except AudioError as error:
+        except (AudioError, UsageError) as error:
             result.errors.append(str(error))
     return result
 
@@ -92,21 +93,11 @@ def _my_share(recordings: Sequence[Recording]) -> Sequence[int]:
 
 def _tasks(path: Path, stem: Path, separate: bool, outputs: Outputs | None, stack: ExitStack) -> Iterator[Task | None]:
     """The recording's tasks, with None for each one whose result is there."""
-
-    def output(channel: int | None) -> Path | None:
-        label = "" if channel is None else f".channel{channel + 1}"
-        return outputs.folder / f"{stem}{label}.{outputs.extension}" if outputs else None
-
-    def is_finished(channel: int | None) -> bool:
-        target = output(channel)
-        return bool(outputs and target and not outputs.overwrite and target.is_file())
-
-    if not separate and is_finished(None):
-        yield None
-        return
     name, readable = str(path), path
     if path == STDIN:
-        name, readable = "-", stack.enter_context(spooled(sys.stdin.buffer))
+        if sys.stdin is None:
+            raise AudioError("Cannot read -: standard input is closed")
+        readable = stack.enter_context(spooled(sys.stdin.buffer))
     elif os.path.exists(path) and path.is_fifo():  # noqa: PTH110 - Path.exists raises where access is denied.
         with path.open("rb") as pipe:
             readable = stack.enter_context(spooled(pipe))
@@ -115,7 +106,17 @@ def _tasks(path: Path, stem: Path, separate: bool, outputs: Outputs | None, stac
     except AudioError as error:
         raise AudioError(str(error).replace(str(readable), name)) from error
     for channel in range(info.channels) if separate else [None]:
-        yield (None if is_finished(channel) else Task(name, readable, channel, info.duration_seconds, output(channel)))
+        label = "" if channel is None else f".channel{channel + 1}"
+        output = outputs.folder / f"{stem}{label}.{outputs.extension}" if outputs else None
+        if not (outputs and output) or outputs.overwrite or not output.is_file():
+            yield Task(name, readable, channel, info.duration_seconds, output)
+        elif origin.is_from_another(output, readable):
+            raise UsageError(
+                f"{output} is the result of another recording than {name}. Name another --output-dir, "
+                "transcribe a folder that holds both, or add --overwrite to replace it."
+            )
+        else:
+            yield None
 
 
 def single_task(path: Path, stack: ExitStack) -> Task:

@@ -41,6 +41,8 @@ class Recognizer:
         self.engine = engine
 
     def transcribe(self, audio: Audio, *, sample_rate: int | None = None, channel: int | None = None) -> Transcript:
+        if isinstance(audio, list | tuple) and any(isinstance(item, str | os.PathLike) for item in audio[:1]):
+            raise UsageError("transcribe takes one recording. For several, call transcribe_many.")
         return self.transcribe_many([audio], sample_rate=sample_rate, channel=channel)[0]
 
     def transcribe_many(
@@ -105,7 +107,8 @@ def load(
 
 
 def _is_waveform(audios: object) -> bool:
-    return getattr(audios, "ndim", 0) == 1 and np.asarray(audios).dtype.kind in "fiu"
+    """A two-dimensional array could be channels as well as recordings, so recordings must come as a list."""
+    return hasattr(audios, "ndim") and np.asarray(audios).dtype.kind in "fiu"
 
 
 def _items(recordings: Iterable[Iterable[np.ndarray]]) -> Iterator[_Item]:

@@ -18,6 +18,8 @@ FOREIGN_FRONTENDS = ("preprocessor_config.json", "processor_config.json")
 
 def locate(model: str | os.PathLike[str]) -> Path:
     """The folder of `model`: itself, or the Hub cache's copy of `owner/name` or `owner/name@revision`."""
+    if model == "":
+        raise ModelError(f"The model's name is empty. {_choices()}")
     path = Path(model).expanduser()
     if path.is_dir():
         return path

@@ -56,6 +56,6 @@ def write_weights(folder: Path, model: SpeechModel) -> None:
     try:
         save_file({name: tensor.contiguous() for name, tensor in model.state_dict().items()}, path)
     except SafetensorError as error:
-        raise OSError(f"Cannot write the weights: {error}") from error
+        raise OSError(str(error)) from error
     # safetensors makes its file private, whatever the umask.
     path.chmod(folder.stat().st_mode & 0o666)

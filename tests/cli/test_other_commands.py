@@ -55,7 +55,13 @@ def test_align(run, record):
     ]
     assert [(m["written"], m["heard"]) for m in result["mismatches"]] == [("Never sung here.", "")]
     assert 'the text has "Never sung here.", the audio nothing' in done.stderr
-    assert "Fa sol LA!" in run("align a.wav a.txt --format vtt").stdout
+    subtitles = run("align a.wav a.txt --format srt").stdout
+    assert "Fa sol LA!" in subtitles
+    assert "Never" not in subtitles
+    Path("old.srt").write_text(
+        "1\n00:00:09,000 --> 00:00:11,000\n<i>Do re mi</i>\n\n2\n00:00:12,000 --> 00:00:13,000\nfa sol la\n"
+    )
+    assert json.loads(run("align a.wav old.srt").stdout)["text"] == "Do re mi fa sol la"
 
 
 def test_export_a_folder(run, model_folders):

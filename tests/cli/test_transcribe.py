@@ -61,6 +61,26 @@ def test_output_dir_mirrors_the_input_and_resumes(run, record, tones):
     assert tree("out") == expected
 
 
+def test_another_recordings_result_is_neither_taken_nor_replaced(run, record):
+    record("mon/rec.wav", "do re")
+    record("tue/rec.wav", "mi fa")
+    run("transcribe mon --output-dir out")
+    clash = run("transcribe tue --output-dir out")
+    assert (clash.exit_code, tree("out")) == (1, {"rec.txt": "do re\n"})
+    assert "result of another recording" in clash.stderr
+    Path("mon").rename("moved")
+    assert "Skipping 1" in run("transcribe moved --output-dir out").stderr
+
+
+def test_a_result_that_cannot_be_written_spares_the_others(run, record):
+    record("in/a.wav", "do")
+    record("in/b.wav", "re")
+    Path("out/a.txt").mkdir(parents=True)
+    done = run("transcribe in --output-dir out")
+    assert (done.exit_code, tree("out")) == (1, {"b.txt": "re\n"})
+    assert "Cannot write out/a.txt: Is a directory" in done.stderr
+
+
 def test_separate_channels(run):
     soundfile.write("call.wav", np.stack([sing(["do", "re"]), sing(["la", "ti"])], axis=1), RATE)
     assert run("transcribe call.wav --channels separate").stdout == "call.wav#1\tdo re\ncall.wav#2\tla ti\n"
@@ -141,6 +161,7 @@ def test_a_real_process_prints_one_line_for_a_mistake(model_folders, tmp_path):
         ([DEMO, "--model", tmp_path], "config.json is missing"),
         ([tmp_path / "absent.wav"], "absent.wav"),
         ([tmp_path], "holds no file"),
+        ([""], "is empty"),
     ]:
         done = cli("transcribe", *arguments, env=os.environ | {"HF_HUB_OFFLINE": "1"})
         assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)

@@ -35,6 +35,12 @@ def test_a_number_in_figures_is_no_mismatch():
     assert (starts(result), result.words[3].end, result.mismatches) == ([0, 1, 2, 3, 6, 7, 8], 5.75, ())
 
 
+def test_a_number_does_not_match_just_anything():
+    result = align("it was in 1984 that we met", "it was in the old town hall that we met")
+    assert [(m.written, m.heard) for m in result.mismatches] == [("1984", "the old town hall")]
+    assert not align("it cost us 15 in the end", "it cost us 90 in the end").words[3].matched
+
+
 def test_a_misheard_word_gets_its_time_and_is_no_passage():
     result = align("we saw a big dog run past us", "we saw a big cat run past us")
     assert (starts(result), result.mismatches) == (list(range(8)), ())

@@ -102,7 +102,7 @@ def test_harmless_signs_are_left_alone_in_srt():
 
 
 def test_words_without_length_are_still_shown():
-    words = tuple(Word("unheard", 1.0, 1.0, 0.0, matched=False) for _ in range(30))
+    words = tuple(Word("unheard", 1.0, 1.0, 0.0) for _ in range(30))
     cues = parse_srt(Transcript(words, 5.0))
     assert all(start < end for start, end, _ in cues)
     assert " ".join(text for _, _, text in cues).split() == ["unheard"] * 30

@@ -39,9 +39,13 @@ def test_every_kind_of_input_gives_the_same_transcript(tones, tmp_path):
 def test_mistakes_in_a_call(tones, tmp_path):
     with pytest.raises(UsageError, match="sample_rate"):
         tones.transcribe(sing(["do"]))
-    for single in str(DEMO), DEMO, sing(["do"]):
+    for single in str(DEMO), DEMO, sing(["do"]), np.zeros((9000, 2)):
         with pytest.raises(UsageError, match="call transcribe"):
             tones.transcribe_many(single, sample_rate=RATE)
+    with pytest.raises(UsageError, match="call transcribe_many"):
+        tones.transcribe([DEMO, DEMO])
+    with pytest.raises(UsageError, match="the text itself"):
+        tones.align(DEMO, DEMO.with_suffix(".txt"))
     with pytest.raises(AudioError, match=r"absent\.wav"):
         tones.transcribe_many([DEMO, tmp_path / "absent.wav"])
     assert tones.transcribe_many([]) == []

@@ -33,7 +33,7 @@ def exported(stored: StoredModel) -> Path:
             _build(stored, folder, bits)
     except OSError as error:
         raise UsageError(
-            f"Cannot write the engine cache in {cache_root()}: {error.strerror or error}. "
+            f"The engine cache is not usable ({error}). "
             "Set SPEECHCONF_CACHE to a folder with 1 GB free, or use --precision float32."
         ) from error
     return folder
