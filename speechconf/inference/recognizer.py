@@ -18,12 +18,12 @@ from speechconf.inference.batching import map_in_batches
 from speechconf.inference.recovery import hear_fully
 from speechconf.inference.stitching import stitched
 from speechconf.inference.timing import fitted_to_sound
-from speechconf.inference.windows import Window, windows
+from speechconf.inference.windows import LONE_WORD_SAMPLES, Window, windows
 from speechconf.options import DEFAULT_MODEL, Precision
 from speechconf.results import Transcript, Word
 from speechconf.store import StoredModel, open_model
 
-# Zeros around a window of under a second. Normalised over nothing but itself, a lone word loses its vowel's colour.
+# Zeros around a lone word. Normalised over nothing but itself, it would lose its vowel's colour.
 _MARGIN_SAMPLES = SAMPLE_RATE // 4
 # A window of the recording with this index, or the reason why no more of it can be read.
 _Item = tuple[int, Window | AudioError]
@@ -76,7 +76,7 @@ class Recognizer:
 
     def _decode(self, batch: Sequence[Window], alone: bool) -> list[list[Word]]:
         config = self.model.config
-        margins = [_MARGIN_SAMPLES if len(window.samples) < SAMPLE_RATE else 0 for window in batch]
+        margins = [_MARGIN_SAMPLES if len(window.samples) < LONE_WORD_SAMPLES else 0 for window in batch]
         waveforms = [np.pad(window.samples, margin) for window, margin in zip(batch, margins, strict=True)]
         encoded = self.engine.encode(waveforms, alone=alone)
         if isinstance(config.head, TdtConfig):

@@ -14,6 +14,7 @@ from speechconf.inference.windows import Window
 from speechconf.results import Word
 
 _REACH_SECONDS = 0.4
+_SHORTEST_SECONDS = 0.06
 
 
 def fitted_to_sound(words: Sequence[Word], window: Window) -> list[Word]:
@@ -25,21 +26,23 @@ def fitted_to_sound(words: Sequence[Word], window: Window) -> list[Word]:
     # Negative where the two are apart, so that the largest is the burst that a word shares most with or is nearest.
     overlaps = np.minimum(times[:, 1:], offsets) - np.maximum(times[:, :1], onsets)
 
-    spans, taken = [], -1
-    for word, overlap in zip(words, overlaps.tolist(), strict=True):
-        if (best := max(overlap)) < -_REACH_SECONDS:
-            spans.append((word.start, word.end))
-            continue
-        own = [index for index, seconds in enumerate(overlap) if seconds >= min(best, best / 2)]
-        onset, offset = float(onsets[own[0]]), float(offsets[own[-1]])
-        opens_burst = own[0] > taken and word.start - onset < _REACH_SECONDS
-        spans.append((onset if opens_burst else max(word.start, onset), min(offset, word.end + _REACH_SECONDS)))
-        taken = max(taken, own[-1])
+    spans: list[tuple[float, float]] = []
+    taken = -1
+    for word, overlap in zip(words, overlaps, strict=True):
+        start, end, best = word.start, word.end, overlap.max()
+        if best >= -_REACH_SECONDS:
+            own = np.flatnonzero(overlap >= min(best, best / 2))
+            onset, offset = float(onsets[own[0]]), float(offsets[own[-1]])
+            opens_burst = own[0] > taken and start - onset < _REACH_SECONDS
+            start, end = onset if opens_burst else max(start, onset), min(offset, end + _REACH_SECONDS)
+            taken = max(taken, own[-1])
+        if spans:  # Two words may have been drawn to one onset.
+            start = max(start, spans[-1][0] + _SHORTEST_SECONDS)
+        spans.append((start, max(end, start + _SHORTEST_SECONDS)))
 
     fitted: list[Word] = []
     for word, (start, end) in zip(reversed(words), reversed(spans), strict=True):
-        # Two words may have been drawn to one onset, or a late one past the end of its burst.
-        start = start if start < latest else min(word.start, latest)
-        fitted.append(replace(word, start=start, end=min(end if end > start else word.end, latest)))
+        start = max(earliest, min(start, latest - _SHORTEST_SECONDS))
+        fitted.append(replace(word, start=start, end=min(end, latest)))
         latest = start
     return fitted[::-1]

@@ -10,9 +10,11 @@ from speechconf.audio import SAMPLE_RATE
 from speechconf.inference import activity
 from speechconf.inference.activity import FRAME_SAMPLES, frames
 
+# A window shorter than this is left bare, and the recogniser puts zeros around it.
+LONE_WORD_SAMPLES = SAMPLE_RATE
 _BUFFER_SAMPLES = 120 * SAMPLE_RATE
 _LONG_SILENCE_FRAMES = frames(2.0)
-_MARGIN_FRAMES = frames(0.3)
+_MARGIN_FRAMES = frames(0.4)
 # A stretch up to this long is an utterance, as the models knew them in training, and is heard whole.
 _WHOLE_FRAMES = frames(36)
 # A longer one is cut within this range of its start. Attention costs more a frame the longer the window.
@@ -115,16 +117,22 @@ def _without_digital_silence(samples: np.ndarray) -> tuple[np.ndarray, int]:
     """A copy without digital silence, and the number of samples that were taken from its start.
 
     The frontend normalises each window by its mean and spread. Digital silence lies so far below any room that a
-    little of it skews both for the speech. So it is cut from the ends, and filled with faint noise within.
+    little of it skews both for the speech. So it is cut down to a margin at the ends, and filled with faint noise.
+    Without the margin, a transducer takes the speech for unfinished and adds an "and".
     """
     silences = activity.digital_silences(samples, _DIGITAL_SILENCE_SAMPLES)
-    start = silences.pop(0)[1] if silences and silences[0][0] == 0 else 0
-    end = silences.pop()[0] if silences and silences[-1][1] == len(samples) else len(samples)
-    kept = samples[start:end].copy()
-    if silences:
-        holes = np.concatenate([np.arange(*silence) for silence in silences]) - start
-        # The level of the quietest real frames, measured on differences as the frontend's pre-emphasis sees it.
-        steps = np.diff(np.delete(kept, holes))
-        spreads = [frame.std() for frame in np.array_split(steps, 1 + len(steps) // FRAME_SAMPLES)]
-        kept[holes] = np.random.default_rng(0).normal(0, np.percentile(spreads, 5) / 2**0.5, len(holes))
-    return kept, start
+    if not silences:
+        return samples.copy(), 0
+    start = silences[0][1] if silences[0][0] == 0 else 0
+    end = silences[-1][0] if silences[-1][1] == len(samples) else len(samples)
+    if end - start < LONE_WORD_SAMPLES:
+        return samples[start:end].copy(), start
+    holes = np.concatenate([np.arange(*silence) for silence in silences])
+    # Half the level of the quietest real frames, measured on differences as the frontend's pre-emphasis sees it.
+    steps = np.diff(np.delete(samples, holes))
+    spreads = [frame.std() for frame in np.array_split(steps, 1 + len(steps) // FRAME_SAMPLES)]
+    filled = samples.copy()
+    filled[holes] = np.random.default_rng(0).normal(0, np.percentile(spreads, 5) / 2**1.5, len(holes))
+    margin = _MARGIN_FRAMES * FRAME_SAMPLES
+    start = max(0, start - margin)
+    return filled[start : end + margin], start

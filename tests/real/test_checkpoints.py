@@ -35,7 +35,7 @@ def test_token_ids_match_transformers(model, sample):
     for text in texts:
         ids = stored.tokenizer.encode(text)
         assert ids == reference.encode(text, add_special_tokens=False)
-        assert stored.tokenizer.decode(ids) == reference.decode(ids, skip_special_tokens=True)
+        assert stored.tokenizer.decode(ids) == reference.decode(ids, skip_special_tokens=True, group_tokens=False)
 
 
 def test_the_demo():

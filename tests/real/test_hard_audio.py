@@ -40,6 +40,11 @@ def test_zeros_around_a_phrase(recognizer, sample):
         assert transcript.words[0].start == pytest.approx(expected.words[0].start + before / RATE, abs=0.05)
 
 
+def test_speech_that_ends_in_digital_silence_gains_no_word(recognizer, sample):
+    transcripts = recognizer.transcribe_many(sample[0][2:4], sample_rate=RATE)
+    assert [transcript.words[-1].text.strip(".") for transcript in transcripts] == ["mine", "eyes"]
+
+
 def test_rates_encodings_and_channels(recognizer, tmp_path):
     silence = np.zeros_like(SPEECH)
     forms = {
@@ -80,7 +85,7 @@ def test_no_sentence_is_dropped_from_a_long_recording(recognizer, sample, offset
 
 
 def test_a_quiet_speaker_in_a_noisy_room_is_heard(recognizer, sample):
-    clips, texts, rng = sample[0][::9], sample[1][::9], np.random.default_rng(0)
+    clips, texts, rng = sample[0][::4], sample[1][::4], np.random.default_rng(0)
     recording, spans = scenes.meeting(clips, rng.uniform(0, 5, len(clips)), rng)
     pieces = [recording[round(start * RATE) : round(end * RATE)] for start, end in spans]
     alone = score(texts, recognizer.transcribe_many(pieces, sample_rate=RATE))
