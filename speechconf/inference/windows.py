@@ -130,9 +130,11 @@ def _without_digital_silence(samples: np.ndarray) -> tuple[np.ndarray, int]:
     holes = np.concatenate([np.arange(*silence) for silence in silences])
     # Half the level of the quietest real frames, measured on differences as the frontend's pre-emphasis sees it.
     steps = np.diff(np.delete(samples, holes))
-    spreads = [frame.std() for frame in np.array_split(steps, 1 + len(steps) // FRAME_SAMPLES)]
+    spreads = np.resize(steps, (1 + len(steps) // FRAME_SAMPLES, FRAME_SAMPLES)).std(1)
     filled = samples.copy()
     filled[holes] = np.random.default_rng(0).normal(0, np.percentile(spreads, 5) / 2**1.5, len(holes))
-    margin = _MARGIN_FRAMES * FRAME_SAMPLES
-    start = max(0, start - margin)
-    return filled[start : end + margin], start
+    # The speech's own quiet start and end count towards the margin.
+    bursts, margin = activity.sounds(samples[start:end]), _MARGIN_FRAMES * FRAME_SAMPLES
+    onset, offset = (round(s * SAMPLE_RATE) for s in (bursts[0][0], bursts[-1][1])) if bursts else (0, end - start)
+    start, end = max(0, start + min(0, onset - margin // 2)), max(end, start + offset + margin)
+    return filled[start:end], start
