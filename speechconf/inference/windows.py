@@ -133,8 +133,8 @@ def _without_digital_silence(samples: np.ndarray) -> tuple[np.ndarray, int]:
     spreads = np.resize(steps, (1 + len(steps) // FRAME_SAMPLES, FRAME_SAMPLES)).std(1)
     filled = samples.copy()
     filled[holes] = np.random.default_rng(0).normal(0, np.percentile(spreads, 5) / 2**1.5, len(holes))
-    # The speech's own quiet start and end count towards the margin.
+    # An end that has a pause of its own needs no margin.
     bursts, margin = activity.sounds(samples[start:end]), _MARGIN_FRAMES * FRAME_SAMPLES
     onset, offset = (round(s * SAMPLE_RATE) for s in (bursts[0][0], bursts[-1][1])) if bursts else (0, end - start)
-    start, end = max(0, start + min(0, onset - margin // 2)), max(end, start + offset + margin)
+    start, end = max(0, start - margin * (onset < margin // 2)), end + margin * (end - start - offset < margin // 2)
     return filled[start:end], start

@@ -58,5 +58,5 @@ def test_a_loud_and_a_quiet_speaker_get_a_window_each():
 def test_digital_silence_is_cut_to_a_margin_and_filled():
     recording, _ = scenes.join([sing(melody(5)) + noise(1.6, level=1e-3)] * 2, [1.5, 1])
     window, _ = windows([recording])
-    assert window.seconds == pytest.approx((1.3, 5.7), abs=0.03)
+    assert window.seconds == pytest.approx((1.1, 5.7), abs=1e-3)
     assert np.abs(window.samples[: 4 * RATE].reshape(-1, 160)).max(1).min() > 1e-4

@@ -42,7 +42,7 @@ def test_zeros_around_a_phrase(recognizer, sample):
 
 def test_speech_that_ends_in_digital_silence_gains_no_word(recognizer, sample):
     transcripts = recognizer.transcribe_many(sample[0][2:4], sample_rate=RATE)
-    assert [transcript.words[-1].text.strip(".") for transcript in transcripts] == ["mine", "eyes"]
+    assert [transcript.words[-1].text.strip(".,") for transcript in transcripts] == ["mine", "eyes"]
 
 
 def test_rates_encodings_and_channels(recognizer, tmp_path):
