@@ -20,18 +20,40 @@ def _draft_beside(path: Path) -> Iterator[Path]:
         raise WriteError(f"Cannot write {path}: {error.strerror or error}") from error
 
 
+def _sync(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
 @contextmanager
-def new_file(path: Path) -> Iterator[TextIO]:
-    """A text file to write, which takes the place of `path` if the block ends without an error."""
+def _file_draft(path: Path) -> Iterator[Path]:
     with _draft_beside(path) as draft:
         try:
-            with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
+            yield draft
+            _sync(draft)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[TextIO]:
+    """A text file to write, which takes the place of `path` if the block ends without an error."""
+    with _file_draft(path) as draft, draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
+        yield file
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with _file_draft(path) as draft:
+        draft.write_bytes(content)
+
+
+def check_replaceable(path: Path, overwrite: bool) -> None:
+    """Refuse an output file before the work that would fill it."""
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder. Name a file to write.")
+    if path.exists() and not overwrite:
+        raise UsageError(f"{path} already exists. Name a new file, or add --overwrite.")
 
 
 @contextmanager
@@ -43,9 +65,8 @@ def new_folder(path: Path) -> Iterator[Path]:
         try:
             draft.mkdir()
             yield draft
-            for name in draft.iterdir():
-                with name.open("rb+") as file:
-                    os.fsync(file.fileno())
+            for name in filter(Path.is_file, draft.rglob("*")):
+                _sync(name)
             draft.replace(path.resolve())
         finally:
             shutil.rmtree(draft, ignore_errors=True)

@@ -1,0 +1,83 @@
+"""`speechconf prepare`"""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from speechconf import progress
+from speechconf.atomic import check_replaceable, new_file
+from speechconf.errors import DataError, UsageError
+
+CorporaArgument = Annotated[list[Path], typer.Argument(metavar="DATA...", help="Corpora in any layout.")]
+OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Replace output files that exist.")]
+_SHARE = 0.1
+
+
+class Problems:
+    """Faulty entries are reported as they are found, and fail the command once the rest is done."""
+
+    def __init__(self) -> None:
+        self._count = 0
+
+    def report(self, message: str) -> None:
+        self._count += 1
+        progress.note(f"error: {message}")
+
+    def finish(self) -> None:
+        if self._count:
+            raise DataError(f"{self._count:,} faulty {'entry was' if self._count == 1 else 'entries were'} left out.")
+
+
+def prepare(
+    data: CorporaArgument,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE.jsonl", help="The manifest to write. Without it, only report.")
+    ] = None,
+    valid: Annotated[
+        Path | None, typer.Option(metavar="FILE.jsonl", help="Hold out a validation set, and write it here.")
+    ] = None,
+    valid_share: Annotated[
+        float | None, typer.Option(metavar="X", help=f"The share of the audio to hold out.  [default: {_SHARE}]")
+    ] = None,
+    valid_speakers: Annotated[str | None, typer.Option(metavar="A,B", help="Hold out these speakers instead.")] = None,
+    seed: Annotated[int, typer.Option(help="Chooses what a share holds out.")] = 0,
+    decode: Annotated[bool, typer.Option("--decode", help="Read every sample, to find damage inside files.")] = False,
+    overwrite: OverwriteOption = False,
+) -> None:
+    """Check corpora, describe them, and write them as one manifest."""
+    from speechconf.corpora.selection import hold_out, hold_out_speakers
+    from speechconf.corpora.survey import describe, headline, survey
+    from speechconf.corpora.writing import manifest_lines
+
+    _check_split(output, valid, valid_share, valid_speakers)
+    for path in filter(None, (output, valid)):
+        check_replaceable(path, overwrite)
+    problems = Problems()
+    utterances = survey(data, problems.report, lambda doubt: progress.note(f"warning: {doubt}"), decode=decode)
+    print(describe(utterances), flush=True)
+
+    manifests = {output: utterances} if output else {}
+    if output and valid:
+        if valid_speakers is None:
+            split = hold_out(utterances, _SHARE if valid_share is None else valid_share, seed)
+        else:
+            split = hold_out_speakers(utterances, [name.strip() for name in valid_speakers.split(",")])
+        progress.note(f"Holding out whole {split.unit}")
+        manifests = {output: split.train, valid: split.valid}
+    with ExitStack() as stack:  # The first to be opened appears last, so `output` stands for both.
+        for path, part in manifests.items():
+            stack.enter_context(new_file(path)).writelines(manifest_lines(part, path.parent))
+    for path, part in manifests.items():
+        progress.note(f"Wrote {path}: {headline(part)}")
+    problems.finish()
+
+
+def _check_split(output: Path | None, valid: Path | None, share: float | None, speakers: str | None) -> None:
+    if share is not None and speakers is not None:
+        raise UsageError("Give either --valid-share or --valid-speakers.")
+    if not valid and (share is not None or speakers is not None):
+        raise UsageError("Add --valid FILE.jsonl, to say where the validation set goes.")
+    if valid and (not output or output.resolve() == valid.resolve()):
+        raise UsageError("With --valid, name another file for the training set with --output.")

@@ -1,0 +1,37 @@
+"""Write utterances as a manifest."""
+
+import json
+from collections.abc import Iterable, Iterator
+from functools import cache
+from os.path import relpath
+from pathlib import Path
+
+from speechconf.corpora.utterance import Utterance
+
+
+def manifest_lines(utterances: Iterable[Utterance], folder: Path) -> Iterator[str]:
+    """The lines, with their endings, of a manifest that is to be saved in `folder`."""
+    # ".." leads out of the folder that a link points to, so paths are compared without links.
+    home = folder.resolve()
+
+    @cache
+    def way_to(audio_folder: Path) -> Path:
+        real = audio_folder.resolve()
+        # Audio in or next to the manifest's folder tends to move with it, and other audio to stay.
+        nearby = real.is_relative_to(home) or (home.parent != Path(home.anchor) and real.is_relative_to(home.parent))
+        return Path(relpath(real, home)) if nearby else real
+
+    for utterance in utterances:
+        audio = utterance.audio
+        name = (way_to(audio.path.parent) / audio.path.name).as_posix()
+        is_excerpt = audio.offset_seconds > 0 or audio.duration_seconds is not None
+        entry = {
+            "id": utterance.id,
+            "audio_filepath": f"./{name}" if name.startswith("~") else name,  # Not a home folder.
+            "offset": audio.offset_seconds if is_excerpt else None,
+            "duration": utterance.duration_seconds if audio.duration_seconds is None else audio.duration_seconds,
+            "text": None if utterance.text == utterance.label else utterance.text,
+            "label": utterance.label,
+            "speaker": utterance.speaker,
+        }
+        yield json.dumps({key: value for key, value in entry.items() if value is not None}, ensure_ascii=False) + "\n"
