@@ -1,8 +1,9 @@
 """The settings that define a model. They are strict and frozen, and are what `config.json` holds."""
 
-from typing import Annotated, Literal, Self
+from collections import Counter
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 FORMAT_VERSION = 1
 HOP_SAMPLES = 160
@@ -12,10 +13,26 @@ Size = Annotated[int, Field(gt=0, le=1 << 20)]
 Count = Annotated[int, Field(gt=0, le=512)]
 Subsampling = Literal["conv4", "depthwise8"]
 ConvNorm = Literal["batch", "layer"]
+Statistics = Literal["utterance", "corpus"]
+PoolingKind = Literal["mean", "max", "mean-max", "mean-std", "hierarchical", "attentive", "last"]
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
+
+
+def _check_conformer(width: int, heads: int, kernel_size: int) -> None:
+    if width % heads or width % 2:
+        raise ValueError("width must be even and a multiple of heads")
+    if kernel_size % 2 == 0:
+        raise ValueError("a Conformer's kernel_size must be odd")
+
+
+class FrontendConfig(Settings):
+    statistics: Statistics = "utterance"
+    """What normalises each mel bin. An utterance's own mean and spread take a voice's colour away with them."""
+    mel_bins: Count | None = None
+    """For a model without an encoder, where the default is 40. An encoder has its own setting."""
 
 
 class EncoderConfig(Settings):
@@ -36,10 +53,7 @@ class EncoderConfig(Settings):
 
     @model_validator(mode="after")
     def _check_shapes(self) -> Self:
-        if self.width % self.heads or self.width % 2:
-            raise ValueError("width must be even and a multiple of heads")
-        if self.kernel_size % 2 == 0:
-            raise ValueError("kernel_size must be odd")
+        _check_conformer(self.width, self.heads, self.kernel_size)
         return self
 
     @property
@@ -64,10 +78,82 @@ class TdtConfig(Settings):
     max_tokens_per_frame: Count = 10
 
 
+def _by_block(usual: Any, exceptions: dict[str, Any]) -> Any:
+    """A default that depends on the block. It is written out in `config.json`, like any other."""
+    return Field(default_factory=lambda settings: exceptions.get(settings.get("block"), usual))
+
+
+class ClassifierConfig(Settings):
+    """One label for a whole utterance. A block ignores the settings that it has no use for."""
+
+    kind: Literal["classifier"] = "classifier"
+    labels: Annotated[tuple[str, ...], Field(min_length=2)]
+    block: Literal["pooling", "cnn", "mr-cnn", "multi-head-mr-cnn", "conformer"] = "mr-cnn"
+    pooling: PoolingKind = _by_block("mean-max", {"conformer": "last"})
+    width: Size = 64
+    """The filters of each convolution, or the Conformer's hidden size."""
+    layers: Count = 1
+    """The convolutions stacked for each kernel size, or the Conformer's blocks."""
+    kernel_sizes: tuple[Count, ...] = _by_block((3, 4, 5), {"cnn": (5,), "conformer": (31,)})
+    heads: Count = _by_block(3, {"conformer": 4})
+    """The MR-CNNs side by side, or the Conformer's attention heads."""
+    highway: bool = False
+    """Append the pooled input to an MR-CNN's output."""
+    causal: bool = False
+    """Whether the convolutions of a CNN or an MR-CNN see no later frames."""
+    window_frames: Count = 3
+    """Of hierarchical pooling."""
+    layer_norm: bool = True
+    """After each pooling."""
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        ((label, count),) = Counter(self.labels).most_common(1)
+        if count > 1:
+            raise ValueError(f"labels has {label!r} more than once")
+        if not all(label.strip() and not set(label) & set("\t\r\n") for label in self.labels):
+            raise ValueError("a label must not be blank, or hold a tab or a line break")
+        if not self.kernel_sizes:
+            raise ValueError("kernel_sizes must not be empty")
+        if self.block in ("cnn", "conformer") and len(self.kernel_sizes) > 1:
+            raise ValueError(f"kernel_sizes must hold one size for the block {self.block}")
+        if self.block == "conformer":
+            _check_conformer(self.width, self.heads, self.kernel_sizes[0])
+        return self
+
+
 class ModelConfig(Settings):
     format_version: int = FORMAT_VERSION
-    encoder: EncoderConfig
-    head: Annotated[CtcConfig | TdtConfig, Field(discriminator="kind")]
+    frontend: FrontendConfig = FrontendConfig()
+    encoder: EncoderConfig | None = None
+    """Without one, a classifier takes the log-mel frames themselves."""
+    head: Annotated[CtcConfig | TdtConfig | ClassifierConfig, Field(discriminator="kind")]
+
+    @model_validator(mode="after")
+    def _check_parts(self) -> Self:
+        if self.encoder is None and not isinstance(self.head, ClassifierConfig):
+            raise ValueError(f"a {self.head.kind} head needs an encoder")
+        if self.frontend.mel_bins not in (None, self.mel_bins):
+            raise ValueError("frontend.mel_bins is for a model without an encoder: set encoder.mel_bins instead")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _without_default_frontend(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """The first release has no such setting, and would refuse a recogniser that it can run."""
+        settings = serialize(self)
+        if self.frontend == FrontendConfig():
+            settings.pop("frontend", None)
+        return settings
+
+    @property
+    def mel_bins(self) -> int:
+        return self.encoder.mel_bins if self.encoder else self.frontend.mel_bins or 40
+
+    @property
+    def frame_samples(self) -> int:
+        """The audio samples from one frame that the head takes to the next."""
+        return self.encoder.frame_samples if self.encoder else HOP_SAMPLES
 
 
 def _paper(layers: int, width: int, heads: int) -> EncoderConfig:

@@ -10,7 +10,7 @@ import numpy as np
 import sentencepiece
 import torch
 
-from speechconf.config import CtcConfig, EncoderConfig, ModelConfig, TdtConfig
+from speechconf.config import ClassifierConfig, CtcConfig, EncoderConfig, FrontendConfig, ModelConfig, TdtConfig
 from speechconf.inference.recognizer import Recognizer
 from speechconf.nn import SpeechModel
 from speechconf.text.tokenizer import Tokenizer
@@ -50,6 +50,19 @@ def tiny_model(head="ctc", **settings):
     )
     torch.manual_seed(0)
     return randomized(SpeechModel(config))
+
+
+def tiny_classifier(encoder=False, **settings):
+    config = ModelConfig(
+        frontend=FrontendConfig(statistics="corpus"),
+        encoder=tiny_model(layers=1).config.encoder if encoder else None,
+        head=ClassifierConfig(**{"labels": ("yes", "no", "go on"), "width": 8} | settings),
+    )
+    torch.manual_seed(0)
+    model = SpeechModel(config)
+    model.frontend.mean.fill_(-9)
+    model.frontend.deviation.fill_(4)
+    return randomized(model)
 
 
 def randomized(model):

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from speechconf.audio import SAMPLE_RATE
-from speechconf.config import HOP_SAMPLES
+from speechconf.config import HOP_SAMPLES, Statistics
 from speechconf.nn.masks import length_mask, zero_padding
 
 WINDOW_SAMPLES = 400
@@ -30,7 +30,7 @@ class PowerSpectrum(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        # The frontend's buffers are not stored, so they must be real even in a model built on the meta device.
+        # The window and the filterbank are not stored, so they must be real even in a model built on the meta device.
         window = torch.hann_window(WINDOW_SAMPLES, periodic=False, device="cpu")
         self.register_buffer("window", window, persistent=False)
 
@@ -44,12 +44,22 @@ class PowerSpectrum(nn.Module):
 
 
 class LogMel(nn.Module):
-    """Log-mel energies every 10 ms, each bin normalised over its own utterance. Keep it in float32."""
+    """Log-mel energies every 10 ms, each bin normalised over its own utterance. Keep it in float32.
+
+    With `corpus` statistics the buffers `mean` and `deviation`, both `(mel_bins,)`, normalise instead. They start
+    as 0 and 1, so a new frontend gives the raw energies from which to measure them.
+    """
 
     filterbank: Tensor
+    mean: Tensor
+    deviation: Tensor
 
-    def __init__(self, mel_bins: int = 80) -> None:
+    def __init__(self, mel_bins: int = 80, statistics: Statistics = "utterance") -> None:
         super().__init__()
+        self.statistics = statistics
+        if statistics == "corpus":
+            self.register_buffer("mean", torch.zeros(mel_bins))
+            self.register_buffer("deviation", torch.ones(mel_bins))
         self.spectrum: nn.Module = PowerSpectrum()
         self.register_buffer("filterbank", torch.from_numpy(mel_filterbank(mel_bins)), persistent=False)
 
@@ -61,7 +71,11 @@ class LogMel(nn.Module):
         power = self.spectrum(nn.functional.pad(x, (FFT_SAMPLES // 2, FFT_SAMPLES // 2 - HOP_SAMPLES)))
         features = torch.log(power @ self.filterbank + 2.0**-24)
         lengths = None if lengths is None else lengths // HOP_SAMPLES
-        return _normalize(features, length_mask(lengths, features.shape[1])), lengths
+        mask = length_mask(lengths, features.shape[1])
+        if self.statistics == "corpus":
+            # A bin above the band of a whole corpus may never have varied.
+            return zero_padding((features - self.mean) / self.deviation.clamp(min=1e-2), mask), lengths
+        return _normalize(features, mask), lengths
 
 
 def _normalize(x: Tensor, mask: Tensor | None) -> Tensor:

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from pathlib import Path
 from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 
-from speechconf.config import FORMAT_VERSION, ModelConfig
+from speechconf.config import FORMAT_VERSION, ClassifierConfig, ModelConfig
 from speechconf.errors import ModelError
 from speechconf.store import hub, parakeet
 from speechconf.text.tokenizer import Tokenizer
@@ -23,7 +24,8 @@ class StoredModel:
     """What the user called it."""
     folder: Path
     config: ModelConfig
-    tokenizer: Tokenizer
+    tokenizer: Tokenizer | None
+    """A classifier has none."""
     imported: bool
     """Whether the tensors have the names of transformers and not ours."""
 
@@ -33,7 +35,7 @@ class StoredModel:
 
     def count_parameters(self) -> int:
         tensors = safe_open(self.weights, "numpy")
-        learnt = (name for name in tensors.keys() if "running_" not in name and "num_batches" not in name)  # noqa: SIM118
+        learnt = (name for name in tensors.keys() if not re.search(r"running_|num_batches|^frontend\.", name))  # noqa: SIM118
         return sum(math.prod(tensors.get_slice(name).get_shape()) for name in learnt)
 
     def card(self) -> str:
@@ -56,7 +58,8 @@ def reading(path: Path) -> Iterator[Path]:
         yield path
     except ValidationError as error:
         first = error.errors()[0]
-        raise ModelError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from error
+        place = filter(None, [str(path), ".".join(map(str, first["loc"]))])
+        raise ModelError(f"{': '.join(place)}: {first['msg']}.") from error
     except KeyError as error:
         raise ModelError(f"{path} lacks {error}. Copy or download the model again.") from error
     except (
@@ -83,14 +86,20 @@ def open_model(model: str | os.PathLike[str]) -> StoredModel:
             if (folder / name).exists():
                 with reading(folder / name) as path:
                     parakeet.check_frontend(json.loads(path.read_bytes()))
-    with reading(folder / (hub.FOREIGN_TOKENIZER if imported else hub.TOKENIZER)) as path:
-        content = path.read_bytes()
-        tokenizer = parakeet.convert_tokenizer(json.loads(content)) if imported else Tokenizer(content)
-        if len(tokenizer) != config.head.vocabulary_size:
-            raise ValueError(f"it has {len(tokenizer)} tokens, but the model has {config.head.vocabulary_size}")
+    head = config.head
+    tokenizer = None if isinstance(head, ClassifierConfig) else _read_tokenizer(folder, imported, head.vocabulary_size)
     with reading(folder / hub.WEIGHTS) as path:
         safe_open(path, "numpy")  # Checks the header against the file's size.
     return StoredModel(str(model), folder, config, tokenizer, imported)
+
+
+def _read_tokenizer(folder: Path, imported: bool, size: int) -> Tokenizer:
+    with reading(folder / (hub.FOREIGN_TOKENIZER if imported else hub.TOKENIZER)) as path:
+        content = path.read_bytes()
+        tokenizer = parakeet.convert_tokenizer(json.loads(content)) if imported else Tokenizer(content)
+        if len(tokenizer) != size:
+            raise ValueError(f"it has {len(tokenizer)} tokens, but the model has {size}")
+    return tokenizer
 
 
 def _parse_config(settings: parakeet.Json) -> ModelConfig:

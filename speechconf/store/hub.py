@@ -41,7 +41,10 @@ def locate(model: str | os.PathLike[str]) -> Path:
 def _has_config(weights: str) -> bool:
     """Another program may have fetched the weights and not the rest."""
     folder = Path(weights).parent
-    return (folder / CONFIG).exists() and any((folder / n).exists() for n in (TOKENIZER, FOREIGN_TOKENIZER))
+    if not (folder / CONFIG).exists():
+        return False
+    has_tokenizer = any((folder / name).exists() for name in (TOKENIZER, FOREIGN_TOKENIZER))
+    return has_tokenizer or b'"classifier"' in (folder / CONFIG).read_bytes()
 
 
 def _choices() -> str:

@@ -8,7 +8,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from speechconf.atomic import new_folder
-from speechconf.config import ModelConfig
+from speechconf.config import ClassifierConfig, ModelConfig
+from speechconf.errors import UsageError
 from speechconf.nn import SpeechModel
 from speechconf.store import hub, parakeet
 from speechconf.store.folder import StoredModel, reading
@@ -38,16 +39,20 @@ def load_network(stored: StoredModel) -> SpeechModel:
     return model.eval()
 
 
-def save_model(folder: str | os.PathLike[str], model: SpeechModel, tokenizer: Tokenizer, card: str) -> None:
+def save_model(folder: str | os.PathLike[str], model: SpeechModel, tokenizer: Tokenizer | None, card: str) -> None:
     """Write a model folder, which appears whole or not at all. `card` is its README: origin, licence, scores."""
     with new_folder(Path(folder)) as draft:
         write_description(draft, model.config, tokenizer, card)
         write_weights(draft, model)
 
 
-def write_description(folder: Path, config: ModelConfig, tokenizer: Tokenizer, card: str) -> None:
+def write_description(folder: Path, config: ModelConfig, tokenizer: Tokenizer | None, card: str) -> None:
+    """All but the weights. A classifier has no tokenizer."""
+    if (tokenizer is None) != isinstance(config.head, ClassifierConfig):
+        raise UsageError("A recogniser is saved with its tokenizer, and a classifier with None in its place.")
     (folder / hub.CONFIG).write_text(config.model_dump_json(indent=2) + "\n", encoding="utf-8")
-    (folder / hub.TOKENIZER).write_bytes(bytes(tokenizer))
+    if tokenizer is not None:
+        (folder / hub.TOKENIZER).write_bytes(bytes(tokenizer))
     (folder / hub.CARD).write_text(card, encoding="utf-8")
 
 
