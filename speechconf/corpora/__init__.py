@@ -1,6 +1,6 @@
 """Corpora of transcribed speech, read as lists of `Utterance`s."""
 
-from speechconf.corpora.layouts import read_corpus
+from speechconf.corpora.layouts import iter_corpus, read_corpus
 from speechconf.corpora.utterance import Utterance
 
-__all__ = ["Utterance", "read_corpus"]
+__all__ = ["Utterance", "iter_corpus", "read_corpus"]

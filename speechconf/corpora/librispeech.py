@@ -1,10 +1,12 @@
 """The LibriSpeech layout: SPEAKER/CHAPTER/SPEAKER-CHAPTER.trans.txt beside one audio file an utterance."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from speechconf.audio import EXTENSIONS, Excerpt
+from speechconf.audio import Excerpt
+from speechconf.corpora.finder import is_audio
+from speechconf.corpora.problems import Problems, place
 from speechconf.corpora.utterance import Utterance
 from speechconf.errors import DataError
 from speechconf.text.files import read_lines
@@ -16,35 +18,42 @@ def is_transcript(path: Path) -> bool:
     return path.name.lower().endswith(_SUFFIX)
 
 
-def read_librispeech(transcripts: Iterable[Path], files: Iterable[Path]) -> list[Utterance]:
+def read_librispeech(transcripts: Sequence[Path], files: Iterable[Path], problems: Problems) -> Iterator[Utterance]:
     """The utterances of `transcripts`. Their audio is among `files`, as FLAC or in another format."""
     recordings: dict[tuple[Path, str], Path] = {}
     for file in files:
-        if (suffix := file.suffix.lower()) == ".flac":
+        if file.suffix.lower() == ".flac":
             recordings[file.parent, file.stem] = file
-        elif suffix in EXTENSIONS:
+        elif is_audio(file):
             recordings.setdefault((file.parent, file.stem), file)
 
-    utterances = []
+    unlisted = dict(recordings)
     places: dict[str, tuple[Path, int]] = {}
     for transcript in transcripts:
         folder, chapter = transcript.parent, transcript.name[: -len(_SUFFIX)]
-        for number, line in read_lines(transcript):
-            if not line.strip():
-                continue
-            name, *words = line.split()
-            if (audio := recordings.get((folder, name))) is None:
-                if not re.fullmatch(rf"{re.escape(chapter)}-\d+", name):
+        lines = []
+        with problems.at():
+            lines = [(number, line.split()) for number, line in read_lines(transcript) if line.strip()]
+        for number, (name, *words) in lines:
+            unlisted.pop((folder, name), None)
+            with problems.at(transcript, number):
+                audio = recordings.get((folder, name)) or _missing(folder, chapter, name, problems)
+                if name in places:
                     raise DataError(
-                        f"{transcript}, line {number}: {name!r} names no recording in that folder. "
-                        f"Start each line with an id such as {chapter}-0000, then a space and the text."
+                        f"the id {name} is also in {place(*places[name])}. "
+                        "Remove one, or name a folder that holds one copy of the corpus."
                     )
-                audio = folder / f"{name}.flac"  # One missing file is reported when read, and stops no other.
-            if name in places:
-                raise DataError(
-                    f"{transcript}, line {number}: the id {name} is also in {places[name][0]}, "
-                    f"line {places[name][1]}. Remove one, or name a folder that holds one copy of the corpus."
-                )
-            places[name] = transcript, number
-            utterances.append(Utterance(name, Excerpt(audio), " ".join(words), name.partition("-")[0]))
-    return utterances
+                places[name] = transcript, number
+                yield Utterance(name, Excerpt(audio), " ".join(words), name.partition("-")[0])
+    problems.unlisted(list(unlisted.values()), f"any *{_SUFFIX}")
+
+
+def _missing(folder: Path, chapter: str, name: str, problems: Problems) -> Path:
+    if not re.fullmatch(rf"{re.escape(chapter)}-\d+", name):
+        raise DataError(
+            f"{name!r} names no recording in that folder. "
+            f"Start each line with an id such as {chapter}-0000, then a space and the text."
+        )
+    if problems.all_wanted:
+        raise DataError(f"found no recording {name}.flac in that folder. Put it there, or remove the line.")
+    return folder / f"{name}.flac"  # One missing file is reported when read, and stops no other.

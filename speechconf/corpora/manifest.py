@@ -1,72 +1,84 @@
-"""Manifests: JSON Lines with NeMo's keys."""
+"""Manifests: JSON Lines with NeMo's keys. They may have millions of lines, so the usual one takes few calls."""
 
 import json
 import os
+from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from speechconf.audio import Excerpt
+from speechconf.corpora.fields import Ids, json_name, json_seconds
+from speechconf.corpora.jsonl import EXAMPLE, Objects
+from speechconf.corpora.problems import Problems
 from speechconf.corpora.utterance import Utterance
 from speechconf.errors import DataError
-from speechconf.text.files import read_lines
 
-EXAMPLE = '{"audio_filepath": "a.wav", "text": "hello"}'
-_KEYS = frozenset(("audio_filepath", "text", "id", "offset", "duration", "speaker"))
-_MAX_SECONDS = 1e9
-_DECODER = json.JSONDecoder(strict=False)  # A tab typed into a text is harmless.
+_KEYS = frozenset(("audio_filepath", "text", "label", "id", "offset", "duration", "speaker"))
 
 
-def read_manifest(path: Path) -> list[Utterance]:
-    folder = path.parent
-    utterances = []
-    lines_by_id: dict[str, int] = {}
-    for number, line in read_lines(path):
-        if not (line := line.strip()):
-            continue
+def read_manifest(path: Path, objects: Objects, problems: Problems) -> Iterator[Utterance]:
+    folder, ids = path.parent, Ids()
+
+    # Most of a Path's cost is in parsing its folders, which neighbouring lines share.
+    @lru_cache(maxsize=16_384)
+    def home(name: str) -> Path:
+        return folder / os.path.expanduser(name)  # noqa: PTH111 - Path's own raises on a folder named "~a".
+
+    for number, entry in objects:
         try:
-            entry = _parse(line)
-            audio = _excerpt(entry, folder)
-            if (name := _name(entry, "id")) is None:
-                # Excerpts of one file, and files of one name in different folders, need ids of their own.
-                name = audio.path.stem
-                if name in lines_by_id:
-                    name = f"{name}:{number}"
-            if (first := lines_by_id.setdefault(name, number)) != number:
-                raise DataError(f"the id {name!r} is also that of line {first}. Give each line its own id.")
-            text = " ".join(_string(entry, "text").split())
-            utterances.append(Utterance(name, audio, text, _name(entry, "speaker")))
+            if not _KEYS.issuperset(entry):
+                _respell_keys(entry)
+            name = entry.get("audio_filepath")
+            if type(name) is not str or not name or "\0" in name:
+                raise DataError(
+                    f'"audio_filepath" is {_string(entry, "audio_filepath")!r}. Give the path of the audio.'
+                )
+            if "\\" in name and not os.path.lexists(folder / name):
+                name = name.replace("\\", "/")
+            cut = name.rfind("/") + 1
+            audio, duration = _excerpt(entry, home(name[:cut]) / name[cut:])
+            text, label = _text_and_label(entry)
+            speaker, given = json_name(entry, "speaker"), json_name(entry, "id")
+            name = ids.given(given, number) if given else ids.default(audio.path.stem, number)
+            if problems.all_wanted and not os.path.exists(audio.path):  # noqa: PTH110 - Path's own may raise.
+                raise DataError(f"found no recording {audio.path}. Correct the path, or remove the line.")
         except DataError as error:
-            raise DataError(f"{path}, line {number}: {error}") from None
-    return utterances
+            problems.report(str(error), path, number)
+        else:
+            yield Utterance(name, audio, text, speaker, label, duration)
 
 
-def _parse(line: str) -> dict[str, Any]:
-    if not line.startswith("{"):
-        raise DataError(
-            f"{line[:40]!r} is not a JSON object. A corpus is a LibriSpeech folder, or a manifest file "
-            f"with one object a line, like {EXAMPLE}."
-        )
-    try:
-        entry = _DECODER.decode(line)
-    except (ValueError, RecursionError) as error:
-        cause = f"{error.msg}: column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
-        raise DataError(f"not valid JSON ({cause}). Write one whole object a line, like {EXAMPLE}.") from None
+def _respell_keys(entry: dict[str, Any]) -> None:
     # Other keys are ignored, but ignoring "Offset" would silently read the wrong audio.
     for key in entry.keys() - _KEYS:
         if (meant := key.strip().lower()) in _KEYS and meant not in entry:
             entry[meant] = entry[key]
-    return entry
 
 
-def _excerpt(entry: dict[str, Any], folder: Path) -> Excerpt:
-    name = _string(entry, "audio_filepath")
-    if not name or "\0" in name:
-        raise DataError(f'"audio_filepath" is {name!r}. Give the path of the audio file.')
-    path = folder / os.path.expanduser(name)  # noqa: PTH111 - Path's own raises on a file named "~a.wav".
+def _excerpt(entry: dict[str, Any], path: Path) -> tuple[Excerpt, float | None]:
+    """The audio, and its stated duration."""
+    if entry.get("offset") is not None:
+        duration = json_seconds(entry, "duration") or None
+        return Excerpt(path, json_seconds(entry, "offset") or 0.0, duration), duration
     # Without an offset, "duration" only describes the file, and is often rounded down into the last word.
-    if (offset := _seconds(entry, "offset")) is None:
-        return Excerpt(path)
-    return Excerpt(path, offset, _seconds(entry, "duration") or None)
+    try:
+        return Excerpt(path), json_seconds(entry, "duration") or None
+    except DataError:  # Such as -1 for "unknown": the audio can be asked.
+        return Excerpt(path), None
+
+
+def _text_and_label(entry: dict[str, Any]) -> tuple[str, str | None]:
+    if (text := entry.get("text")) is None and (label := json_name(entry, "label")) and (label := label.strip()):
+        return label, label
+    if type(text) is not str:
+        text = _string(entry, "text")
+    # Splitting is slow, and no white space but the plain space is printable.
+    if "  " in text or not text.isprintable():
+        text = " ".join(text.split())
+    # Beside a text, "label" may be some other tool's list or object.
+    label = str(value).strip() if type(value := entry.get("label")) in (str, int, float) else None
+    return text.strip(), label or None
 
 
 def _string(entry: dict[str, Any], key: str) -> str:
@@ -75,18 +87,3 @@ def _string(entry: dict[str, Any], key: str) -> str:
     if key not in entry:
         raise DataError(f'there is no "{key}" among the keys {list(entry)}. Write lines like {EXAMPLE}.')
     raise DataError(f'"{key}" is {json.dumps(value)}. Write it as a string, in double quotes.')
-
-
-def _name(entry: dict[str, Any], key: str) -> str | None:
-    """An optional id, which tables often export as a number."""
-    if (value := entry.get(key)) is None or value == "":
-        return None
-    return str(value) if type(value) in (int, float) else _string(entry, key)
-
-
-def _seconds(entry: dict[str, Any], key: str) -> float | None:
-    if (value := entry.get(key)) is None:
-        return None
-    if type(value) not in (int, float) or not 0 <= value < _MAX_SECONDS:
-        raise DataError(f'"{key}" is {json.dumps(value)}. Write seconds from 0 up, unquoted, such as 1.5.')
-    return float(value)

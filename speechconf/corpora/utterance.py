@@ -12,4 +12,8 @@ class Utterance:
     id: str
     audio: Excerpt
     text: str
+    """The transcript, or the label where the corpus gives only that."""
     speaker: str | None = None
+    label: str | None = None
+    duration_seconds: float | None = None
+    """As the corpus states it. `None` means that the audio must be asked."""

@@ -27,8 +27,8 @@ def test_keys_and_paths(manifest, tmp_path):
         {"audio_filepath": "~/c.wav", "text": "c", "offset": 3.5, "speaker": "ann", "id": None},
     )
     assert read_corpus(path) == [
-        Utterance("a", Excerpt(tmp_path / "wav/a.wav"), "Grüß dich", None),
-        Utterance("7", Excerpt(Path("/b.mp3"), 0.0, 2.5), "", "12"),
+        Utterance("a", Excerpt(tmp_path / "wav/a.wav"), "Grüß dich", duration_seconds=1.2),
+        Utterance("7", Excerpt(Path("/b.mp3"), 0.0, 2.5), "", "12", duration_seconds=2.5),
         Utterance("c", Excerpt(Path.home() / "c.wav", 3.5), "c", "ann"),
     ]
 
@@ -46,7 +46,7 @@ def test_a_file_as_people_save_it(manifest, tmp_path):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("a.wav,hello", "not a JSON object.*LibriSpeech folder, or a manifest"),
+        ("a.wav,hello", "not a JSON object.*one object a line"),
         ("[", "not a JSON object"),
         ('{"audio_filepath": "a.wav",', "not valid JSON.*one whole object a line"),
         ({"audio": "a.wav", "text": "x"}, r'no "audio_filepath" among the keys \[.audio., .text.\]'),

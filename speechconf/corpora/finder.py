@@ -1,0 +1,84 @@
+"""Find the files that a corpus names, also where it was written on another system."""
+
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from speechconf.audio import EXTENSIONS
+from speechconf.errors import DataError
+
+
+def folded(name: str) -> str:
+    """A name as Windows and macOS compare it: whatever its letter case, and however its accents are composed."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def is_audio(path: Path) -> bool:
+    return path.suffix.lower() in EXTENSIONS
+
+
+def folders_above(folder: Path) -> list[Path]:
+    """The folders that hold `folder`, the nearest first, and as relative as it is."""
+    depth = len(folder.resolve().parents)
+    return [Path(os.path.normpath(folder.joinpath(*[".."] * steps))) for steps in range(1, depth + 1)]
+
+
+class Finder:
+    """Looks under each of `roots` in turn."""
+
+    def __init__(self, roots: Sequence[Path]) -> None:
+        self._roots = list(roots)
+        self._listings: dict[Path, dict[str, list[str]]] = {}
+
+    def audio(self, name: str) -> Path:
+        """The recording `name`, which may lack its extension."""
+        if not name:
+            raise DataError("no recording is named. Give the path of the audio file.")
+        if found := self.file(name):
+            return found
+        if "://" in name:
+            raise DataError(f"{name!r} is a URL, and nothing is downloaded. Save the audio, and give its path.")
+        where = "" if Path(name).is_absolute() else f" from {self._roots[0]}"
+        raise DataError(f"found no recording {name!r}{where}. Correct the path, or remove the line.")
+
+    def file(self, name: str) -> Path | None:
+        name = os.path.expanduser(name)  # noqa: PTH111 - Path's own raises on a file named "~a.wav".
+        for root in self._roots:
+            if os.path.isfile(path := root / name):  # noqa: PTH113 - Path.is_file raises where access is denied.
+                return path
+        parts = Path(name.replace("\\", "/")).parts
+        for root in self._roots:
+            if found := self._follow(root, parts):
+                return found
+        return None
+
+    def _follow(self, path: Path, parts: Sequence[str]) -> Path | None:
+        for index, part in enumerate(parts, start=1):
+            if index < len(parts) and os.path.isdir(path / part):  # noqa: PTH112
+                path /= part
+                continue
+            names = self._listing(path).get(folded(part), [])
+            if index == len(parts):
+                names = [name for name in names if os.path.isfile(path / name)]  # noqa: PTH113
+            if not names:
+                return None
+            if len(names) > 1 and part not in names:
+                raise DataError(f"{part!r} could be {' or '.join(names)} in {path}. Give the exact name, or keep one.")
+            path /= part if part in names else names[0]
+        return path if parts else None
+
+    def _listing(self, folder: Path) -> dict[str, list[str]]:
+        """What is in `folder` by folded name, and its recordings by folded stem too."""
+        if folder not in self._listings:
+            listing = self._listings[folder] = defaultdict(list)
+            try:
+                paths = sorted(folder.iterdir())
+            except (OSError, ValueError):
+                paths = []
+            for path in paths:
+                listing[folded(path.name)].append(path.name)
+                if is_audio(path):
+                    listing[folded(path.stem)].append(path.name)
+        return self._listings[folder]

@@ -1,0 +1,47 @@
+"""What becomes of a faulty line, row or recording."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from speechconf.errors import DataError
+
+logger = logging.getLogger(__name__)
+
+
+class Problems:
+    """Passes each problem to `on_problem`, so that reading goes on. Without one, the first raises."""
+
+    def __init__(self, on_problem: Callable[[str], None] | None) -> None:
+        self._on_problem = on_problem
+        self.all_wanted = on_problem is not None
+
+    def report(self, message: str, path: Path | None = None, line: int | None = None) -> None:
+        if path is not None:
+            message = f"{place(path, line)}: {message}"
+        if self._on_problem is None:
+            raise DataError(message) from None
+        self._on_problem(message)
+
+    @contextmanager
+    def at(self, path: Path | None = None, line: int | None = None) -> Iterator[None]:
+        """Report a `DataError` of the block, and skip the rest of it. Give no place if the error names its own."""
+        try:
+            yield
+        except DataError as error:
+            self.report(str(error), path, line)
+
+    def unlisted(self, recordings: Sequence[Path], listing: str) -> None:
+        """Recordings that a list leaves out. People shorten a list to take a subset, so this alone never raises."""
+        if self.all_wanted:
+            for recording in recordings:
+                self.report(f"{recording} has no transcript in {listing}. Add one, or move the recording away.")
+        elif recordings:
+            logger.warning(
+                "Recordings left out, as not in %s: %d, such as %s.", listing, len(recordings), recordings[0]
+            )
+
+
+def place(path: Path, line: int | None) -> str:
+    return str(path) if line is None else f"{path}, line {line}"

@@ -1,0 +1,53 @@
+"""CMU Sphinx's layout: etc/NAME.transcription and etc/NAME.fileids, with the audio under wav/."""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+from speechconf.audio import Excerpt
+from speechconf.corpora.fields import Ids
+from speechconf.corpora.finder import Finder, folded, folders_above, is_audio
+from speechconf.corpora.problems import Problems
+from speechconf.corpora.utterance import Utterance
+from speechconf.errors import DataError
+from speechconf.text.files import read_lines
+
+_LINE = re.compile(r"(.*)\(\s*([^()]+?)\s*\)\s*")
+_SENTENCE_MARK = re.compile("</?s>", re.IGNORECASE)
+
+
+def is_transcription(path: Path) -> bool:
+    return path.suffix.lower() == ".transcription"
+
+
+def read_sphinx(path: Path, problems: Problems) -> Iterator[Utterance]:
+    lines = list(read_lines(path))
+    wanted = path.with_suffix(".fileids")
+    if not (fileids := Finder([path.parent]).file(wanted.name)):
+        raise DataError(f"{wanted} is missing. It lists the recordings of {path.name}, one a line: put it there.")
+    # Sphinx pairs the two files line by line. Pairing by id lets one lost line spoil no other.
+    listed: dict[str, deque[tuple[int, str]]] = defaultdict(deque)
+    for number, line in read_lines(fileids):
+        if name := line.strip():
+            listed[_key(name)].append((number, name))
+    homes = [*folders_above(path.parent)[:1], path.parent]
+    finder, ids = Finder([home / folder for home in homes for folder in ("wav", "WAV", "")]), Ids()
+    for number, line in lines:
+        if not line.strip():
+            continue
+        with problems.at(path, number):
+            if not (found := _LINE.fullmatch(line)):
+                raise DataError("the id is missing. Write lines like: <s> HELLO </s> (file-1)")
+            if not (names := listed.get(_key(found[2]))):
+                raise DataError(f"{found[2]!r} has no line of its own in {fileids.name}. Add it, or remove this one.")
+            audio = finder.audio(names.popleft()[1])
+            text = " ".join(_SENTENCE_MARK.sub(" ", found[1]).split())
+            yield Utterance(ids.default(audio.stem, number), Excerpt(audio), text, audio.absolute().parent.name)
+    for number, name in sorted(entry for names in listed.values() for entry in names):
+        problems.report(f"{name!r} has no transcript in {path.name}. Add one, or remove this line.", fileids, number)
+
+
+def _key(name: str) -> str:
+    path = Path(PurePosixPath(name.replace("\\", "/")).name)
+    return folded(path.stem if is_audio(path) else path.name)
