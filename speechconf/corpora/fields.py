@@ -1,11 +1,17 @@
 """The ids, times and names that layouts have in common. Errors give the cause: the caller adds the place."""
 
 import json
+import re
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
+from speechconf.audio import Excerpt
 from speechconf.errors import DataError
 
-MAX_SECONDS = 1e9
+_MAX_SECONDS = 1e9
+_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?((?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?)", re.IGNORECASE)
+_MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
 class Ids:
@@ -37,6 +43,33 @@ def json_name(entry: dict[str, Any], key: str) -> str | None:
 def json_seconds(entry: dict[str, Any], key: str) -> float | None:
     if (value := entry.get(key)) is None:
         return None
-    if type(value) not in (int, float) or not 0 <= value < MAX_SECONDS:
+    if type(value) not in (int, float) or not 0 <= value < _MAX_SECONDS:
         raise DataError(f'"{key}" is {json.dumps(value)}. Write seconds from 0 up, unquoted, such as 1.5.')
     return float(value)
+
+
+class Times:
+    """Reads the times of one file: 1.5, 1,5 or 0:01.5. All of them, `written`, tell what 1,500 means there."""
+
+    def __init__(self, written: Iterable[str] = ()) -> None:
+        plain = (time for time in written if not _MAYBE_THOUSANDS.fullmatch(time))
+        self._thousands = "." if any(re.fullmatch(r"\d*,\d+", time) for time in plain) else ","
+
+    def seconds(self, time: str, what: str) -> float:
+        if self._thousands in time and _MAYBE_THOUSANDS.fullmatch(time):
+            whole, part = time.split(self._thousands)
+            raise DataError(
+                f"the {what} {time!r} could be about {whole} or {whole}{part}. "
+                "Write all times with a decimal point and no thousands separator."
+            )
+        if found := _TIME.fullmatch(time):
+            seconds = float(found[1] or 0) * 3600 + float(found[2] or 0) * 60 + float(found[3].replace(",", "."))
+            if seconds < _MAX_SECONDS:
+                return seconds
+        raise DataError(f"the {what} is {time!r}. Write seconds from 0 up, such as 1.5 or 0:01.5.")
+
+
+def between(path: Path, start_seconds: float, end_seconds: float) -> Excerpt:
+    if end_seconds <= start_seconds:
+        raise DataError(f"the end, {end_seconds:g} s, is not after the start, {start_seconds:g} s. Correct the times.")
+    return Excerpt(path, start_seconds, round(end_seconds - start_seconds, 7))

@@ -25,8 +25,16 @@ def folders_above(folder: Path) -> list[Path]:
     return [Path(os.path.normpath(folder.joinpath(*[".."] * steps))) for steps in range(1, depth + 1)]
 
 
+def usual_roots(folder: Path) -> list[Path]:
+    """Where a list's relative paths may start: its folder, a corpus's root above it, or the working directory."""
+    return [folder, *folders_above(folder), Path()]
+
+
 class Finder:
-    """Looks under each of `roots` in turn."""
+    """Looks under each of `roots` in turn, and keeps to the first that holds a file.
+
+    So a missing recording is never replaced by its namesake in another place.
+    """
 
     def __init__(self, roots: Sequence[Path]) -> None:
         self._roots = list(roots)
@@ -46,11 +54,12 @@ class Finder:
     def file(self, name: str) -> Path | None:
         name = os.path.expanduser(name)  # noqa: PTH111 - Path's own raises on a file named "~a.wav".
         for root in self._roots:
-            if os.path.isfile(path := root / name):  # noqa: PTH113 - Path.is_file raises where access is denied.
-                return path
-        parts = Path(name.replace("\\", "/")).parts
-        for root in self._roots:
-            if found := self._follow(root, parts):
+            path = root / name
+            # Path.is_file raises where access is denied.
+            found = path if os.path.isfile(path) else self._follow(root, Path(name.replace("\\", "/")).parts)  # noqa: PTH113
+            if found:
+                if not name.startswith("/"):
+                    self._roots = [root]
                 return found
         return None
 

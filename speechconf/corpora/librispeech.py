@@ -1,7 +1,7 @@
 """The LibriSpeech layout: SPEAKER/CHAPTER/SPEAKER-CHAPTER.trans.txt beside one audio file an utterance."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from speechconf.audio import Excerpt
@@ -18,7 +18,7 @@ def is_transcript(path: Path) -> bool:
     return path.name.lower().endswith(_SUFFIX)
 
 
-def read_librispeech(transcripts: Sequence[Path], files: Iterable[Path], problems: Problems) -> Iterator[Utterance]:
+def read_librispeech(transcripts: Sequence[Path], files: Sequence[Path], problems: Problems) -> Iterator[Utterance]:
     """The utterances of `transcripts`. Their audio is among `files`, as FLAC or in another format."""
     recordings: dict[tuple[Path, str], Path] = {}
     for file in files:
@@ -45,7 +45,8 @@ def read_librispeech(transcripts: Sequence[Path], files: Iterable[Path], problem
                     )
                 places[name] = transcript, number
                 yield Utterance(name, Excerpt(audio), " ".join(words), name.partition("-")[0])
-    problems.unlisted(list(unlisted.values()), f"any *{_SUFFIX}")
+    if sum(map(is_transcript, files)) == len(transcripts):  # Or the rest belong to a chapter that was not named.
+        problems.unlisted(list(unlisted.values()), f"any *{_SUFFIX}")
 
 
 def _missing(folder: Path, chapter: str, name: str, problems: Problems) -> Path:

@@ -36,7 +36,7 @@ class Problems:
         """Recordings that a list leaves out. People shorten a list to take a subset, so this alone never raises."""
         if self.all_wanted:
             for recording in recordings:
-                self.report(f"{recording} has no transcript in {listing}. Add one, or move the recording away.")
+                self.report(f"{recording} has no usable line in {listing}. Give it one, or move the recording away.")
         elif recordings:
             logger.warning(
                 "Recordings left out, as not in %s: %d, such as %s.", listing, len(recordings), recordings[0]

@@ -1,16 +1,25 @@
 """Transcripts with named fields: JSON, and tables."""
 
-import csv
 import json
 import re
-from collections.abc import Collection, Iterator
-from functools import lru_cache
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from speechconf.errors import DataError
 from speechconf.scoring.entries import Entry, Lines, Role
 from speechconf.scoring.ids import AUDIO_SUFFIX, looks_like_id
+from speechconf.text.tables import (
+    AUDIO_COLUMNS,
+    ID_COLUMNS,
+    TEXT_COLUMNS,
+    Rows,
+    filled_lines,
+    first_present,
+    plain_name,
+    possible_headers,
+    split_rows,
+)
 
 # Names are compared by their letters and digits alone, and the first that is present wins.
 _REFERENCE = ("reference", "ref", "referencetext", "reftext", "groundtruth", "truth", "target")
@@ -24,14 +33,10 @@ _HYPOTHESIS = (
     "predicted",
     "pred",
 )
-_EITHER = ("text", "sentence", "transcript", "transcription", "normalizedtext")
-_TEXT = {"reference": _REFERENCE + _EITHER + _HYPOTHESIS, "hypothesis": _HYPOTHESIS + _EITHER + _REFERENCE}
-_ID = ("id", "uttid", "utteranceid", "utt", "key", "audioid", "fileid")
-_AUDIO = ("audiofilepath", "audio", "audiopath", "audiofile", "path", "filename", "filepath", "file", "wav")
-
-_DELIMITERS = "\t,;|"
-_TITLE_ROWS = 10
-_Rows = list[tuple[int, list[str]]]
+_TEXT = {
+    "reference": _REFERENCE + TEXT_COLUMNS + _HYPOTHESIS,
+    "hypothesis": _HYPOTHESIS + TEXT_COLUMNS + _REFERENCE,
+}
 
 
 def read_json(path: Path, lines: Lines, role: Role) -> list[Entry]:
@@ -40,24 +45,24 @@ def read_json(path: Path, lines: Lines, role: Role) -> list[Entry]:
     for number, value in _json_values(path, "\n".join(line for _, line in lines)):
         for item in value if isinstance(value, list) else [value]:
             fields = item if isinstance(item, dict) else {}
-            records.append((number, {_plain(name): field for name, field in fields.items()}))
+            records.append((number, {plain_name(name): field for name, field in fields.items()}))
     # One field serves the whole file, or a line without `pred_text` would be scored as its own reference.
-    text_field = _first(_TEXT[role], {name for _, fields in records for name in fields}) or "text"
+    text_field = first_present(_TEXT[role], {name for _, fields in records for name in fields}) or "text"
     return _entries(path, records, text_field)
 
 
 def read_table(path: Path, lines: Lines, role: Role) -> list[Entry] | None:
     """Read a table with a header or with two columns. Return None if the lines are not a table."""
     declared = path.suffix.lower() in (".csv", ".tsv")
-    filled = [(number, line) for number, line in lines if line.strip(_DELIMITERS + ' "')]
+    filled = list(filled_lines(lines))
     if not filled:
         return [] if declared else None
     if header := _find_header(filled, declared):
         number, delimiter = header
-        (_, names), *rows = _rows(path, lines[number - 1 :], delimiter)
+        (_, names), *rows = _split(path, lines[number - 1 :], delimiter)
         return _read_columns(path, number, names, rows, role, delimiter)
     if delimiter := _find_delimiter(filled, declared):
-        return _read_two_columns(path, _rows(path, lines, delimiter), delimiter)
+        return _read_two_columns(path, _split(path, lines, delimiter), delimiter)
     if path.suffix.lower() == ".csv":
         raise DataError(f"{path}, line {filled[0][0]}: found no columns. Add a header row, such as id,text.")
     return None
@@ -65,7 +70,14 @@ def read_table(path: Path, lines: Lines, role: Role) -> list[Entry] | None:
 
 def names_id_and_text(first: str, second: str) -> bool:
     """Whether two cells are the header of a column of ids and a column of texts."""
-    return _plain(first) in _ID + _AUDIO and _plain(second) in _TEXT["reference"]
+    return plain_name(first) in ID_COLUMNS + AUDIO_COLUMNS and plain_name(second) in _TEXT["reference"]
+
+
+def _split(path: Path, lines: Lines, delimiter: str) -> Rows:
+    # The output of `transcribe` is a path, a tab and a text that is never quoted.
+    starts = (line.partition("\t")[0] for _, line in lines if line.strip())
+    unquoted = delimiter == "\t" and all(AUDIO_SUFFIX.search(start) for start in starts if start)
+    return split_rows(path, lines, delimiter, unquoted=unquoted)
 
 
 def _json_values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
@@ -86,7 +98,7 @@ def _entries(path: Path, records: list[tuple[int, dict[str, Any]]], text_field: 
         if not isinstance(text := fields.get(text_field), str):
             field = "pred_text" if text_field == "predtext" else text_field
             raise DataError(f'{path}, line {number}: expected a string in "{field}". Add it; "" is allowed.')
-        name, audio = (fields.get(_first(names, fields)) for names in (_ID, _AUDIO))
+        name, audio = (fields.get(first_present(names, fields)) for names in (ID_COLUMNS, AUDIO_COLUMNS))
         if isinstance(audio, dict):  # As Hugging Face datasets writes it.
             audio = audio.get("path")
         name, audio = ("" if value is None else str(value).strip() for value in (name, audio))
@@ -110,16 +122,14 @@ def parse_channel(value: object) -> int:
 def _find_header(filled: Lines, declared: bool) -> tuple[int, str] | None:
     """The header's line and delimiter. A title may come before it."""
     without_ids = None
-    for index, (number, line) in enumerate(filled[:_TITLE_ROWS]):
-        for delimiter in _DELIMITERS:
-            names = [name for cell in line.split(delimiter) if (name := _plain(cell))]
-            if not _first(_TEXT["reference"], names):
-                continue
-            if _first(_ID + _AUDIO, names):
-                return number, delimiter
-            # Somebody may have said the word "text", so without an id column more evidence is needed.
-            if index == 0 and declared and not re.search(r"\d|\.\w", line):
-                without_ids = without_ids or (number, delimiter)
+    for number, delimiter, names in possible_headers(filled):
+        if not first_present(_TEXT["reference"], names):
+            continue
+        if first_present(ID_COLUMNS + AUDIO_COLUMNS, names):
+            return number, delimiter
+        # Somebody may have said the word "text", so without an id column more evidence is needed.
+        if number == filled[0][0] and declared and not re.search(r"\d|\.\w", filled[0][1]):
+            without_ids = without_ids or (number, delimiter)
     return without_ids
 
 
@@ -136,59 +146,16 @@ def _find_delimiter(filled: Lines, declared: bool) -> str:
     return max(delimiters, key=delimiters.count) if 2 * len(splits) > len(sample) else ""
 
 
-def _rows(path: Path, lines: Lines, delimiter: str) -> _Rows:
-    """Split lines into cells, leaving out empty rows and an empty margin on the left."""
-    # Programs write TSV with no quoting, so that a quotation mark is text; spreadsheets quote its cells.
-    bare = [(number, line.split(delimiter)) for number, line in lines if line.strip()]
-    rows = bare
-    if any('"' in line for _, line in lines) and not (delimiter == "\t" and _has_bare_quotes(bare)):
-        rows = _quoted_rows(path, lines, delimiter)
-    rows = [(number, [cell.strip() for cell in cells]) for number, cells in rows if "".join(cells).strip()]
-    while rows and not any(cells[0] for _, cells in rows):
-        rows = [(number, cells[1:]) for number, cells in rows]
-    return rows
-
-
-def _has_bare_quotes(rows: _Rows) -> bool:
-    if all(AUDIO_SUFFIX.search(cells[0]) for _, cells in rows if cells[0]):  # The output of `transcribe`.
-        return True
-    # A quoted cell may go on in a line with no tab, so only a row before a full row shows a stray quote.
-    closed = re.compile(r'[^"]*|\s*"(?:[^"]|"")*"\s*')
-    return any(
-        len(cells) > 1 and len(following) != 1 and not all(closed.fullmatch(cell) for cell in cells)
-        for (_, cells), following in zip(rows, [cells for _, cells in rows[1:]] + [[]], strict=True)
-    )
-
-
-def _quoted_rows(path: Path, lines: Lines, delimiter: str) -> _Rows:
-    # The default limit is shorter than the transcript of a long recording.
-    csv.field_size_limit(max(csv.field_size_limit(), 2**30))
-    texts = (line.rstrip(" ") + "\n" for _, line in lines)
-    reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True, strict=True)
-    rows, first = [], lines[0][0]
-    number = first
-    try:
-        for cells in reader:
-            rows.append((number, cells))
-            number = first + reader.line_num
-    except csv.Error:
-        raise DataError(
-            f"{path}, line {number}: a quotation mark does not enclose its whole cell. "
-            'Put the cell in quotes, and double the ones inside it ("").'
-        ) from None
-    return rows
-
-
 def _read_columns(
-    path: Path, header_line: int, header: list[str], rows: _Rows, role: Role, delimiter: str
+    path: Path, header_line: int, header: list[str], rows: Rows, role: Role, delimiter: str
 ) -> list[Entry]:
-    names = [_plain(name) for name in header]
+    names = [plain_name(name) for name in header]
     while names and not names[-1]:
         names.pop()
-    text_field = _first(_TEXT[role], names)
+    text_field = first_present(_TEXT[role], names)
     if names.count(text_field) != 1:
         raise DataError(f"{path}, line {header_line}: name exactly one column 'text'.")
-    if not _first(_ID + _AUDIO, names) and (others := [n for n in names if n not in _TEXT[role]]):
+    if not first_present(ID_COLUMNS + AUDIO_COLUMNS, names) and (others := [n for n in names if n not in _TEXT[role]]):
         if len(others) > 1:
             raise DataError(f"{path}, line {header_line}: cannot tell which column has the ids. Name it 'id'.")
         names[names.index(others[0])] = "id"
@@ -196,7 +163,10 @@ def _read_columns(
     for number, cells in rows:
         if cells == header:  # Files were joined end to end.
             continue
-        if names in ([text_field], [_first(_ID + _AUDIO, names), text_field]):  # The rest can only be text.
+        if names in (
+            [text_field],
+            [first_present(ID_COLUMNS + AUDIO_COLUMNS, names), text_field],
+        ):  # The rest can only be text.
             last = len(names) - 1
             cells = [*cells[:last], f"{delimiter} ".join(cell for cell in cells[last:] if cell)]
         if any(cells[len(names) :]) or len(cells) <= names.index(text_field):
@@ -208,7 +178,7 @@ def _read_columns(
     return _entries(path, records, text_field)
 
 
-def _read_two_columns(path: Path, rows: _Rows, delimiter: str) -> list[Entry]:
+def _read_two_columns(path: Path, rows: Rows, delimiter: str) -> list[Entry]:
     entries = []
     for number, (name, *cells) in rows:
         if any(cells[1:]) or not name or (not cells and " " in name and not AUDIO_SUFFIX.search(name)):
@@ -225,12 +195,3 @@ def _read_two_columns(path: Path, rows: _Rows, delimiter: str) -> list[Entry]:
             "Start the table with a header row that names the columns 'id' and 'text'."
         )
     return entries
-
-
-def _first(wanted: tuple[str, ...], present: Collection[str]) -> str:
-    return next((name for name in wanted if name in present), "")
-
-
-@lru_cache(maxsize=256)
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())

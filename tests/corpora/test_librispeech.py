@@ -50,7 +50,12 @@ def test_real_librispeech(test_data):
     assert round(sum(len(read(utterance.audio)) for utterance in utterances) / 16_000 / 60) == 21
 
 
-@pytest.mark.real
-def test_another_layout_gets_the_list_of_known_ones(test_data):
-    with pytest.raises(DataError, match=r"LibriSpeech folder.*manifest"):
-        read_corpus(test_data / "an4-kaldi")
+def test_unpaired_files_are_problems_but_stop_nothing(transcript, caplog):
+    (transcript.parent / "19-198-0009.flac").touch()
+    assert len(read_corpus(transcript)) == 3
+    assert "19-198-0009.flac" in caplog.text
+    problems = []
+    assert len(read_corpus(transcript, problems.append)) == 2
+    missing, unlisted = problems
+    assert "line 4: found no recording 19-198-0002.flac" in missing
+    assert "19-198-0009.flac has no usable line" in unlisted

@@ -1,10 +1,11 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
 
 from speechconf.audio import Excerpt
-from speechconf.corpora import Utterance, read_corpus
+from speechconf.corpora import Utterance, iter_corpus, read_corpus
 from speechconf.errors import DataError
 
 GOOD = '{"audio_filepath": "a.wav", "text": "hello", "id": "first"}'
@@ -71,6 +72,39 @@ def test_an_empty_or_missing_manifest(manifest, tmp_path):
         read_corpus(tmp_path / "gone.json")
 
 
-def test_the_folder_of_a_manifest_points_to_it(manifest):
-    with pytest.raises(DataError, match=r"not in a known corpus layout.*name the file: .*dev\.json"):
-        read_corpus(manifest(GOOD).parent)
+def test_the_folder_of_one_manifest_is_read(manifest):
+    assert read_corpus(manifest(GOOD).parent) == read_corpus(manifest(GOOD))
+
+
+def test_labels(manifest):
+    lines = [{"label": "yes"}, {"label": 0}, {"label": "q", "text": "why"}, {"label": [1], "text": "x"}]
+    corpus = read_corpus(manifest(*({"audio_filepath": "a.wav", **line} for line in lines)))
+    assert [(one.text, one.label) for one in corpus] == [("yes", "yes"), ("0", "0"), ("why", "q"), ("x", None)]
+
+
+def test_an_unknown_duration_and_backslashes(manifest, tmp_path):
+    path = manifest({"audio_filepath": "wav\\a.wav", "text": "x", "duration": -1})
+    assert read_corpus(path) == [Utterance("a", Excerpt(tmp_path / "wav/a.wav"), "x")]
+
+
+def test_lines_are_read_as_they_are_asked_for(manifest):
+    utterances = iter_corpus(manifest(GOOD, "faulty"))
+    assert next(utterances).id == "first"
+    with pytest.raises(DataError, match="line 2"):
+        next(utterances)
+
+
+def test_a_pipe_is_read_once():
+    reading, writing = os.pipe()
+    os.write(writing, GOOD.encode())
+    os.close(writing)
+    assert [utterance.text for utterance in read_corpus(Path(f"/dev/fd/{reading}"))] == ["hello"]
+    os.close(reading)
+
+
+def test_every_problem_is_reported(manifest, tmp_path):
+    (tmp_path / "a.wav").touch()
+    problems = []
+    path = manifest("title", GOOD, GOOD, {"audio_filepath": "b.wav", "text": ""}, {"audio_filepath": "a.wav"})
+    assert [utterance.id for utterance in read_corpus(path, problems.append)] == ["first"]
+    assert [problem.split(": ")[0] for problem in problems] == [f"{path}, line {line}" for line in (1, 3, 4, 5)]

@@ -1,0 +1,105 @@
+"""Kaldi's data folder: wav.scp and text, and optionally segments, utt2spk and utt2dur."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from speechconf.audio import Excerpt
+from speechconf.corpora.fields import Ids, Times, between
+from speechconf.corpora.finder import Finder, usual_roots
+from speechconf.corpora.problems import Problems
+from speechconf.corpora.utterance import Utterance
+from speechconf.errors import DataError
+from speechconf.text.files import read_lines
+
+
+class _List(NamedTuple):
+    """One of the folder's files: for each id, the number of its line and the rest of that line."""
+
+    path: Path
+    lines: dict[str, tuple[int, str]]
+
+
+def is_wav_scp(path: Path) -> bool:
+    return path.name.lower() == "wav.scp"
+
+
+def read_kaldi(wav_scp: Path, problems: Problems) -> Iterator[Utterance]:
+    folder = wav_scp.parent
+    beside = Finder([folder])
+
+    def optional(name: str) -> _List | None:
+        path = beside.file(name) or beside.file(f"{name}.txt")  # Notepad adds an extension.
+        return _read_list(path, problems) if path else None
+
+    source = _read_list(wav_scp, problems)
+    if (texts := optional("text")) is None:
+        raise DataError(f"{folder} has a wav.scp but no file named text. Add it, with lines like: utt-1 HELLO")
+    audio = _recordings(source, problems)
+    if segments := optional("segments"):
+        source, audio = segments, _segments(segments, source, audio, problems)
+    speakers, durations = optional("utt2spk"), _durations(optional("utt2dur"), problems)
+    for name, (number, text) in texts.lines.items():
+        if name not in source.lines:
+            problems.report(f"{name!r} is not in {source.path.name}. Add it, or remove this line.", texts.path, number)
+        elif excerpt := audio.get(name):
+            speaker = speakers.lines[name][1] if speakers and name in speakers.lines else None
+            duration = excerpt.duration_seconds or durations.get(name) or None
+            yield Utterance(name, excerpt, " ".join(text.split()), speaker or None, duration_seconds=duration)
+    for name, (number, _) in source.lines.items():
+        if name in audio and name not in texts.lines:
+            problems.report(f"{name!r} has no transcript in text. Add one, or remove this line.", source.path, number)
+
+
+def _read_list(path: Path, problems: Problems) -> _List:
+    ids, lines = Ids(), {}
+    for number, line in read_lines(path):
+        if words := line.lstrip("\ufeff").split(maxsplit=1):
+            with problems.at(path, number):
+                lines[ids.given(words[0], number)] = number, "".join(words[1:]).strip()
+    return _List(path, lines)
+
+
+def _recordings(wav_scp: _List, problems: Problems) -> dict[str, Excerpt]:
+    finder, recordings = Finder(usual_roots(wav_scp.path.parent)), {}
+    for name, (number, value) in wav_scp.lines.items():
+        with problems.at(wav_scp.path, number):
+            if value.endswith("|"):
+                raise DataError(f"{value!r} is a command, and a corpus's commands are never run. Give a file's path.")
+            recordings[name] = Excerpt(finder.audio(value.strip("\"'")))
+    return recordings
+
+
+def _segments(
+    segments: _List, wav_scp: _List, recordings: dict[str, Excerpt], problems: Problems
+) -> dict[str, Excerpt]:
+    times = Times(time for _, rest in segments.lines.values() for time in rest.split()[1:])
+    excerpts, used = {}, set()
+    for name, (number, rest) in segments.lines.items():
+        fields = rest.split()
+        used.update(fields[:1])
+        with problems.at(segments.path, number):
+            if len(fields) != 3:
+                raise DataError("expected four fields, and no channel. Write lines like: utt-1 recording-1 0.5 2.75")
+            recording, start, end = fields
+            if recording not in wav_scp.lines:
+                raise DataError(f"the recording {recording!r} is not in wav.scp. Add it, or remove this line.")
+            if recording not in recordings:
+                raise DataError(f"its recording, line {wav_scp.lines[recording][0]} of wav.scp, is faulty. Fix that.")
+            path, start_seconds = recordings[recording].path, times.seconds(start, "start")
+            if end.rstrip("0").rstrip(".,") == "-1":  # Kaldi's "to the end".
+                excerpts[name] = Excerpt(path, start_seconds)
+            else:
+                excerpts[name] = between(path, start_seconds, times.seconds(end, "end"))
+    problems.unlisted([whole.path for name, whole in recordings.items() if name not in used], str(segments.path))
+    return excerpts
+
+
+def _durations(utt2dur: _List | None, problems: Problems) -> dict[str, float]:
+    if utt2dur is None:
+        return {}
+    times, durations = Times(time for _, time in utt2dur.lines.values()), {}
+    for name, (number, time) in utt2dur.lines.items():
+        with problems.at(utt2dur.path, number):
+            durations[name] = times.seconds(time, "duration")
+    return durations

@@ -1,0 +1,45 @@
+"""One folder per label: LABEL/clip.wav."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from speechconf.audio import Excerpt
+from speechconf.corpora.problems import Problems
+from speechconf.corpora.utterance import Utterance
+from speechconf.errors import DataError
+
+_SPLIT = re.compile(r"(train(ing)?|dev|val(id(ation)?)?|test(ing)?|eval)([-_].*)?", re.IGNORECASE)
+
+
+def has_label_folders(folder: Path, recordings: Sequence[Path]) -> bool:
+    """One subfolder alone is only where the audio is kept."""
+    return len(_labels(folder, recordings)) > 1
+
+
+def read_labels(folder: Path, recordings: Sequence[Path], problems: Problems) -> Iterator[Utterance]:
+    labels = _labels(folder, recordings)
+    # "train" alone may be the vehicle.
+    if len(splits := [label for label in labels if _SPLIT.fullmatch(label)]) > 1:
+        raise DataError(
+            f"{folder} seems to hold the sets {', '.join(splits)}, not labels. Name one: {folder / splits[0]}"
+        )
+    if not any(recording.parent.parent == folder for recording in recordings):
+        raise DataError(
+            f"{folder} has no transcripts, and it is unclear which folder of {recordings[0]} is its label. "
+            "Name the folder that holds LABEL/clip.wav."
+        )
+    names = set()
+    for recording in recordings:
+        relative = recording.relative_to(folder)
+        if len(relative.parts) == 1:
+            problems.report(f"{recording} is in no label's folder. Move it into one, or away.")
+            continue
+        if (name := relative.with_suffix("").as_posix()) in names:
+            name = relative.as_posix()
+        names.add(name)
+        yield Utterance(name, Excerpt(recording), relative.parts[0], label=relative.parts[0])
+
+
+def _labels(folder: Path, recordings: Sequence[Path]) -> list[str]:
+    return sorted({recording.relative_to(folder).parts[0] for recording in recordings if recording.parent != folder})

@@ -1,0 +1,86 @@
+"""lhotse's cuts, as JSON Lines: one utterance for each supervision."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from speechconf.audio import Excerpt
+from speechconf.corpora.fields import Ids, json_name, json_seconds
+from speechconf.corpora.finder import Finder, usual_roots
+from speechconf.corpora.jsonl import Objects
+from speechconf.corpora.problems import Problems
+from speechconf.corpora.utterance import Utterance
+from speechconf.errors import DataError
+
+_SAVE = "Write the audio to files with lhotse's CutSet.save_audios."
+_ROUNDING_SECONDS = 0.001
+
+
+def is_cut(entry: dict[str, Any]) -> bool:
+    return "supervisions" in entry or str(entry.get("type")).endswith("Cut")
+
+
+def is_half_of_cuts(entry: dict[str, Any]) -> bool:
+    """Whether this is from lhotse's list of recordings or its list of supervisions."""
+    return "sources" in entry or "recording_id" in entry
+
+
+def read_cuts(path: Path, cuts: Objects, problems: Problems) -> Iterator[Utterance]:
+    finder, ids = Finder(usual_roots(path.parent)), Ids()
+    for number, cut in cuts:
+        with problems.at(path, number):
+            audio = finder.audio(_source(cut))
+            if not (supervisions := _objects(cut, "supervisions")):
+                raise DataError("the cut has no supervision, and so no transcript. Add one, or remove the cut.")
+            utterances = []
+            for supervision in supervisions:
+                if not isinstance(text := supervision.get("text"), str):
+                    raise DataError('a supervision has no "text". Add it, or remove the supervision.')
+                excerpt, duration = _excerpt(audio, cut, supervision)
+                name = ids.default(json_name(supervision if supervisions[1:] else cut, "id") or audio.stem, number)
+                speaker = json_name(supervision, "speaker")
+                utterances.append(Utterance(name, excerpt, " ".join(text.split()), speaker, duration_seconds=duration))
+            yield from utterances
+
+
+def _source(cut: dict[str, Any]) -> str:
+    """The file that holds the cut's sound as it is."""
+    if (kind := cut.get("type", "MonoCut")) not in ("MonoCut", "MultiCut", "Cut"):
+        raise DataError(f"a {kind} is not a stretch of one file. {_SAVE}")
+    if not isinstance(recording := cut.get("recording"), dict):
+        raise DataError('the cut has no "recording", and stored features are not read. Give cuts that have audio.')
+    for transform in _objects(recording, "transforms"):
+        if transform.get("name") != "Resample":  # All audio is resampled as it is read.
+            raise DataError(f"the transform {transform.get('name')} cannot be applied. Give the cuts from before it.")
+    channel = cut.get("channel", 0)
+    channels = channel if isinstance(channel, list) else [channel]
+    source = next((one for one in _objects(recording, "sources") if one.get("channels", [0]) == channels), None)
+    if source is None:
+        raise DataError(f"the cut takes channel {channel}, and no one file holds just that. {_SAVE}")
+    if source.get("type") != "file":
+        raise DataError(f"its source is of type {source.get('type')!r}, which is never run or fetched. {_SAVE}")
+    return json_name(source, "source") or ""
+
+
+def _excerpt(path: Path, cut: dict[str, Any], supervision: dict[str, Any]) -> tuple[Excerpt, float]:
+    """The audio of a supervision, whose times start at its cut's, and its duration."""
+    if not (duration := json_seconds(supervision, "duration")):
+        raise DataError('a supervision has no "duration". Give it in seconds.')
+    starts_early = isinstance(start := supervision.get("start"), int | float) and start < 0
+    start = 0.0 if starts_early else json_seconds(supervision, "start") or 0.0
+    if starts_early or start + duration > (json_seconds(cut, "duration") or 0.0) + _ROUNDING_SECONDS:
+        raise DataError(
+            "a supervision reaches outside its cut, which lacks some of its words. "
+            "Use lhotse's trim_to_supervisions(keep_overlapping=False)."
+        )
+    offset = round((json_seconds(cut, "start") or 0.0) + start, 7)
+    if offset == 0 and abs(duration - (json_seconds(cut["recording"], "duration") or 0.0)) < _ROUNDING_SECONDS:
+        return Excerpt(path), duration
+    return Excerpt(path, offset, duration), duration
+
+
+def _objects(entry: dict[str, Any], key: str) -> list[dict[str, Any]]:
+    values = entry.get(key) or []
+    if not isinstance(values, list) or not all(isinstance(value, dict) for value in values):
+        raise DataError(f'"{key}" is not a list of objects. Write the cuts again with lhotse.')
+    return values
