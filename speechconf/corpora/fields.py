@@ -2,11 +2,14 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from speechconf.audio import Excerpt
+from speechconf.corpora.utterance import Utterance
 from speechconf.errors import DataError
 
 _MAX_SECONDS = 1e9
@@ -31,12 +34,23 @@ class Ids:
         return self.given(f"{stem}:{line}" if stem in self._lines else stem, line)
 
 
+def tidied(utterance: Utterance) -> Utterance:
+    """With single spaces and composed accents, so that what looks the same is the same word, label or speaker."""
+    text, speaker, label = utterance.text, utterance.speaker, utterance.label
+    # No white space but the plain space is printable. This is faster than splitting every text.
+    spaced = "  " not in text and text.isprintable() and text == text.strip()
+    if spaced and unicodedata.is_normalized("NFC", f"{text} {speaker} {label}"):
+        return utterance
+    text, speaker, label = (unicodedata.normalize("NFC", part or "") for part in (text, speaker, label))
+    return replace(utterance, text=" ".join(text.split()), speaker=speaker or None, label=label or None)
+
+
 def json_name(entry: dict[str, Any], key: str) -> str | None:
     """An optional id or label, which tables often export as a number."""
     if (value := entry.get(key)) is None or type(value) is str:
         return value or None
     if type(value) in (int, float):
-        return str(value)
+        return str(value).removesuffix(".0")  # pandas makes floats of a column that has a gap.
     raise DataError(f'"{key}" is {json.dumps(value)}. Write it as a string, in double quotes.')
 
 

@@ -48,7 +48,7 @@ class Finder:
             return found
         if "://" in name:
             raise DataError(f"{name!r} is a URL, and nothing is downloaded. Save the audio, and give its path.")
-        where = "" if Path(name).is_absolute() else f" from {self._roots[0]}"
+        where = "" if Path(name).is_absolute() else f" from {self._roots[0].absolute()}"
         raise DataError(f"found no recording {name!r}{where}. Correct the path, or remove the line.")
 
     def file(self, name: str) -> Path | None:

@@ -45,7 +45,7 @@ def read_kaldi(wav_scp: Path, problems: Problems) -> Iterator[Utterance]:
         elif excerpt := audio.get(name):
             speaker = speakers.lines[name][1] if speakers and name in speakers.lines else None
             duration = excerpt.duration_seconds or durations.get(name) or None
-            yield Utterance(name, excerpt, " ".join(text.split()), speaker or None, duration_seconds=duration)
+            yield Utterance(name, excerpt, text, speaker or None, duration_seconds=duration)
     for name, (number, _) in source.lines.items():
         if name in audio and name not in texts.lines:
             problems.report(f"{name!r} has no transcript in text. Add one, or remove this line.", source.path, number)

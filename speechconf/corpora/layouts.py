@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from speechconf.audio import files_under
+from speechconf.corpora.fields import tidied
 from speechconf.corpora.finder import Finder, is_audio
 from speechconf.corpora.jsonl import EXAMPLE, Objects, read_gzip_lines, read_objects
 from speechconf.corpora.kaldi import is_wav_scp, read_kaldi
@@ -53,8 +54,7 @@ def iter_corpus(path: Path, on_problem: Callable[[str], None] | None = None) -> 
         raise DataError(
             f"{path} holds no utterances that can be used. Check that it is the right corpus, and complete."
         )
-    yield first
-    yield from utterances
+    yield from map(tidied, chain([first], utterances))
 
 
 def _read_file(path: Path, problems: Problems) -> Iterator[Utterance]:

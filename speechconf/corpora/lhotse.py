@@ -39,7 +39,7 @@ def read_cuts(path: Path, cuts: Objects, problems: Problems) -> Iterator[Utteran
                 excerpt, duration = _excerpt(audio, cut, supervision)
                 name = ids.default(json_name(supervision if supervisions[1:] else cut, "id") or audio.stem, number)
                 speaker = json_name(supervision, "speaker")
-                utterances.append(Utterance(name, excerpt, " ".join(text.split()), speaker, duration_seconds=duration))
+                utterances.append(Utterance(name, excerpt, text, speaker, duration_seconds=duration))
             yield from utterances
 
 
@@ -64,19 +64,24 @@ def _source(cut: dict[str, Any]) -> str:
 
 def _excerpt(path: Path, cut: dict[str, Any], supervision: dict[str, Any]) -> tuple[Excerpt, float]:
     """The audio of a supervision, whose times start at its cut's, and its duration."""
-    if not (duration := json_seconds(supervision, "duration")):
-        raise DataError('a supervision has no "duration". Give it in seconds.')
+    duration = _seconds(supervision, "duration")
     starts_early = isinstance(start := supervision.get("start"), int | float) and start < 0
-    start = 0.0 if starts_early else json_seconds(supervision, "start") or 0.0
-    if starts_early or start + duration > (json_seconds(cut, "duration") or 0.0) + _ROUNDING_SECONDS:
+    start = 0.0 if starts_early else _seconds(supervision, "start")
+    if starts_early or start + duration > _seconds(cut, "duration") + _ROUNDING_SECONDS:
         raise DataError(
             "a supervision reaches outside its cut, which lacks some of its words. "
             "Use lhotse's trim_to_supervisions(keep_overlapping=False)."
         )
-    offset = round((json_seconds(cut, "start") or 0.0) + start, 7)
-    if offset == 0 and abs(duration - (json_seconds(cut["recording"], "duration") or 0.0)) < _ROUNDING_SECONDS:
+    offset = round(_seconds(cut, "start") + start, 7)
+    if offset == 0 and abs(duration - _seconds(cut["recording"], "duration")) < _ROUNDING_SECONDS:
         return Excerpt(path), duration
     return Excerpt(path, offset, duration), duration
+
+
+def _seconds(entry: dict[str, Any], key: str) -> float:
+    if (seconds := json_seconds(entry, key)) is None:
+        raise DataError(f'a "{key}" is missing. Give it in seconds.')
+    return seconds
 
 
 def _objects(entry: dict[str, Any], key: str) -> list[dict[str, Any]]:

@@ -69,16 +69,13 @@ def _excerpt(entry: dict[str, Any], path: Path) -> tuple[Excerpt, float | None]:
 
 
 def _text_and_label(entry: dict[str, Any]) -> tuple[str, str | None]:
-    if (text := entry.get("text")) is None and (label := json_name(entry, "label")) and (label := label.strip()):
-        return label, label
-    if type(text) is not str:
-        text = _string(entry, "text")
-    # Splitting is slow, and no white space but the plain space is printable.
-    if "  " in text or not text.isprintable():
-        text = " ".join(text.split())
+    text, label = entry.get("text"), None
     # Beside a text, "label" may be some other tool's list or object.
-    label = str(value).strip() if type(value := entry.get("label")) in (str, int, float) else None
-    return text.strip(), label or None
+    if "label" in entry and (text is None or type(entry["label"]) in (str, int, float)):
+        label = (json_name(entry, "label") or "").strip() or None
+    if type(text) is not str:
+        text = label if label and text is None else _string(entry, "text")
+    return text, label
 
 
 def _string(entry: dict[str, Any], key: str) -> str:

@@ -67,9 +67,8 @@ def read_pairs(folder: Path, groups: Iterable[Namesakes], problems: Problems) ->
         for index, cue in enumerate(cues or [], start=1):
             with problems.at(transcript, cue.line):
                 excerpt = between(audio, *_span(cue))
-                text = " ".join(cue.text.split())
                 yield Utterance(
-                    f"{name}:{index}", excerpt, text, cue.speaker, duration_seconds=excerpt.duration_seconds
+                    f"{name}:{index}", excerpt, cue.text, cue.speaker, duration_seconds=excerpt.duration_seconds
                 )
 
 

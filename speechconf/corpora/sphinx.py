@@ -42,7 +42,7 @@ def read_sphinx(path: Path, problems: Problems) -> Iterator[Utterance]:
             if not (names := listed.get(_key(found[2]))):
                 raise DataError(f"{found[2]!r} has no line of its own in {fileids.name}. Add it, or remove this one.")
             audio = finder.audio(names.popleft()[1])
-            text = " ".join(_SENTENCE_MARK.sub(" ", found[1]).split())
+            text = _SENTENCE_MARK.sub(" ", found[1])
             yield Utterance(ids.default(audio.stem, number), Excerpt(audio), text, audio.absolute().parent.name)
     for number, name in sorted(entry for names in listed.values() for entry in names):
         problems.report(f"{name!r} has no transcript in {path.name}. Add one, or remove this line.", fileids, number)

@@ -1,12 +1,11 @@
 """Tables with a row an utterance: CSV and TSV, and the JSON Lines of a Hugging Face audio folder."""
 
-import json
 import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from speechconf.audio import Excerpt
-from speechconf.corpora.fields import Ids, Times, between
+from speechconf.corpora.fields import Ids, Times, between, json_name
 from speechconf.corpora.finder import Finder, usual_roots
 from speechconf.corpora.jsonl import Objects
 from speechconf.corpora.problems import Problems
@@ -78,11 +77,7 @@ def read_json_table(path: Path, objects: Objects, problems: Problems) -> Iterato
         with problems.at(path, number):
             if required not in entry:
                 raise DataError(f'there is no "{required}". Add it, or remove the line.')
-            record = {name: entry[name] for name in columns.values() if name in entry}
-            for name, value in record.items():
-                if type(value) not in (str, int, float):
-                    raise DataError(f'"{name}" is {json.dumps(value)}. Write one string or number.')
-            records.append((number, {name: str(value).strip() for name, value in record.items()}))
+            records.append((number, {name: (json_name(entry, name) or "").strip() for name in columns.values()}))
     return _utterances(path, records, columns, problems)
 
 
@@ -123,6 +118,8 @@ def _utterances(path: Path, records: _Records, columns: dict[str, str], problems
         with problems.at(path, number):
             cells = {job: record.get(name, "") for job, name in columns.items()}
             seconds = {job: times.seconds(cells[job], job) / units[job] for job in timed if cells[job]}
+            if "start" in timed and "end" in seconds and "start" not in seconds:
+                raise DataError("the row has an end but no start. Give it, or write 0.")
             audio = _excerpt(finder.audio(cells["audio"]), seconds)
             label = cells.get("label") or None
             if (text := cells.get("text", label)) is None:
@@ -130,7 +127,7 @@ def _utterances(path: Path, records: _Records, columns: dict[str, str], problems
             has_id = cells.get("id") and columns["id"] != columns["audio"]
             name = ids.given(cells["id"], number) if has_id else ids.default(audio.path.stem, number)
             duration = audio.duration_seconds or seconds.get("duration") or None
-            yield Utterance(name, audio, " ".join(text.split()), cells.get("speaker") or None, label, duration)
+            yield Utterance(name, audio, text, cells.get("speaker") or None, label, duration)
 
 
 def _excerpt(path: Path, seconds: dict[str, float]) -> Excerpt:

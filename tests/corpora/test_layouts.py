@@ -135,6 +135,7 @@ class TestTables:
         ("text", "cause"),
         [
             ("a.wav,hello", "found no header"),
+            ("file,text,start,end\na.wav,x,,2", "line 2: .*an end but no start"),
             ("file,text,Text\na.wav,x,y", "line 1: two columns are named 'text'"),
             ("file,text,start_sample\na.wav,x,8000", "line 1: .*not in seconds"),
             ("file,text,start,stop,duration\na.wav,x,0,16000,1", "line 2: .*not the duration"),
@@ -196,11 +197,17 @@ class TestLhotse:
             "Speed": cut(transforms=[{"name": "Speed"}]),
             "channel 1": cut(channel=1),
             "outside its cut": cut(duration=4),
+            '"start" is missing': cut(start=None),
             "no supervision": cut(supervisions=[]),
             'no "recording"': cut(recording=None),
         }
         write("r.wav", **{"cuts.jsonl": cut() + "".join(faults.values())})
         check("cuts.jsonl", ["c"], *faults)
+
+
+def test_accents_are_composed():
+    write("si\u0301/a.wav", "no/a.wav")
+    assert [(utterance.text, utterance.label) for utterance in read(".")] == [("no", "no"), ("s\xed", "s\xed")]
 
 
 def test_one_folder_per_label():

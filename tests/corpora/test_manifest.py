@@ -77,7 +77,7 @@ def test_the_folder_of_one_manifest_is_read(manifest):
 
 
 def test_labels(manifest):
-    lines = [{"label": "yes"}, {"label": 0}, {"label": "q", "text": "why"}, {"label": [1], "text": "x"}]
+    lines = [{"label": "yes"}, {"label": 0.0}, {"label": "q", "text": "why"}, {"label": [1], "text": "x"}]
     corpus = read_corpus(manifest(*({"audio_filepath": "a.wav", **line} for line in lines)))
     assert [(one.text, one.label) for one in corpus] == [("yes", "yes"), ("0", "0"), ("why", "q"), ("x", None)]
 
