@@ -8,7 +8,7 @@ import typer
 from speechconf import progress, ranks
 from speechconf.atomic import new_folder
 from speechconf.cli import shared
-from speechconf.cli.prepare import Problems
+from speechconf.cli.prepare import ProblemTally
 
 
 def pack(
@@ -20,7 +20,7 @@ def pack(
     from speechconf.corpora import packing, read_corpus
     from speechconf.corpora.survey import headline
 
-    problems = Problems()
+    problems = ProblemTally()
     with new_folder(output) as draft:
         utterances = read_corpus(data, on_problem=problems.report)
         packed = packing.pack(utterances, draft, problems.report, threads=threads or ranks.usable_cores())

@@ -15,7 +15,7 @@ OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Replace outp
 _SHARE = 0.1
 
 
-class Problems:
+class ProblemTally:
     """Faulty entries are reported as they are found, and fail the command once the rest is done."""
 
     def __init__(self) -> None:
@@ -54,7 +54,7 @@ def prepare(
     _check_split(output, valid, valid_share, valid_speakers)
     for path in filter(None, (output, valid)):
         check_replaceable(path, overwrite)
-    problems = Problems()
+    problems = ProblemTally()
     utterances = survey(data, problems.report, lambda doubt: progress.note(f"warning: {doubt}"), decode=decode)
     print(describe(utterances), flush=True)
 

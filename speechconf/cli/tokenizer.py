@@ -7,7 +7,7 @@ import typer
 
 from speechconf import progress
 from speechconf.atomic import check_replaceable, write_bytes
-from speechconf.cli.prepare import CorporaArgument, OverwriteOption, Problems
+from speechconf.cli.prepare import CorporaArgument, OverwriteOption, ProblemTally
 from speechconf.text.tokenizer_training import DEFAULT_SIZE, Kind, train_tokenizer
 
 
@@ -24,7 +24,7 @@ def tokenizer(
     from speechconf.corpora import read_corpus
 
     check_replaceable(output, overwrite)
-    problems = Problems()
+    problems = ProblemTally()
     texts = [utterance.text for corpus in data for utterance in read_corpus(corpus, on_problem=problems.report)]
     trained = train_tokenizer(texts, kind, size)
     write_bytes(output, bytes(trained))

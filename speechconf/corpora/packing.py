@@ -82,7 +82,7 @@ def _decoded_ahead(
 
 def _decode(audio: Excerpt, folder: Path, capacity: int) -> _Decoded:
     with ExitStack() as on_error:
-        buffer = on_error.enter_context(SpooledTemporaryFile(_BUFFER_BYTES, dir=folder))
+        buffer = on_error.enter_context(SpooledTemporaryFile(_BUFFER_BYTES, dir=str(folder)))
         samples, peak, is_16_bit = 0, 0.0, True
         for block in blocks(audio):
             if (samples := samples + len(block)) > capacity:
