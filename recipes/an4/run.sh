@@ -1,0 +1,62 @@
+#!/usr/bin/env bash
+# Train a small Conformer-CTC on CMU's AN4, and score it on the test set. A CPU is enough.
+#
+# Stages: 1 download, 2 prepare, 3 tokenizer, 4 train, 5 average, 6 decode, 7 score.
+#
+#   --config NAME|FILE  small, or a YAML file [default: small]
+
+# shellcheck source=recipes/common.sh
+source "$(dirname "$0")/../common.sh"
+
+config=small mirror=https://github.com/cmusphinx/an4/archive
+parse_options "$@"
+
+# CMU publishes no checksum, and GitHub may compress a commit differently from one day to the next.
+# So this is the checksum of the commit's transcripts and recordings, joined as in stage 1.
+commit=b567d132f43304e70a2b2eca6077f22255311812
+content_md5=f530294246e464e6273255a2f98c9770
+tokenizer=(--kind char) valid_share=0.07
+
+data_settings "validation share: $valid_share; tokenizer: ${tokenizer[*]}"
+an4=${corpus:-$work/download/an4}
+data=$work/data
+
+if [[ ! $corpus ]] && stage 1 download && ! is_done "$an4"; then
+  rm -rf -- "$an4.unchecked"
+  fetch "$mirror/$commit.tar.gz" "$an4.tar.gz"
+  unpack "$an4.tar.gz" "an4-$commit" "$an4.unchecked"
+  if ! has_md5 <(LC_ALL=C && cd "$an4.unchecked" && cat etc/an4_{train,test}.{fileids,transcription} wav/*/*/*.wav) \
+    "$content_md5"; then
+    rm -rf -- "$an4.unchecked"
+    die "The files in $mirror/$commit.tar.gz do not have the MD5 checksum $content_md5. Use --mirror or --corpus."
+  fi
+  mv -- "$an4.unchecked" "$an4"
+fi
+
+if stage 2 prepare; then
+  once "$data/train.jsonl" speechconf prepare "$an4/etc/an4_train.transcription" --output "$data/train.jsonl" \
+    --valid "$data/valid.jsonl" --valid-share "$valid_share" --overwrite >&2
+  once "$data/test.jsonl" speechconf prepare "$an4/etc/an4_test.transcription" --output "$data/test.jsonl" >&2
+fi
+
+if stage 3 tokenizer; then
+  needs "$data/train.jsonl"
+  once "$data/tokenizer.model" speechconf tokenizer "$data/train.jsonl" "${tokenizer[@]}" \
+    --output "$data/tokenizer.model"
+fi
+
+if stage 4 train; then
+  train "$data/train.jsonl" "$data/valid.jsonl" "$data/tokenizer.model"
+fi
+
+if stage 5 average; then
+  average 1
+fi
+
+if stage 6 decode; then
+  decode test
+fi
+
+if stage 7 score; then
+  score test
+fi

@@ -1,0 +1,123 @@
+import json
+import signal
+import subprocess
+
+import pytest
+
+import speechconf
+from speechconf.corpora import read_corpus
+
+QUICK = "--gpus", "0", "--precision", "float32"
+
+
+def stamps(work):
+    """When each result was written. The table and the record of settings cost nothing, and may be rewritten."""
+    return {path: path.stat().st_mtime_ns for path in work.glob("*/**/*") if path.is_file()}
+
+
+def check_row(table, work, name):
+    references = {utterance.id: utterance.text for utterance in read_corpus(work / "data" / f"{name}.jsonl")}
+    lines = map(json.loads, (work / "decode" / "float32" / f"{name}.jsonl").read_text().splitlines())
+    score = speechconf.wer(references, {line["id"]: line["text"] for line in lines}, normalize="none")
+    counts = f"{score.substitutions} | {score.deletions} | {score.insertions}"
+    assert f"| {name} | {100 * score.wer:.2f} | 12 | 18 | {counts} |" in table.splitlines()
+
+
+def run_twice(shell, command, work):
+    first = shell(*command)
+    before = stamps(work)
+    assert shell(*command).stdout == first.stdout == (work / "results.md").read_text()
+    assert stamps(work) == before and (work / "model" / "model.safetensors") in before
+    train, valid = ({u.speaker for u in read_corpus(work / "data" / f"{name}.jsonl")} for name in ("train", "valid"))
+    assert (len(train), len(valid), len(train | valid)) == (2, 1, 3)
+    return first
+
+
+def test_librispeech(shell, recipes, work, librispeech):
+    corpus = librispeech("train-clean-5", "dev-other")
+    command = recipes / "librispeech" / "run.sh", "--corpus", corpus, "--work", work, "--config", "tiny", *QUICK
+    done = run_twice(shell, command, work)
+    check_row(done.stdout, work, "dev-other")
+    for name in "dev-clean", "test-clean", "test-other":
+        assert f"| {name} | absent |" in done.stdout and f"{name} is absent" in done.stderr
+
+    for change in ["schedule.epochs=3"], ["schedule.epochs=3", "--stage", "8"], ["--like", "train-clean-100"]:
+        refused = shell(*command, *change, status=1)
+        assert "was made with other" in refused.stderr and not refused.stdout
+    config = recipes / "librispeech" / "conf" / "tiny.yaml"
+    config.write_text(f"# A remark.\n\n{config.read_text()}")
+    assert shell(*command, "--stage", "8").stdout == done.stdout
+    config.write_text(f"{config.read_text()}\nseed: 7\n")
+    assert "seed: 7" in shell(*command, status=1).stderr
+
+
+def test_an4(shell, recipes, work, an4):
+    config = recipes / "librispeech" / "conf" / "tiny.yaml"
+    command = recipes / "an4" / "run.sh", "--corpus", an4, "--work", work.name, "--config", config, *QUICK
+    check_row(run_twice(shell, command, work).stdout, work, "test")
+
+
+def test_a_faulty_corpus_stops_every_run(shell, recipes, work, an4):
+    next((an4 / "wav" / "an4_clstk").rglob("*.wav")).write_text("not audio")
+    for _ in range(2):
+        assert "Cannot read" in shell(recipes / "an4" / "run.sh", "--corpus", an4, "--work", work, status=1).stderr
+
+
+@pytest.fixture
+def stubbed(tmp_path, recipes, work):
+    """Gives the command for AN4's train stage, with a shell script in the place of `program`."""
+
+    def stubbed(program, script):
+        (tmp_path / "stubs").mkdir()
+        (tmp_path / "stubs" / program).write_text(f"#!/usr/bin/env bash\n{script}\n")
+        (tmp_path / "stubs" / program).chmod(0o755)
+        (work / "data").mkdir(parents=True)
+        for name in "train.jsonl", "valid.jsonl", "tokenizer.model":
+            (work / "data" / name).touch()
+        return recipes / "an4" / "run.sh", "--work", work, "--stage", "4"
+
+    return stubbed
+
+
+def test_several_gpus_and_overrides_reach_torchrun(shell, stubbed, recipes, work):
+    command = stubbed("torchrun", r'printf "%s\n" "$@"')
+    assert shell(*command, "--stop-stage=4", "--gpus", "8", "a.b=[1, 2]", "c=$d *").stdout.splitlines() == [
+        *("--standalone", "--nproc-per-node", "8", "-m", "speechconf", "train", f"{recipes}/an4/conf/small.yaml"),
+        *(f"output={work}/run", f"data.train={work}/data/train.jsonl", f"data.valid={work}/data/valid.jsonl"),
+        *(f"data.tokenizer={work}/data/tokenizer.model", "a.b=[1, 2]", "c=$d *"),
+    ]
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_reaches_the_trainer_and_the_recipe_waits_for_its_save(shell, stubbed, environment, work, number):
+    trainer = (
+        "trap 'sleep 0.2; touch \"${3#output=}\"; exit 1' TERM; sleep 0.1; echo; for _ in {1..99}; do sleep 0.1; done"
+    )
+    command = stubbed("speechconf", trainer)
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as recipe:
+        recipe.stdout.readline()
+        recipe.send_signal(number)
+        assert recipe.wait(30) == 128 + number and (work / "run").exists()
+    assert "has not finished" in shell(*command, "--stage", "5", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--stages", "2"], "Unknown option --stages"),
+        (["--stage", "two"], "whole number"),
+        (["--stage", "3", "--stop-stage", "2"], "comes after"),
+        (["--work"], "--work needs a value"),
+        (["--corpus", ""], "--corpus needs a value"),
+        (["--corpus", "nowhere"], "not a folder"),
+        (["--precision", "half"], "--precision is"),
+        (["--config", "huge"], "no config 'huge'"),
+        (["--config", "my recipes/an4/conf/small.yaml"], "Add --like"),
+        (["mini"], "neither an option"),
+        ([], "has no train-clean-5"),
+        (["--stage", "5"], "Run the earlier stages"),
+    ],
+)
+def test_mistakes(shell, recipes, arguments, message):
+    command = recipes / "librispeech" / "run.sh", "--config", "tiny", "--corpus", "."
+    assert message in shell(*command, *arguments, status=1).stderr
