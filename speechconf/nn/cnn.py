@@ -62,7 +62,7 @@ class CnnBlock(nn.Module):
         """`(batch, time, channels)` to `(batch, output_size)`."""
         for convolution in self.convolutions:
             x = convolution(x, lengths)
-        return self.pooling(x, lengths)
+        return self.pooling(x, lengths, tame_padding=True)
 
 
 class _SideBySide(nn.Module):

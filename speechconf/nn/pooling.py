@@ -44,10 +44,13 @@ class Pooling(nn.Module):
         self.norm = nn.LayerNorm(self.output_size) if layer_norm else nn.Identity()
         self.dropout = nn.Dropout(dropout)
 
-    def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
-        """`(batch, time, channels)` to `(batch, output_size)`. A sequence of no frames pools to zeros."""
+    def forward(self, x: Tensor, lengths: Tensor | None = None, *, tame_padding: bool = False) -> Tensor:
+        """`(batch, time, channels)` to `(batch, output_size)`. A sequence of no frames pools to zeros.
+
+        `tame_padding` promises that the padding holds no NaN and nothing huge, which saves a pass to clear it.
+        """
         mask = length_mask(lengths, x.shape[1])
-        return self.dropout(self.norm(self._pool(zero_padding(x, mask), mask)))
+        return self.dropout(self.norm(self._pool(x if tame_padding else zero_padding(x, mask), mask)))
 
     def _pool(self, x: Tensor, mask: Tensor | None) -> Tensor:
         match self.kind:
@@ -59,7 +62,7 @@ class Pooling(nn.Module):
                 return torch.cat([_mean(x, mask), _max(x, mask)], dim=-1)
             case "mean-std":
                 mean = _mean(x, mask)
-                variance = _mean(zero_padding(x - mean[:, None], mask).square(), mask)
+                variance = _mean((x - mean[:, None]).square(), mask)
                 # The root has no finite gradient at zero, which is the variance of one frame or an idle channel.
                 return torch.cat([mean, variance.clamp(min=torch.finfo(x.dtype).tiny).sqrt()], dim=-1)
             case "hierarchical":
@@ -84,15 +87,17 @@ def make_pooling(choice: PoolingChoice, channels: int) -> Pooling:
     return Pooling(channels, choice) if isinstance(choice, str) else choice(channels)
 
 
-# Each function below takes `(batch, time, channels)` whose padding is already zero.
+# Each function below takes `(batch, time, channels)` whose padding is tame, so that a weight of zero hides it.
 
 
 def _mean(x: Tensor, mask: Tensor | None) -> Tensor:
-    return x.mean(1) if mask is None else x.sum(1) / mask.sum(1, keepdim=True).clamp(min=1)
+    if mask is None:
+        return x.mean(1)
+    return (x * mask[..., None].to(x.dtype)).sum(1) / mask.sum(1, keepdim=True).clamp(min=1)
 
 
 def _max(x: Tensor, mask: Tensor | None) -> Tensor:
-    return _lowered(x, mask).max(1).values
+    return _lowered(x, mask).amax(1)
 
 
 def _lowered(x: Tensor, mask: Tensor | None) -> Tensor:
@@ -111,4 +116,5 @@ def _window_means(x: Tensor, mask: Tensor | None, window_frames: int) -> tuple[T
         return nn.functional.avg_pool1d(padded.transpose(1, 2), window_frames).transpose(1, 2)
 
     real_shares = averages(zero_padding(torch.ones_like(x[..., :1]), mask))
-    return averages(x) / real_shares.clamp(min=0.5 / window_frames), None if mask is None else real_shares[..., 0] > 0
+    means = averages(zero_padding(x, mask)) / real_shares.clamp(min=0.5 / window_frames)
+    return means, None if mask is None else real_shares[..., 0] > 0

@@ -52,7 +52,7 @@ class Conformer(nn.Module):
         x = self.dropout(self.projection(zero_padding(x, mask)))
         for block in self.blocks:
             x = block(x, mask)
-        return self.pooling(self.norm(x), lengths)
+        return self.pooling(self.norm(x), lengths, tame_padding=True)
 
     def warm_up(
         self, batch_size: int = 1, *, padded: bool = False, backend: str | Callable[..., Any] = "inductor"
