@@ -4,14 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from speechconf.errors import AudioError, DataError, ModelError, SpeechconfError, UsageError
-from speechconf.results import Mismatch, Transcript, Word
+from speechconf.results import Classification, Mismatch, Transcript, Word
 
 if TYPE_CHECKING:
+    from speechconf.inference.classifier import Classifier, load_classifier
     from speechconf.inference.recognizer import Recognizer, load
     from speechconf.scoring import Score, wer
 
 __all__ = [
     "AudioError",
+    "Classification",
+    "Classifier",
     "DataError",
     "Mismatch",
     "ModelError",
@@ -22,6 +25,7 @@ __all__ = [
     "UsageError",
     "Word",
     "load",
+    "load_classifier",
     "wer",
 ]
 
@@ -32,6 +36,8 @@ def __getattr__(name: str) -> Any:
         return import_module(f"speechconf.{name}")
     if name in ("load", "Recognizer"):
         return getattr(import_module("speechconf.inference.recognizer"), name)
+    if name in ("load_classifier", "Classifier"):
+        return getattr(import_module("speechconf.inference.classifier"), name)
     if name in ("wer", "Score"):
         return getattr(import_module("speechconf.scoring"), name)
     raise AttributeError(f"module 'speechconf' has no attribute {name!r}")

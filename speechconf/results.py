@@ -1,4 +1,4 @@
-"""What recognition returns."""
+"""What recognition and classification return."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -59,3 +59,12 @@ class Transcript:
             parts[-1].duration if parts else 0.0,
             tuple(mismatch for part in parts for mismatch in part.mismatches),
         )
+
+
+@dataclass(frozen=True, slots=True)
+class Classification:
+    """The likeliest label of a recording of `duration` seconds. `scores` has each label's probability, best first."""
+
+    label: str
+    scores: dict[str, float]
+    duration: float

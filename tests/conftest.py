@@ -39,6 +39,17 @@ def model_folders(tmp_path_factory):
     return folders
 
 
+@pytest.fixture(scope="session")
+def classifier_folder(tmp_path_factory):
+    """A classifier of the sung labels "do", "mi" and "la ti"."""
+    from support import tone_classifier
+
+    from speechconf.store.weights import save_model
+
+    save_model(folder := tmp_path_factory.mktemp("classifier"), tone_classifier(), None, "Tones.\n")
+    return folder
+
+
 @pytest.fixture
 def tones():
     from support import tone_recognizer

@@ -103,6 +103,16 @@ def melody(count, seed=0):
     return [list(TONES)[index % len(TONES)] for index in np.cumsum(steps)]
 
 
+@torch.no_grad()
+def tone_classifier(labels=("do", "mi", "la ti")):
+    """A real model that knows each label, as `sing` sings it, by the nearest mean spectrum."""
+    model = tiny_classifier(labels=labels, block="pooling", pooling="mean", layer_norm=False)
+    means = torch.cat([model.frontend(torch.from_numpy(sing(label.split()))[None])[0].mean(1) for label in labels])
+    model.head.output.weight.copy_(4 * means)
+    model.head.output.bias.copy_(-2 * means.square().sum(1))
+    return model
+
+
 class ToneEngine:
     """CTC outputs for `sing`. As a real model would, it mishears a word that the window's edge cuts short."""
 

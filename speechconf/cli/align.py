@@ -46,6 +46,7 @@ def align(
     with ExitStack() as stack:
         task = jobs.single_task(audio, stack)
         recognizer = load(model, device=device, precision=precision, threads=threads)
+        recognizer.require_word_times()
         with progress.bar("Aligning", task.duration_seconds, audio_time=True) as advance:
             try:
                 (heard,) = (

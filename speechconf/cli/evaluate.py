@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from speechconf import progress
-from speechconf.atomic import new_file
+from speechconf.atomic import new_file, write_bytes
 from speechconf.cli import shared
 from speechconf.errors import AudioError, DataError, UsageError
 from speechconf.options import DEFAULT_MODEL
@@ -17,66 +18,129 @@ from speechconf.results import Transcript
 
 if TYPE_CHECKING:
     from speechconf.corpora import Utterance
+    from speechconf.inference.classifier import Classifier
+    from speechconf.inference.recognizer import Recognizer
+
+# An utterance's transcript or label with its seconds, or the reason why it has none.
+_Answer = tuple[str, float] | AudioError
 
 
 def evaluate(
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="A manifest, or a folder laid out as LibriSpeech.")],
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A manifest, or a corpus folder.")],
     model: shared.ModelOption = DEFAULT_MODEL,
     normalize: shared.NormalizeOption = "basic",
     cer: shared.CerOption = False,
     as_json: shared.JsonOption = False,
     output: Annotated[
         Path | None,
-        typer.Option(metavar="FILE.jsonl", help="Keep each utterance's id and transcript in a new file."),
+        typer.Option(metavar="FILE.jsonl", help="Keep each utterance's id and transcript or label in a new file."),
+    ] = None,
+    confusion: Annotated[
+        Path | None, typer.Option(metavar="FILE.png", help="Draw a classifier's confusion matrix in a new file.")
     ] = None,
     device: shared.DeviceOption = "auto",
     precision: shared.PrecisionOption = "auto",
     threads: shared.ThreadsOption = None,
 ) -> None:
-    """Transcribe a corpus and score the result."""
-    from speechconf.audio import blocks
+    """Transcribe or classify a corpus, and score the result."""
     from speechconf.corpora import read_corpus
     from speechconf.inference.recognizer import load
-    from speechconf.scoring import wer
+    from speechconf.scoring import Score, wer
+    from speechconf.scoring.labels import LabelScore, are_transcripts
 
-    if output and output.exists():
-        raise UsageError(f"{output} already exists. Name a new file.")
+    for path in (output, confusion):
+        if path and path.exists():
+            raise UsageError(f"{path} already exists. Name a new file.")
+    if confusion and confusion.suffix.lower() != ".png":
+        raise UsageError(f"The confusion matrix is a PNG picture, and {confusion} does not end in .png.")
     corpus = read_corpus(data)
     utterances, total = _readable(corpus)
     if not utterances:
         raise DataError(f"None of the audio of {data} can be read.")
     recognizer = load(model, device=device, precision=precision, threads=threads)
+    if classifier := recognizer.classifier:
+        _check_labels(data, corpus, classifier)
+    elif confusion:
+        raise UsageError(f"--confusion is for a classifier, and {model} is a speech recogniser. Leave it out.")
 
     started, audio_seconds = time.perf_counter(), 0.0
     scored: list[tuple[Utterance, str]] = []
     with (
         new_file(output) if output else nullcontext() as file,
-        progress.bar("Transcribing", total, audio_time=True) as advance,
+        progress.bar("Classifying" if classifier else "Transcribing", total, audio_time=True) as advance,
     ):
-        for utterance, parts in zip(utterances, recognizer.stream(blocks(u.audio) for u in utterances), strict=True):
-            try:
-                transcript = Transcript.join(shared.advancing(parts, advance))
-            except AudioError as error:
-                progress.note(f"error: {error}")
+        answers = _labels(classifier, utterances, advance) if classifier else _texts(recognizer, utterances, advance)
+        for utterance, answer in zip(utterances, answers, strict=True):
+            if isinstance(answer, AudioError):
+                progress.note(f"error: {answer}")
                 continue
-            scored.append((utterance, transcript.text))
-            audio_seconds += transcript.duration
+            text, seconds = answer
+            scored.append((utterance, text))
+            audio_seconds += seconds
             if file:
-                print(json.dumps({"id": utterance.id, "text": transcript.text}, ensure_ascii=False), file=file)
+                record = {"id": utterance.id, "text": text} | ({"label": text} if classifier else {})
+                print(json.dumps(record, ensure_ascii=False), file=file)
     rtfx = audio_seconds / (time.perf_counter() - started)
     if not scored:
         raise DataError(f"None of the audio of {data} can be read.")
 
+    scores: list[LabelScore | Score] = []
+    if classifier:
+        scores.append(by_label := LabelScore(classifier.labels, ((_label(u), label) for u, label in scored)))
+    if not classifier or are_transcripts((_label(u), u.text) for u, _ in scored):
+        scores.append(wer([u.text for u, _ in scored], [text for _, text in scored], normalize=normalize, cer=cer))
     unreadable = len(corpus) - len(scored)
-    score = wer([u.text for u, _ in scored], [text for _, text in scored], normalize=normalize, cer=cer)
     if as_json:
+        figures = {name: value for score in scores for name, value in score.as_dict().items()}
         run = {"model": model, "engine": recognizer.engine.description, "unreadable": unreadable}
-        print(json.dumps(score.as_dict() | run | {"audio_seconds": round(audio_seconds, 3), "rtfx": round(rtfx, 1)}))
+        print(json.dumps(figures | run | {"audio_seconds": round(audio_seconds, 3), "rtfx": round(rtfx, 1)}))
     else:
-        print(score.summary())
+        print(*(score.summary() for score in scores), sep="\n")
         print(f"{audio_seconds / 60:,.1f} minutes at {rtfx:.1f}x real time ({recognizer.engine.description})")
+    if confusion:
+        write_bytes(confusion, by_label.picture())
     if unreadable:
         raise DataError(f"The score leaves out {unreadable} of {len(corpus)} utterances, whose audio is unreadable.")
+
+
+def _texts(
+    recognizer: "Recognizer", utterances: "Sequence[Utterance]", advance: Callable[[float], None]
+) -> Iterator[_Answer]:
+    from speechconf.audio import blocks
+
+    for parts in recognizer.stream(blocks(u.audio) for u in utterances):
+        try:
+            transcript = Transcript.join(shared.advancing(parts, advance))
+            yield transcript.text, transcript.duration
+        except AudioError as error:
+            yield error
+
+
+def _labels(
+    classifier: "Classifier", utterances: "Sequence[Utterance]", advance: Callable[[float], None]
+) -> Iterator[_Answer]:
+    for result in classifier.stream(u.audio for u in utterances):
+        if isinstance(result, AudioError):
+            yield result
+        else:
+            advance(result.duration)
+            yield result.label, result.duration
+
+
+def _label(utterance: "Utterance") -> str:
+    return utterance.text if utterance.label is None else utterance.label
+
+
+def _check_labels(data: Path, corpus: "Sequence[Utterance]", classifier: "Classifier") -> None:
+    known = set(classifier.labels)
+    if strangers := [utterance for utterance in corpus if _label(utterance) not in known]:
+        first = strangers[0]
+        listed = ", ".join(map(repr, classifier.labels[:12])) + (", ..." if len(known) > 12 else "")
+        raise DataError(
+            f"{data}: utterance {first.id} has the label {_label(first)!r}, which {classifier.model.name} does not "
+            f"know. Its labels are {listed}. Correct or remove the utterances with other labels "
+            f"({len(strangers):,} of {len(corpus):,}), or train a model that has them."
+        )
 
 
 def _readable(corpus: "list[Utterance]") -> "tuple[list[Utterance], float | None]":

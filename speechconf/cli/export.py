@@ -21,7 +21,7 @@ def export(
     ] = "folder",
     precision: Annotated[
         Literal["auto", "int8", "float32"],
-        typer.Option(help="auto is float32 for a folder and int8 for onnx."),
+        typer.Option(help="auto is float32 for a folder or a small classifier, and otherwise int8."),
     ] = "auto",
 ) -> None:
     """Write a model as a self-contained folder, or as ONNX graphs."""
@@ -39,8 +39,10 @@ def export(
         if format == "folder":
             weights.write_weights(draft, network)
         else:
+            from speechconf.engines.ort.cache import suits_int8
             from speechconf.engines.ort.export import export as export_onnx
             from speechconf.engines.ort.saturation import PORTABLE_BITS
 
-            export_onnx(network, draft, weight_bits=None if precision == "float32" else PORTABLE_BITS)
+            int8 = suits_int8(stored.config) if precision == "auto" else precision == "int8"
+            export_onnx(network, draft, weight_bits=PORTABLE_BITS if int8 else None)
     progress.note(f"Wrote {output}")

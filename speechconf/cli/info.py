@@ -21,6 +21,7 @@ def info(
     from huggingface_hub.constants import HF_HUB_CACHE
 
     from speechconf import ranks
+    from speechconf.config import ClassifierConfig
     from speechconf.engines.choice import has_cuda
     from speechconf.engines.ort.cache import cache_root
     from speechconf.options import DEFAULT_MODEL
@@ -38,11 +39,21 @@ def info(
     }
     if model:
         stored = open_model(model)
-        head, encoder = stored.config.head, stored.config.encoder
+        config, head = stored.config, stored.config.head
         facts |= {"model": model, "folder": str(stored.folder), "parameters": stored.count_parameters()}
-        facts |= {"head": head.kind, "vocabulary_size": head.vocabulary_size, **encoder.model_dump()}
+        facts["head"] = head.kind
+        if isinstance(head, ClassifierConfig):
+            # The encoder has a width, layers and heads too.
+            settings = head.model_dump(exclude={"kind", "labels"})
+            facts |= {"labels": head.labels, **{f"head_{name}": value for name, value in settings.items()}}
+        else:
+            facts["vocabulary_size"] = head.vocabulary_size
+        facts |= {"statistics": config.frontend.statistics, "mel_bins": config.mel_bins}
+        facts |= config.encoder.model_dump() if config.encoder else {}
     if as_json:
         print(json.dumps(facts))
     else:
         for name, value in facts.items():
+            if isinstance(value, tuple):
+                value = ", ".join(map(str, value))
             print(f"{name.replace('_', ' '):22}{f'{value:,}' if type(value) is int else value}")

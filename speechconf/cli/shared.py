@@ -1,15 +1,20 @@
 """The options and steps that several commands have in common."""
 
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from speechconf.errors import UsageError
 from speechconf.formats import Format
 from speechconf.options import Precision
 from speechconf.results import Transcript
 from speechconf.text.normalize import Normalization
 
+AudioArgument = Annotated[
+    list[str], typer.Argument(metavar="AUDIO...", help="Files, folders to search, or - for standard input.")
+]
 ModelOption = Annotated[
     str, typer.Option("--model", metavar="M", help="A model folder, or a name on the Hugging Face Hub.")
 ]
@@ -23,6 +28,12 @@ NormalizeOption = Annotated[
 ]
 CerOption = Annotated[bool, typer.Option("--cer", help="Count characters instead of words.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+def audio_paths(arguments: list[str]) -> list[Path]:
+    if "" in arguments:  # As a path it would be the current folder, with all that is in it.
+        raise UsageError("One of the AUDIO arguments is empty.")
+    return [Path(name) for name in arguments]
 
 
 def advancing(parts: Iterable[Transcript], advance: Callable[[float], None]) -> Iterator[Transcript]:

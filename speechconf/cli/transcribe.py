@@ -21,10 +21,7 @@ if TYPE_CHECKING:
 
 
 def transcribe(
-    audio: Annotated[
-        list[str],
-        typer.Argument(metavar="AUDIO...", help="Files, folders to search, or - for standard input."),
-    ],
+    audio: shared.AudioArgument,
     model: shared.ModelOption = DEFAULT_MODEL,
     format: shared.FormatOption = "txt",
     output_dir: Annotated[
@@ -44,9 +41,7 @@ def transcribe(
     from speechconf.inference import jobs
     from speechconf.inference.recognizer import load
 
-    if "" in audio:  # As a path it would be the current folder, with all that is in it.
-        raise UsageError("One of the AUDIO arguments is empty.")
-    paths = [Path(name) for name in audio]
+    paths = shared.audio_paths(audio)
     with ExitStack() as stack:
         outputs = jobs.Outputs(output_dir, format, overwrite) if output_dir else None
         plan = jobs.plan(paths, channels == "separate", outputs, stack)

@@ -18,11 +18,14 @@ class TorchEngine:
     workers = 1
 
     def __init__(self, model: SpeechModel, device: torch.device, dtype: torch.dtype) -> None:
-        self.description = f"PyTorch, {str(dtype).removeprefix('torch.')}, {device}"
         self._device = device
         self._model = fold(model, MAX_SAMPLES)
         # The frontend needs the precision, and so does the head: its logits are large and close together.
-        model.encoder.to(dtype)
+        if model.encoder is None:
+            dtype = torch.float32
+        else:
+            model.encoder.to(dtype)
+        self.description = f"PyTorch, {str(dtype).removeprefix('torch.')}, {device}"
         model.to(device)
         self._padded_samples = (600 if device.type == "cuda" else 60) * SAMPLE_RATE
         # Several padded batches' worth, so that each can be made of similar lengths.

@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from speechconf.audio import SAMPLE_RATE, Audio, blocks
-from speechconf.config import TdtConfig
+from speechconf.config import ClassifierConfig, TdtConfig
 from speechconf.decoding.alignment import align_words, words_to_align
 from speechconf.decoding.ctc import ctc_greedy
 from speechconf.decoding.tdt import tdt_greedy
@@ -15,6 +15,8 @@ from speechconf.decoding.words import Clock, timed_words
 from speechconf.engines import Engine, create_engine
 from speechconf.errors import AudioError, UsageError
 from speechconf.inference.batching import map_in_batches
+from speechconf.inference.classifier import Classifier
+from speechconf.inference.inputs import require_one, require_several
 from speechconf.inference.recovery import hear_fully
 from speechconf.inference.stitching import stitched
 from speechconf.inference.timing import fitted_to_sound
@@ -33,24 +35,23 @@ class Recognizer:
     """A loaded model: see `load`.
 
     Audio is a path, a binary file, or an array with its `sample_rate`. Channels are mixed, unless `channel`
-    picks one, counting from 0.
+    picks one, counting from 0. With a classifier as the model, a recording's label is its transcript.
     """
 
     def __init__(self, model: StoredModel, engine: Engine) -> None:
         self.model = model
         self.engine = engine
+        self.classifier = Classifier(model, engine) if isinstance(model.config.head, ClassifierConfig) else None
 
     def transcribe(self, audio: Audio, *, sample_rate: int | None = None, channel: int | None = None) -> Transcript:
-        if isinstance(audio, list | tuple) and any(isinstance(item, str | os.PathLike) for item in audio[:1]):
-            raise UsageError("transcribe takes one recording. For several, call transcribe_many.")
+        require_one(audio, "transcribe")
         return self.transcribe_many([audio], sample_rate=sample_rate, channel=channel)[0]
 
     def transcribe_many(
         self, audios: Iterable[Audio], *, sample_rate: int | None = None, channel: int | None = None
     ) -> list[Transcript]:
         """The transcripts, in input order. This is faster than one call each, and gives the same text."""
-        if isinstance(audios, str | bytes | os.PathLike) or hasattr(audios, "read") or _is_waveform(audios):
-            raise UsageError("transcribe_many takes a list of recordings. For a single one, call transcribe.")
+        require_several(audios, "transcribe")
         recordings = (blocks(audio, sample_rate=sample_rate, channel=channel) for audio in audios)
         return [Transcript.join(parts) for parts in self.stream(recordings)]
 
@@ -58,8 +59,16 @@ class Recognizer:
         self, audio: Audio, text: str, *, sample_rate: int | None = None, channel: int | None = None
     ) -> Transcript:
         """The words of `text`, as written, with their times, and the passages where text and audio disagree."""
+        self.require_word_times()
         written = words_to_align(text)
         return align_words(written, self.transcribe(audio, sample_rate=sample_rate, channel=channel))
+
+    def require_word_times(self) -> None:
+        if self.classifier:
+            raise UsageError(
+                f"{self.model.name} is a classifier: it gives a whole recording one label, and cannot time words. "
+                "Align with a speech recogniser, such as the default model."
+            )
 
     def stream(self, recordings: Iterable[Iterable[np.ndarray]]) -> Iterator[Iterator[Transcript]]:
         """For each recording, given as `speechconf.audio.blocks`, its transcript in parts as they are decoded.
@@ -67,6 +76,9 @@ class Recognizer:
         A part's `duration` is the audio read so far. The parts of a recording that cannot be read raise
         `AudioError`, and the next recording is not affected. Finish with one before you take the next.
         """
+        if self.classifier:
+            yield from self.classifier.transcripts(recordings)
+            return
         heard = map_in_batches(self._hear, _items(recordings), _size, self.engine.batch_samples, self.engine.workers)
         for _, results in groupby(heard, lambda result: result[0][0]):
             yield stitched((_window(item), words or ()) for item, words in results)
@@ -75,7 +87,8 @@ class Recognizer:
         return hear_fully(lambda batch: self._decode(batch, alone), [_window(item) for item in items])
 
     def _decode(self, batch: Sequence[Window], alone: bool) -> list[list[Word]]:
-        config = self.model.config
+        config, tokenizer = self.model.config, self.model.tokenizer
+        assert tokenizer is not None
         margins = [_MARGIN_SAMPLES if len(window.samples) < LONE_WORD_SAMPLES else 0 for window in batch]
         waveforms = [np.pad(window.samples, margin) for window, margin in zip(batch, margins, strict=True)]
         encoded = self.engine.encode(waveforms, alone=alone)
@@ -85,8 +98,8 @@ class Recognizer:
             decoded = [ctc_greedy(log_probs) for log_probs in encoded]
         heard = []
         for window, margin, tokens in zip(batch, margins, decoded, strict=True):
-            clock = Clock(window.start - margin, config.encoder.frame_samples, *window.seconds)
-            heard.append(fitted_to_sound(timed_words(tokens, self.model.tokenizer, clock), window))
+            clock = Clock(window.start - margin, config.frame_samples, *window.seconds)
+            heard.append(fitted_to_sound(timed_words(tokens, tokenizer, clock), window))
         return heard
 
 
@@ -104,11 +117,6 @@ def load(
     """
     stored = open_model(model)
     return Recognizer(stored, create_engine(stored, str(device), precision, threads))
-
-
-def _is_waveform(audios: object) -> bool:
-    """A two-dimensional array could be channels as well as recordings, so recordings must come as a list."""
-    return hasattr(audios, "ndim") and np.asarray(audios).dtype.kind in "fiu"
 
 
 def _items(recordings: Iterable[Iterable[np.ndarray]]) -> Iterator[_Item]:

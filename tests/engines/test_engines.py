@@ -6,13 +6,15 @@ import sys
 import numpy as np
 import pytest
 import torch
-from support import DEMO, noise, tiny_model
+from support import DEMO, noise, tiny_classifier, tiny_model
 
 import speechconf
 from speechconf import ModelError, UsageError, audio
+from speechconf.config import CONFORMER_M, CONFORMER_S
 from speechconf.engines import MAX_SAMPLES
-from speechconf.engines.ort import export, int8, session
+from speechconf.engines.ort import cache, export, int8, session
 from speechconf.engines.ort.engine import OrtEngine
+from speechconf.engines.pytorch import TorchEngine
 
 SPEECH = audio.read(DEMO)
 CLIPS = [SPEECH, SPEECH[:160], SPEECH[9000:30000], SPEECH[:75000], np.resize(SPEECH, MAX_SAMPLES)]
@@ -73,6 +75,30 @@ def test_the_papers_layout_exports_in_stages(tmp_path, monkeypatch):
     assert len(list(tmp_path.glob(session.STAGES))) > 5
     for clip, output in zip(CLIPS, OrtEngine(tmp_path, 1).encode(CLIPS), strict=True):
         assert error(output, exact(tiny_model(**settings), clip)) < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("settings", "weight_bits", "tolerance"),
+    [
+        ({"block": "mr-cnn", "pooling": "hierarchical", "kernel_sizes": (4,), "highway": True}, None, 1e-3),
+        ({"block": "conformer", "pooling": "mean-std", "heads": 2, "encoder": True}, 7, 0.05),
+    ],
+)
+def test_both_engines_compute_a_classifier(tmp_path, settings, weight_bits, tolerance):
+    export.export(tiny_classifier(**settings), tmp_path, weight_bits=weight_bits, stages=True)
+    pytorch = TorchEngine(tiny_classifier(**settings), torch.device("cpu"), torch.float32)
+    wanted = [exact(tiny_classifier(**settings), clip) for clip in CLIPS]
+    assert wanted[0].shape == (1, 3)
+    np.testing.assert_allclose(pytorch.encode(CLIPS), wanted, atol=1e-4)
+    np.testing.assert_allclose(OrtEngine(tmp_path, 1).encode(CLIPS), wanted, atol=tolerance)
+
+
+def test_only_a_classifier_with_a_large_encoder_is_rounded():
+    config = tiny_classifier().config
+    small, large = CONFORMER_S.model_copy(update={"layers": 4}), CONFORMER_M
+    rounded = [cache.suits_int8(config.model_copy(update={"encoder": encoder})) for encoder in (None, small, large)]
+    assert rounded == [False, False, True]
+    assert cache.suits_int8(tiny_model().config)
 
 
 def test_a_wrong_export_is_caught(tmp_path, monkeypatch):

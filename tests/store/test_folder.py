@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from support import DEMO, TOKENIZER, tiny_model
+from support import DEMO, TOKENIZER, tiny_classifier, tiny_model
 
 import speechconf
 from speechconf import ModelError, UsageError, audio
@@ -41,6 +41,35 @@ def test_format_1_opens_and_computes_the_same(head):
     assert recognizer.transcribe(audio.read(DEMO)[:16000], sample_rate=16000).text == expected["text"]
 
 
+def test_a_format_1_classifier_opens_and_computes_the_same():
+    """Never regenerate this folder either."""
+    folder = Path(__file__).parent / "format-1" / "classifier"
+    result = speechconf.load_classifier(folder, device="cpu", precision="float32").classify(DEMO)
+    assert result.scores == pytest.approx({"no": 0.37461, "go on": 0.34462, "yes": 0.28077}, abs=1e-4)
+
+
+@pytest.mark.parametrize("head", ["ctc", "tdt"])
+def test_a_recognisers_config_is_still_written_as_the_first_release_reads_it(head):
+    stored = open_model(Path(__file__).parent / "format-1" / head)
+    assert json.loads(stored.config.model_dump_json()) == json.loads((stored.folder / "config.json").read_text())
+
+
+@pytest.mark.parametrize("encoder", [False, True])
+def test_a_classifier_keeps_its_statistics_and_has_no_tokenizer(tmp_path, encoder):
+    original = tiny_classifier(encoder, block="conformer")
+    save_model(tmp_path, original, None, "")
+    stored = open_model(tmp_path)
+    assert (stored.config, stored.tokenizer) == (original.config, None)
+    assert stored.count_parameters() == sum(p.numel() for p in original.parameters())
+    torch.testing.assert_close(load_network(stored).frontend.mean, original.frontend.mean, atol=0, rtol=0)
+    assert {path.name for path in tmp_path.iterdir()} == {"config.json", "model.safetensors", "README.md"}
+
+
+def test_a_recogniser_is_not_saved_without_its_tokenizer(tmp_path):
+    with pytest.raises(UsageError, match="with its tokenizer"):
+        save_model(tmp_path / "model", tiny_model(), None, "")
+
+
 def test_saving_overwrites_nothing(folder):
     before = (folder / "model.safetensors").read_bytes()
     with pytest.raises(UsageError, match="already exists"):
@@ -72,6 +101,7 @@ def test_a_damaged_file_is_named(folder, name, damage):
     [
         (lambda c: c.update(format_version=2, news=1), "format version 2.*Upgrade speechconf"),
         (lambda c: c.pop("format_version"), "lacks 'format_version'"),
+        (lambda c: c.pop("encoder"), "json: Value error, a ctc head needs an encoder"),
         (lambda c: c["encoder"].update(causal=True), "encoder.causal: Extra inputs"),
         (lambda c: c["encoder"].update(layers=10**9), "encoder.layers"),
         (lambda c: c["encoder"].update(heads=5), "multiple of heads"),

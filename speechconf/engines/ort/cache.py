@@ -10,6 +10,7 @@ import platformdirs
 
 from speechconf import progress
 from speechconf.atomic import new_file, new_folder
+from speechconf.config import ClassifierConfig, ModelConfig
 from speechconf.engines.ort.saturation import exact_weight_bits
 from speechconf.errors import UsageError
 from speechconf.store import StoredModel
@@ -17,14 +18,25 @@ from speechconf.store import StoredModel
 # Raise this with any change to what the exporter writes, or to what the modules compute.
 EXPORTER_VERSION = 1
 _SIZES = "sizes.json"
+# An empty file in an entry that was not rounded to int8.
+FLOAT32_MARK = "float32"
+# A classifier whose encoder has fewer weights takes a few milliseconds a clip anyway, so rounding could only cost.
+_INT8_FROM_WEIGHTS = 5_000_000
 
 
 def cache_root() -> Path:
     return Path(os.environ.get("SPEECHCONF_CACHE") or platformdirs.user_cache_path("speechconf"))
 
 
+def suits_int8(config: ModelConfig) -> bool:
+    if not isinstance(config.head, ClassifierConfig):
+        return True
+    c = config.encoder
+    return c is not None and c.layers * c.width * (4 * c.feed_forward_width + 8 * c.width) >= _INT8_FROM_WEIGHTS
+
+
 def exported(stored: StoredModel) -> Path:
-    """The folder of the model's int8 graphs, which are exported now if they are not there."""
+    """The folder of the model's graphs, which are exported now if they are not there."""
     try:
         key = _digest(f"{_weights_digest(stored.weights)} {stored.config.model_dump_json()}")
         bits = exact_weight_bits(cache_root() / "saturation.onnx")
@@ -84,5 +96,8 @@ def _build(stored: StoredModel, folder: Path, weight_bits: int) -> None:
         from speechconf.store.weights import load_network
 
         with new_folder(folder) as draft:
-            export(load_network(stored), draft, weight_bits=weight_bits, stages=True)
+            int8 = suits_int8(stored.config)
+            export(load_network(stored), draft, weight_bits=weight_bits if int8 else None, stages=True)
+            if not int8:
+                (draft / FLOAT32_MARK).touch()
             (draft / _SIZES).write_text(json.dumps(_sizes(draft)))

@@ -9,6 +9,7 @@ from onnxruntime import InferenceSession
 
 from speechconf.audio import SAMPLE_RATE
 from speechconf.engines.ort import session
+from speechconf.engines.ort.cache import FLOAT32_MARK
 
 
 class OrtEngine:
@@ -21,7 +22,8 @@ class OrtEngine:
     batch_samples = 120 * SAMPLE_RATE
 
     def __init__(self, folder: Path, threads: int) -> None:
-        self.description = f"ONNX Runtime, int8, {threads} CPU thread{'s' * (threads > 1)}"
+        precision = "float32" if (folder / FLOAT32_MARK).exists() else "int8"
+        self.description = f"ONNX Runtime, {precision}, {threads} CPU thread{'s' * (threads > 1)}"
         self.workers = threads
         self._folder = folder
         self._sessions: dict[str, list[InferenceSession]] = {}

@@ -13,11 +13,12 @@ from speechconf import progress
 from speechconf.audio import SAMPLE_RATE
 from speechconf.engines.ort import session
 from speechconf.engines.ort.graphs import GraphMaker, chain
-from speechconf.engines.ort.int8 import substitute
+from speechconf.engines.ort.int8 import ConvSpectrum, substitute
 from speechconf.engines.protocol import MAX_SAMPLES
 from speechconf.errors import ModelError
-from speechconf.nn import SpeechModel, TdtHead
+from speechconf.nn import ClassifierHead, ConformerEncoder, LogMel, SpeechModel, TdtHead
 from speechconf.nn.folding import fold
+from speechconf.nn.frontend import PowerSpectrum
 
 # A batch goes through one stage at a time, whose weights should stay in the CPU's cache meanwhile.
 _STAGE_BYTES = 9_000_000
@@ -30,13 +31,15 @@ _WHOLE_FACTOR = 4
 class _Input(nn.Module):
     """All that comes before the first block, for one unpadded waveform."""
 
-    def __init__(self, model: SpeechModel) -> None:
+    def __init__(self, frontend: LogMel, encoder: ConformerEncoder | None) -> None:
         super().__init__()
-        self.frontend, self.subsampler = model.frontend, model.encoder.subsampler
-        self.scale = model.encoder.input_scale
+        self.frontend = frontend
+        self.subsampler = encoder.subsampler if encoder else None
+        self.scale = encoder.input_scale if encoder else 1.0
 
     def forward(self, waveform: Tensor) -> Tensor:
-        return self.subsampler(self.frontend(waveform)[0])[0] * self.scale
+        features = self.frontend(waveform)[0]
+        return features if self.subsampler is None else self.subsampler(features)[0] * self.scale
 
 
 @dataclass
@@ -53,14 +56,18 @@ class _Piece:
 def export(model: SpeechModel, folder: Path, *, weight_bits: int | None, stages: bool = False) -> None:
     """Write the graphs of a float32 model, which is used up, into `folder`. `None` keeps float32."""
     model = fold(model, MAX_SAMPLES)
+    blocks = model.encoder.blocks if model.encoder else nn.ModuleList()
     modules = [
-        _Input(model),
-        *(part for block in model.encoder.blocks for part in block.children()),
+        _Input(model.frontend, model.encoder),
+        *(part for block in blocks for part in block.children()),
         model.head,
     ]
     tolerance = _TOLERANCE["int8" if weight_bits else "float32"]
     waveform = _babble()
     expected = model(waveform)[0]
+    if isinstance(model.head, ClassifierHead) and isinstance(model.frontend.spectrum, PowerSpectrum):
+        # In float32 too: the runtime's own transform would take longer than all the rest of a small model.
+        model.frontend.spectrum = ConvSpectrum(model.frontend.spectrum)
     with progress.bar("Exporting", len(modules)) as advance, (folder / session.WEIGHTS).open("wb") as weights:
         maker = GraphMaker(weights)
         steps = {}
@@ -96,7 +103,7 @@ def _convert(module: nn.Module, inputs: Sequence[Tensor], axis: int, maker: Grap
     outputs = module(*inputs)
     for hook in hooks:
         hook.remove()
-    if bits:
+    if bits and not isinstance(module, ClassifierHead):
         substitute(module, normed, bits)
     graph = maker.make(module, inputs, axis)
     weight_bytes = sum(tensor.nbytes for tensor in module.state_dict().values())
@@ -137,7 +144,8 @@ def _babble() -> Tensor:
 
 def _compare(what: str, found: Sequence[np.ndarray], wanted: Sequence[Tensor], tolerance: float) -> None:
     for array, tensor in zip(found, wanted, strict=True):
-        error = float(np.linalg.norm(array - tensor.numpy()) / (tensor - tensor.mean()).norm().clamp(min=1e-9))
+        # The floor is for a classifier that finds its labels equally likely, and so has next to no spread.
+        error = float(np.linalg.norm(array - tensor.numpy()) / (tensor - tensor.mean()).norm().clamp(min=1))
         if not error <= tolerance:
             raise ModelError(
                 f"The ONNX export does not match the model ({what} is off by {error:.1%}). "

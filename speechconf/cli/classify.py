@@ -1,0 +1,62 @@
+"""`speechconf classify`"""
+
+import json
+from contextlib import ExitStack
+from typing import Annotated
+
+import typer
+
+from speechconf import progress, ranks
+from speechconf.cli import shared
+from speechconf.errors import AudioError, UsageError
+from speechconf.formats import Source, render
+from speechconf.results import Classification
+
+
+def classify(
+    audio: shared.AudioArgument,
+    model: shared.ModelOption,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print one JSON object a line, with every label's probability.")
+    ] = False,
+    device: shared.DeviceOption = "auto",
+    precision: shared.PrecisionOption = "auto",
+    threads: shared.ThreadsOption = None,
+) -> None:
+    """Give each recording a label, with its probability."""
+    from speechconf.inference import jobs
+    from speechconf.inference.classifier import load_classifier
+
+    if ranks.world_size() > 1:
+        raise UsageError("Several ranks cannot share standard output. Run classify without torchrun.")
+    paths = shared.audio_paths(audio)
+    with ExitStack() as stack:
+        plan = jobs.plan(paths, False, None, stack)
+        for message in plan.errors:
+            progress.note(f"error: {message}")
+        failed = bool(plan.errors)
+        if plan.tasks:
+            classifier = load_classifier(model, device=device, precision=precision, threads=threads)
+            named = plan.recordings > 1 or paths[0].is_dir()
+            with progress.bar("Classifying", len(plan.tasks)) as advance:
+                for task, result in zip(plan.tasks, classifier.stream(task.path for task in plan.tasks), strict=True):
+                    if isinstance(result, AudioError):
+                        progress.note(f"error: {task.explain(result)}")
+                        failed = True
+                    else:
+                        progress.output(_json(task.name, result) if as_json else _text(task.name, named, result))
+                    advance(1)
+    if failed:
+        raise typer.Exit(1)
+
+
+def _text(name: str, named: bool, result: Classification) -> str:
+    # The line starts as one of transcribe does, with the same escapes in the name.
+    start = "".join(render("txt", Source(name, labelled=named), [])).removesuffix("\n")
+    return f"{start}{result.label}\t{result.scores[result.label]:.4f}\n"
+
+
+def _json(name: str, result: Classification) -> str:
+    scores = {label: round(score, 6) for label, score in result.scores.items()}
+    record = {"audio": name, "label": result.label, "scores": scores, "duration": round(result.duration, 3)}
+    return json.dumps(record, ensure_ascii=False) + "\n"
