@@ -82,4 +82,11 @@ def test_int8_speaks_german(tmp_path):
 @pytest.mark.parametrize("script", sorted((ROOT / "egs").glob("*.py")), ids=lambda path: path.name)
 def test_examples(script):
     output = subprocess.check_output([sys.executable, script], text=True)
-    assert {"score": "WER", "transcribe": DEMO_TEXT, "align": "river", "encoder": "[2, 50, 144]"}[script.stem] in output
+    expected = {
+        "align": "river",
+        "blocks": "MrCnn [2, 384]",
+        "encoder": "[2, 50, 144]",
+        "score": "WER",
+        "transcribe": DEMO_TEXT,
+    }
+    assert expected[script.stem] in output
