@@ -12,6 +12,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from speechconf.audio import SAMPLE_RATE
 
 FRAME_SAMPLES = 320
+# A transform's scratch memory is seven times its input, and the allocator would keep it for each thread.
+_FFT_BLOCK_SAMPLES = 200 * FRAME_SAMPLES
+_HANN = np.hanning(FRAME_SAMPLES).astype(np.float32)
 _BAND_EDGES_HZ = (150, 550, 1000, 1600, 2500, 4000, 7000)
 _SMOOTHING_FRAMES = 7
 _STEADY_FRAMES = 50
@@ -37,12 +40,18 @@ def runs(mask: np.ndarray) -> list[tuple[int, int]]:
 
 def band_levels(samples: np.ndarray, smoothing_frames: int = _SMOOTHING_FRAMES) -> np.ndarray:
     """Smoothed decibels, `(bands, frames)`. A last part of a frame counts as one."""
-    framed = np.pad(samples, (0, -len(samples) % FRAME_SAMPLES)).reshape(-1, FRAME_SAMPLES)
-    spectrum = np.fft.rfft(framed * np.hanning(FRAME_SAMPLES).astype(np.float32))
+    starts = range(0, len(samples), _FFT_BLOCK_SAMPLES)
+    bands = np.concatenate([_band_powers(samples[start : start + _FFT_BLOCK_SAMPLES]) for start in starts], axis=1)
+    return 10 * np.log10(_around(bands, smoothing_frames).mean(-1) + 1e-12)
+
+
+def _band_powers(samples: np.ndarray) -> np.ndarray:
+    if missing := -len(samples) % FRAME_SAMPLES:
+        samples = np.pad(samples, (0, missing))
+    spectrum = np.fft.rfft(samples.reshape(-1, FRAME_SAMPLES) * _HANN)
     power = spectrum.real**2 + spectrum.imag**2
     bins = [hz * FRAME_SAMPLES // SAMPLE_RATE for hz in _BAND_EDGES_HZ]
-    bands = np.stack([power[:, low:high].mean(1) for low, high in pairwise(bins)])
-    return 10 * np.log10(_around(bands, smoothing_frames).mean(-1) + 1e-12)
+    return np.stack([power[:, low:high].mean(1) for low, high in pairwise(bins)])
 
 
 def silent(levels: np.ndarray) -> np.ndarray:

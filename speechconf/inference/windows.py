@@ -1,5 +1,6 @@
 """Cuts a recording of any length into windows that a model can hear whole, in bounded memory."""
 
+import mmap
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -49,24 +50,23 @@ class Window:
 def windows(blocks: Iterable[np.ndarray]) -> Iterator[Window]:
     """The windows that may hold speech, in order. The last has no samples, and starts where the recording ends."""
     nothing = np.empty(0, np.float32)
-    pending, pending_samples, offset = [nothing], 0, 0
+    # The buffer has a fixed size, so that the cuts do not depend on the size of the decoder's blocks.
+    buffer, held, offset = np.empty(_BUFFER_SAMPLES, np.float32), 0, 0
     for block in blocks:
-        pending.append(block)
-        pending_samples += len(block)
-        if pending_samples <= _BUFFER_SAMPLES:
-            continue
-        buffer = np.concatenate(pending)
-        while len(buffer) > _BUFFER_SAMPLES:
-            # The buffer has a fixed size, so that the cuts do not depend on the size of the decoder's blocks.
-            spans, resume = _spans(buffer[:_BUFFER_SAMPLES], final=False)
+        rest = block
+        while len(rest) > (room := len(buffer) - held):
+            buffer[held:], rest = rest[:room], rest[room:]
+            spans, resume = _spans(buffer, final=False)
             yield from _cut_out(buffer, offset, spans)
-            buffer, offset = buffer[resume * FRAME_SAMPLES :], offset + resume * FRAME_SAMPLES
+            done = resume * FRAME_SAMPLES
+            held, offset = len(buffer) - done, offset + done
+            buffer[:held] = buffer[done:]
             yield Window(offset, nothing)
-        pending, pending_samples = [buffer], len(buffer)
-    buffer = np.concatenate(pending)
-    if len(buffer):
-        yield from _cut_out(buffer, offset, _spans(buffer, final=True)[0])
-    yield Window(offset + len(buffer), nothing)
+        buffer[held : held + len(rest)] = rest
+        held += len(rest)
+    if held:
+        yield from _cut_out(buffer[:held], offset, _spans(buffer[:held], final=True)[0])
+    yield Window(offset + held, nothing)
 
 
 _Span = tuple[int, int, bool]  # The start and end in frames, and whether the next span overlaps it.
@@ -110,11 +110,18 @@ def _cut_out(buffer: np.ndarray, offset: int, spans: Iterable[_Span]) -> Iterato
         start = first * FRAME_SAMPLES
         samples, skipped = _without_digital_silence(buffer[start : last * FRAME_SAMPLES])
         if len(samples) >= _SHORTEST_SAMPLES:
-            yield Window(offset + start + skipped, samples, overlaps_next)
+            yield Window(offset + start + skipped, _copied(samples), overlaps_next)
+
+
+def _copied(samples: np.ndarray) -> np.ndarray:
+    """A copy in pages of its own. In the heap, windows of every length leave holes that add up over hours."""
+    copy = np.frombuffer(mmap.mmap(-1, samples.nbytes, access=mmap.ACCESS_COPY), samples.dtype)
+    copy[:] = samples
+    return copy
 
 
 def _without_digital_silence(samples: np.ndarray) -> tuple[np.ndarray, int]:
-    """A copy without digital silence, and the number of samples that were taken from its start.
+    """The samples without digital silence, and the number that were taken from their start.
 
     The frontend normalises each window by its mean and spread. Digital silence lies so far below any room that a
     little of it skews both for the speech. So it is cut down to a margin at the ends, and filled with faint noise.
@@ -122,11 +129,11 @@ def _without_digital_silence(samples: np.ndarray) -> tuple[np.ndarray, int]:
     """
     silences = activity.digital_silences(samples, _DIGITAL_SILENCE_SAMPLES)
     if not silences:
-        return samples.copy(), 0
+        return samples, 0
     start = silences[0][1] if silences[0][0] == 0 else 0
     end = silences[-1][0] if silences[-1][1] == len(samples) else len(samples)
     if end - start < LONE_WORD_SAMPLES:
-        return samples[start:end].copy(), start
+        return samples[start:end], start
     holes = np.concatenate([np.arange(*silence) for silence in silences])
     # Half the level of the quietest real frames, measured on differences as the frontend's pre-emphasis sees it.
     steps = np.diff(np.delete(samples, holes))

@@ -1,5 +1,7 @@
 """The steps between a model's raw words and a transcript."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import scenes
@@ -60,3 +62,13 @@ def test_digital_silence_is_cut_to_a_margin_and_filled():
     window, _ = windows([recording])
     assert window.seconds == pytest.approx((1.1, 5.7), abs=1e-3)
     assert np.abs(window.samples[: 4 * RATE].reshape(-1, 160)).max(1).min() > 1e-4
+
+
+def test_cutting_needs_little_more_heap_than_its_buffer_and_windows_outlive_it():
+    recording = sing(melody(900)) + noise(288, level=1e-3)
+    tracemalloc.start()
+    found = list(windows([recording]))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * recording[: 120 * RATE].nbytes
+    assert all(np.array_equal(window.samples, recording[window.start : window.end]) for window in found)

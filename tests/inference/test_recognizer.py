@@ -1,5 +1,6 @@
 import io
 import tracemalloc
+import weakref
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +12,7 @@ from support import DEMO, RATE, TONE_SECONDS, melody, noise, sing
 import speechconf
 from speechconf import AudioError, Transcript, UsageError
 from speechconf.engines import MAX_SAMPLES
+from speechconf.inference import windows
 
 
 def assert_orderly(transcript):
@@ -131,6 +133,20 @@ def test_text_comes_early_and_memory_stays_flat(tones):
         return peak
 
     assert peak_bytes(60) < 1.25 * peak_bytes(15)
+
+
+def test_windows_are_let_go_once_heard(tones, monkeypatch):
+    """Their samples are mapped, so tracemalloc does not see them."""
+    copies, copied = [], windows._copied
+
+    def watched(samples):
+        copies.append(weakref.ref(copy := copied(samples)))
+        return copy
+
+    monkeypatch.setattr(windows, "_copied", watched)
+    for parts in tones.stream([[np.concatenate([sing(melody(180)), noise(2.4, level=0)])] * 30]):
+        held = [sum(copy() is not None for copy in copies) for _ in parts]
+    assert 0 < max(held) < len(copies) / 2
 
 
 def test_a_recording_that_breaks_off_spares_the_others(tones):
