@@ -10,6 +10,8 @@ WEIGHTS = "weights.bin"
 ENCODER, PREDICTOR, JOINT = "encoder.onnx", "predictor.onnx", "joint.onnx"
 # The encoder again, cut into consecutive parts that share its weights file.
 STAGES = "stage-*.onnx"
+# Only the pages in use count. An arena that starts small grows by regions, whose free space can never be joined.
+_ARENA_BYTES = 128 * 2**20
 
 
 @cache
@@ -17,7 +19,7 @@ def _share_one_arena() -> None:
     """Each of the dozens of stages would otherwise keep, and keep evicting, scratch memory of its own."""
     memory = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
     with suppress(RuntimeError):  # The program around us has registered one, which serves as well.
-        ort.create_and_register_allocator(memory, None)
+        ort.create_and_register_allocator(memory, ort.OrtArenaCfg({"initial_chunk_size_bytes": _ARENA_BYTES}))
 
 
 def open_session(
