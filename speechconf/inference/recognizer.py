@@ -90,7 +90,7 @@ class Recognizer:
         config, tokenizer = self.model.config, self.model.tokenizer
         assert tokenizer is not None
         margins = [_MARGIN_SAMPLES if len(window.samples) < LONE_WORD_SAMPLES else 0 for window in batch]
-        waveforms = [np.pad(window.samples, margin) for window, margin in zip(batch, margins, strict=True)]
+        waveforms = [np.pad(w.samples, m) if m else w.samples for w, m in zip(batch, margins, strict=True)]
         encoded = self.engine.encode(waveforms, alone=alone)
         if isinstance(config.head, TdtConfig):
             decoded = tdt_greedy(self.engine, config.head, encoded)

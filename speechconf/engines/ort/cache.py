@@ -16,7 +16,7 @@ from speechconf.errors import UsageError
 from speechconf.store import StoredModel
 
 # Raise this with any change to what the exporter writes, or to what the modules compute.
-EXPORTER_VERSION = 1
+EXPORTER_VERSION = 2
 _SIZES = "sizes.json"
 # An empty file in an entry that was not rounded to int8.
 FLOAT32_MARK = "float32"

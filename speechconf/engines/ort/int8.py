@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from speechconf.config import HOP_SAMPLES
+from speechconf.engines.ort.slicing import slice_channels
 from speechconf.nn import ConvolutionModule, FeedForward, LogMel, SelfAttention, Subsampler
 from speechconf.nn.folding import PositionTable, nearest
 from speechconf.nn.frontend import FFT_SAMPLES, WINDOW_SAMPLES, PowerSpectrum
@@ -158,6 +159,7 @@ def substitute(piece: nn.Module, normed: Mapping[nn.Module, Tensor], bits: int) 
             replacements["output"] = RowLinear(module.output, bits)
         elif isinstance(module, Subsampler):
             replacements["projection"] = RowLinear(module.projection, bits, 0.0)
+            slice_channels(module)
         elif isinstance(module, LogMel) and isinstance(module.spectrum, PowerSpectrum):
             replacements["spectrum"] = ConvSpectrum(module.spectrum)
         elif isinstance(module, LstmCell):
