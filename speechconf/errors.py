@@ -23,3 +23,7 @@ class UsageError(SpeechconfError):
 
 class WriteError(SpeechconfError, OSError):
     """A result cannot be written."""
+
+
+class TrainingError(SpeechconfError):
+    """A training run cannot go on with its settings."""

@@ -48,24 +48,25 @@ def _display() -> "Progress":
 
 
 @contextmanager
-def bar(description: str, total: float | None, *, audio_time: bool = False) -> Iterator[Callable[[float], None]]:
-    """Show a bar, and give the function that advances it. `audio_time` shows seconds as h:mm:ss."""
+def bar(
+    description: str, total: float | None, *, audio_time: bool = False, done: float = 0.0
+) -> Iterator[Callable[..., None]]:
+    """Show a bar, and give the function that advances it, and may set a status. `audio_time` shows h:mm:ss."""
     if not sys.stderr.isatty():
-        yield lambda amount: None
+        yield lambda amount, status="": None
         return
-
-    done = 0.0
 
     def show(amount: float) -> str:
         return str(timedelta(seconds=round(amount)) if audio_time else round(amount))
 
-    def advance(amount: float) -> None:
+    def advance(amount: float, status: str = "") -> None:
         nonlocal done
         done += amount
-        display.update(task, completed=done, count=show(done) + (f" / {show(total)}" if total else ""))
+        count = show(done) + (f" / {show(total)}" if total else "")
+        display.update(task, completed=done, count=f"{count}, {status}" if status else count)
 
     display = _display()
-    task = display.add_task(description, total=total, count="")
+    task = display.add_task(description, total=total, completed=int(done), count="")
     advance(0)
     display.start()
     try:

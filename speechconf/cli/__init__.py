@@ -7,7 +7,20 @@ import sys
 
 import typer
 
-from speechconf.cli import align, evaluate, export, info, transcribe, wer
+from speechconf.cli import (
+    align,
+    average,
+    classify,
+    evaluate,
+    export,
+    info,
+    pack,
+    prepare,
+    tokenizer,
+    train,
+    transcribe,
+    wer,
+)
 from speechconf.errors import SpeechconfError
 
 app = typer.Typer(
@@ -17,7 +30,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (transcribe.transcribe, align.align, evaluate.evaluate, wer.wer, export.export, info.info):
+for command in (
+    transcribe.transcribe,
+    align.align,
+    classify.classify,
+    evaluate.evaluate,
+    wer.wer,
+    prepare.prepare,
+    tokenizer.tokenizer,
+    pack.pack,
+    train.train,
+    average.average,
+    export.export,
+    info.info,
+):
     app.command()(command)
 
 

@@ -4,7 +4,7 @@ import ctypes
 import os
 import re
 import sys
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 from speechconf import ranks
 from speechconf.engines.protocol import Engine
@@ -12,11 +12,13 @@ from speechconf.errors import UsageError
 from speechconf.options import Precision
 from speechconf.store import StoredModel
 
+if TYPE_CHECKING:
+    import torch
+
 
 def create_engine(stored: StoredModel, device: str, precision: Precision, threads: int | None) -> Engine:
     """`auto` is a GPU where there is one, and the fastest precision that keeps the model's accuracy there."""
-    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
-        raise UsageError(f"The device is auto, cpu, cuda or cuda:N, not {device!r}.")
+    _check_name(device)
     if precision not in get_args(Precision):
         raise UsageError(f"The precision is one of {', '.join(get_args(Precision))}, not {precision!r}.")
     if threads is not None and threads < 1:
@@ -40,19 +42,42 @@ def _torch_engine(stored: StoredModel, device: str, precision: Precision, thread
     from speechconf.engines.pytorch import TorchEngine
     from speechconf.store.weights import load_network
 
+    target = torch_device(device)
+    # Older cards lack bfloat16, and float16 is no substitute: Parakeet's first block overflows it.
+    if precision == "auto" and has_bfloat16(target):
+        precision = "bfloat16"
+    if threads is not None:
+        torch.set_num_threads(threads)
+    return TorchEngine(load_network(stored), target, torch.bfloat16 if precision == "bfloat16" else torch.float32)
+
+
+def _check_name(device: str) -> None:
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
+        raise UsageError(f"The device is auto, cpu, cuda or cuda:N, not {device!r}.")
+
+
+def torch_device(device: str) -> "torch.device":
+    import torch
+
+    _check_name(device)
+    if device == "auto":
+        device = "cuda" if has_cuda() else "cpu"
     if device == "cuda" and torch.cuda.device_count():
         # torchrun numbers the processes of each machine, and each takes a GPU of its own.
         device = f"cuda:{ranks.local_rank() % torch.cuda.device_count()}"
     target = torch.device(device)
-    if target.type == "cuda":
-        if (target.index or 0) >= torch.cuda.device_count():
-            raise UsageError(f"There is no {device}: torch finds {torch.cuda.device_count()} GPUs. Use --device cpu.")
-        # Older cards lack bfloat16, and float16 is no substitute: Parakeet's first block overflows it.
-        if precision == "auto" and torch.cuda.get_device_capability(target) >= (8, 0):
-            precision = "bfloat16"
-    if threads is not None:
-        torch.set_num_threads(threads)
-    return TorchEngine(load_network(stored), target, torch.bfloat16 if precision == "bfloat16" else torch.float32)
+    if target.type == "cuda" and (target.index or 0) >= torch.cuda.device_count():
+        raise UsageError(f"There is no {device}: torch finds {torch.cuda.device_count()} GPUs. Use --device cpu.")
+    return target
+
+
+def has_bfloat16(device: "torch.device") -> bool:
+    """In hardware. Emulated, it is slower than float32."""
+    import torch
+
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return torch.cpu._is_avx512_bf16_supported()
 
 
 def has_cuda() -> bool:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from speechconf.nn.dropout import Dropout
 from speechconf.nn.masks import zero_padding
 
 
@@ -53,7 +54,7 @@ class SelfAttention(nn.Module):
         self.content_bias = nn.Parameter(torch.zeros(heads, 1, width // heads))
         self.position_bias = nn.Parameter(torch.zeros(heads, 1, width // heads))
         self.output = nn.Linear(width, width, bias=bias)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         """`(batch, time, width)` to the same shape."""
@@ -63,8 +64,13 @@ class SelfAttention(nn.Module):
         scores = by_key(self.positions(query + self.position_bias))
         if mask is not None:
             # Not minus infinity: an utterance of no frames would give NaN.
-            scores = scores.masked_fill(~mask[:, None, None, :], torch.finfo(scores.dtype).min / 2)
-        attended = nn.functional.scaled_dot_product_attention(
-            query + self.content_bias, key, value, scores, dropout_p=self.dropout.p if self.training else 0.0
-        )
+            scores = scores + (~mask[:, None, None, :]).to(scores.dtype) * (torch.finfo(scores.dtype).min / 2)
+        attended = self._attend(query + self.content_bias, key, value, scores)
         return x + self.dropout(self.output(attended.transpose(1, 2).flatten(2)))
+
+    def _attend(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
+        if self.training and query.is_cpu:
+            # torch has no fused CPU kernel for a bias with a gradient, and its fallback widens all to float32.
+            return self.dropout(((query * query.shape[-1] ** -0.5) @ key.mT + bias).softmax(-1)) @ value
+        rate = self.dropout.p if self.training else 0.0
+        return nn.functional.scaled_dot_product_attention(query, key, value, bias, dropout_p=rate)

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from speechconf.config import ConvNorm, EncoderConfig
 from speechconf.nn.attention import SelfAttention
 from speechconf.nn.convolution import ConvolutionModule
+from speechconf.nn.dropout import Dropout
 from speechconf.nn.masks import length_mask
 from speechconf.nn.subsampling import Subsampler
 
@@ -19,7 +20,7 @@ class FeedForward(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.expand = nn.Linear(width, hidden_width, bias=bias)
         self.output = nn.Linear(hidden_width, width, bias=bias)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor) -> Tensor:
         """`(batch, time, width)` to the same shape."""
@@ -63,7 +64,7 @@ class ConformerEncoder(nn.Module):
         c = config
         self.subsampler = Subsampler(c.subsampling, c.mel_bins, c.subsampling_channels, c.width)
         self.input_scale = c.width**0.5 if c.scale_input else 1.0
-        self.dropout = nn.Dropout(c.dropout)
+        self.dropout = Dropout(c.dropout)
         self.blocks = nn.ModuleList(
             ConformerBlock(c.width, c.heads, c.feed_forward_width, c.kernel_size, c.conv_norm, c.dropout, c.bias)
             for _ in range(c.layers)
@@ -71,9 +72,13 @@ class ConformerEncoder(nn.Module):
 
     def forward(self, features: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         """`(batch, time, mel_bins)` to `(batch, subsampled time, width)` and its lengths."""
-        x, lengths = self.subsampler(features, lengths)
-        x = self.dropout(x * self.input_scale)
+        x, lengths = self.embed(features, lengths)
         mask = length_mask(lengths, x.shape[1])
         for block in self.blocks:
             x = block(x, mask)
         return x, lengths
+
+    def embed(self, features: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
+        """The first block's input and its lengths."""
+        x, lengths = self.subsampler(features, lengths)
+        return self.dropout(x * self.input_scale), lengths

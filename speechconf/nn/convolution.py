@@ -1,14 +1,15 @@
 """The convolution module of a Conformer block."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
 
 from speechconf.config import ConvNorm
+from speechconf.nn.dropout import Dropout
 from speechconf.nn.masks import zero_padding
 
 
 class MaskedBatchNorm(nn.Module):
-    """BatchNorm over `(batch, time, channels)` whose statistics leave the padding out."""
+    """BatchNorm over `(batch, time, channels)` whose statistics leave the padding out, and take in every rank."""
 
     running_mean: Tensor
     running_var: Tensor
@@ -26,13 +27,22 @@ class MaskedBatchNorm(nn.Module):
         mean, variance = self.running_mean, self.running_var
         if self.training:
             wide = x.float()
-            frames = zero_padding(torch.ones_like(wide[..., 0]), mask).sum().clamp(min=1)
-            mean = zero_padding(wide, mask).sum((0, 1)) / frames
-            variance = zero_padding(wide - mean, mask).square().sum((0, 1)) / frames
+            frames = _total(torch.ones_like(wide[..., :1]), mask).clamp(min=1)
+            mean = _total(wide, mask) / frames
+            variance = _total(zero_padding(wide - mean, mask).square(), None) / frames
             with torch.no_grad():
                 self.running_mean.lerp_(mean, self.momentum)
                 self.running_var.lerp_(variance * frames / (frames - 1).clamp(min=1), self.momentum)
         return ((x - mean) * (self.weight * (variance + self.epsilon).rsqrt()) + self.bias).to(x.dtype)
+
+
+def _total(x: Tensor, mask: Tensor | None) -> Tensor:
+    total = zero_padding(x, mask).sum((0, 1))
+    if not (distributed.is_available() and distributed.is_initialized()):
+        return total
+    from torch.distributed.nn.functional import all_reduce  # The form that passes gradients back.
+
+    return all_reduce(total)
 
 
 class ConvolutionModule(nn.Module):
@@ -50,7 +60,7 @@ class ConvolutionModule(nn.Module):
         )
         self.depthwise_norm: nn.Module = MaskedBatchNorm(width) if norm == "batch" else nn.LayerNorm(width)
         self.output = nn.Linear(width, width, bias=bias)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         """`(batch, time, width)` to the same shape."""

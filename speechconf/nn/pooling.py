@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from speechconf.config import PoolingKind
+from speechconf.nn.dropout import Dropout
 from speechconf.nn.masks import length_mask, zero_padding
 
 
@@ -42,7 +43,7 @@ class Pooling(nn.Module):
         if kind == "attentive":
             self.query = nn.Parameter(torch.zeros(channels))  # So it starts as the mean.
         self.norm = nn.LayerNorm(self.output_size) if layer_norm else nn.Identity()
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor, lengths: Tensor | None = None, *, tame_padding: bool = False) -> Tensor:
         """`(batch, time, channels)` to `(batch, output_size)`. A sequence of no frames pools to zeros.

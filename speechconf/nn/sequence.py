@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from speechconf.nn.conformer import ConformerBlock
+from speechconf.nn.dropout import Dropout
 from speechconf.nn.masks import length_mask, zero_padding
 from speechconf.nn.pooling import PoolingChoice, make_pooling
 
@@ -36,7 +37,7 @@ class Conformer(nn.Module):
             raise ValueError(f"conv_kernel_size must be odd, not {conv_kernel_size}.")
         self.window_size = window_size
         self.projection = nn.Linear(embed_dim, hidden_size)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.blocks = nn.ModuleList(
             ConformerBlock(hidden_size, num_heads, 4 * hidden_size, conv_kernel_size, dropout=dropout)
             for _ in range(num_layers)

@@ -57,10 +57,13 @@ def write_description(folder: Path, config: ModelConfig, tokenizer: Tokenizer | 
 
 
 def write_weights(folder: Path, model: SpeechModel) -> None:
-    path = folder / hub.WEIGHTS
+    write_tensors(folder / hub.WEIGHTS, model.state_dict())
+
+
+def write_tensors(path: Path, tensors: dict[str, torch.Tensor]) -> None:
     try:
-        save_file({name: tensor.contiguous() for name, tensor in model.state_dict().items()}, path)
+        save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, path)
     except SafetensorError as error:
         raise OSError(str(error)) from error
     # safetensors makes its file private, whatever the umask.
-    path.chmod(folder.stat().st_mode & 0o666)
+    path.chmod(path.parent.stat().st_mode & 0o666)

@@ -1,6 +1,7 @@
 """Text to token ids and back, with SentencePiece."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from sentencepiece import SentencePieceProcessor
 
@@ -23,6 +24,25 @@ class Tokenizer:
 
     def encode(self, text: str) -> list[int]:
         return self._processor.encode(text)
+
+    def encode_many(self, texts: list[str]) -> list[list[int]]:
+        """`encode` of each, on every core."""
+        return self._processor.encode(texts) if texts else []
+
+    def uncovered(self, text: str) -> list[str]:
+        """The characters of `text` that have no token."""
+        return [character for character in text if self.unknown_id in self.encode(character)]
+
+    def recased(self, texts: list[str]) -> list[str]:
+        """The texts in the tokenizer's letter case, if it has only one."""
+        spelling = self._spelling
+        if spelling.islower():
+            return [text.lower() for text in texts]
+        return [text.upper() for text in texts] if spelling.isupper() else texts
+
+    @cached_property
+    def _spelling(self) -> str:
+        return self.decode(range(len(self)))
 
     def decode(self, ids: Sequence[int]) -> str:
         """The text of `ids`. The unknown token and control tokens have none."""

@@ -1,0 +1,1 @@
+"""One trainer, and what feeds, watches and saves it."""

@@ -1,0 +1,99 @@
+"""A run's folder. A checkpoint is a model folder of the averaged weights, plus the trainer's state."""
+
+import json
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from safetensors.torch import load_file
+from torch import Tensor
+
+from speechconf.atomic import new_folder
+from speechconf.errors import UsageError
+from speechconf.nn import SpeechModel
+from speechconf.store import hub
+from speechconf.store.folder import reading
+from speechconf.store.weights import write_description, write_tensors, write_weights
+from speechconf.text.tokenizer import Tokenizer
+
+FORMAT_VERSION = 1
+_LOCK, _PROGRESS, _TENSORS = ".lock", "trainer.json", "trainer.safetensors"
+
+
+@dataclass
+class Progress:
+    """What `trainer.json` holds."""
+
+    identity: dict[str, Any]
+    """The settings and the corpus that the run must keep."""
+    step: int = 0
+    seconds: float = 0.0
+    curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
+    format_version: int = FORMAT_VERSION
+
+
+@contextmanager
+def claimed(run: Path) -> Iterator[None]:
+    """Hold a run's folder against a second trainer, and clear away what a kill left half written."""
+    if run.exists() and not (run / _LOCK).exists() and not checkpoints_of(run) and any(run.iterdir()):
+        raise UsageError(f"{run} holds something other than a training run. Set output to a new folder.")
+    run.mkdir(parents=True, exist_ok=True)
+    (run / _LOCK).touch()
+    lock = FileLock(run / f"{_LOCK}.held", blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise UsageError(f"Another process is training in {run}. Wait for it, or set output to a new folder.") from None
+    try:
+        for draft in [*run.glob(".*.partial"), *run.glob("checkpoints/.*.partial")]:
+            shutil.rmtree(draft, ignore_errors=True)
+        yield
+    finally:
+        lock.release()
+
+
+def checkpoints_of(run: Path) -> list[Path]:
+    """Oldest first."""
+    found = [path for path in run.glob("checkpoints/step-*") if re.fullmatch(r"step-\d+", path.name)]
+    return sorted(found, key=lambda path: int(path.name.removeprefix("step-")))
+
+
+def save_checkpoint(
+    run: Path,
+    averaged: SpeechModel,
+    tokenizer: Tokenizer | None,
+    card: str,
+    progress: Progress,
+    tensors: dict[str, Tensor],
+    keep: int,
+) -> None:
+    """Older checkpoints go only once the new one is whole."""
+    with new_folder(run / "checkpoints" / f"step-{progress.step}") as draft:
+        write_description(draft, averaged.config, tokenizer, card)
+        write_weights(draft, averaged)
+        write_tensors(draft / _TENSORS, tensors)
+        (draft / _PROGRESS).write_text(json.dumps(asdict(progress)), encoding="utf-8")
+    for old in checkpoints_of(run)[:-keep]:
+        # Renamed first, so that a kill cannot leave half a checkpoint under its name.
+        shutil.rmtree(old.rename(old.with_name(f".{old.name}.partial")))
+
+
+def read_progress(checkpoint: Path) -> Progress:
+    with reading(checkpoint / _PROGRESS) as path:
+        stored = json.loads(path.read_bytes())
+        if stored["format_version"] > FORMAT_VERSION:
+            raise ValueError("a newer speechconf wrote this checkpoint. Upgrade speechconf")
+        return Progress(**stored)
+
+
+def read_tensors(checkpoint: Path) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    """The averaged weights, and the trainer's own tensors."""
+    with reading(checkpoint / hub.WEIGHTS) as path:
+        averaged = load_file(path)
+    with reading(checkpoint / _TENSORS) as path:
+        return averaged, load_file(path)

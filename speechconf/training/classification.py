@@ -1,0 +1,72 @@
+"""Training a classifier's head with cross-entropy."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from torch import Tensor, nn
+
+from speechconf.config import HOP_SAMPLES
+from speechconf.corpora import Utterance
+from speechconf.errors import DataError
+from speechconf.nn import SpeechModel
+from speechconf.text.tokenizer import Tokenizer
+from speechconf.training.augment import Augmenter
+from speechconf.training.settings import LossSettings
+from speechconf.training.task import Target, Targets
+
+
+def label_of(utterance: Utterance) -> str:
+    return utterance.label or utterance.text
+
+
+def labels_of(train: Iterable[Utterance], valid: Iterable[Utterance]) -> tuple[str, ...]:
+    """The labels to learn, in order."""
+    counts = Counter(filter(None, map(label_of, train)))
+    if len(counts) < 2:
+        raise DataError(f"A classifier needs at least two labels, and the training data has {sorted(counts)}.")
+    if rare := sorted(label for label, count in counts.items() if count == 1):
+        raise DataError(
+            f"{len(rare):,} of the {len(counts):,} labels have only one training example: {_listed(rare)}. "
+            "Check their spelling, add examples, or remove them."
+        )
+    if unknown := sorted(set(map(label_of, valid)) - counts.keys()):
+        raise DataError(
+            f"The validation data has labels that the training data lacks: {_listed(unknown)}. "
+            "Check their spelling, or add them to the training data."
+        )
+    return tuple(sorted(counts))
+
+
+def _listed(labels: list[str]) -> str:
+    return ", ".join(repr(label[:40]) for label in labels[:10]) + ", ..." * (len(labels) > 10)
+
+
+class ClassifierTask:
+    tokenizer: Tokenizer | None = None
+
+    def __init__(self, labels: Sequence[str], settings: LossSettings) -> None:
+        self.outputs = len(labels)
+        self._labels, self._ids = labels, {label: index for index, label in enumerate(labels)}
+        self._smoothing = settings.label_smoothing
+
+    def targets(self, utterances: Sequence[Utterance]) -> list[Target]:
+        unlabelled = Target([], 0, ("without a label", ""))
+        return [Target([self._ids[name]], HOP_SAMPLES) if name else unlabelled for name in map(label_of, utterances)]
+
+    def remarks(self) -> list[str]:
+        return []
+
+    def losses(
+        self, model: SpeechModel, features: Tensor, lengths: Tensor, targets: Targets, augmenter: Augmenter, step: int
+    ) -> Tensor:
+        log_probs, _ = model.from_features(augmenter.mask(features, lengths), lengths)
+        ids = targets.ids[:, 0].to(features.device)
+        return nn.functional.cross_entropy(log_probs[:, 0], ids, reduction="none", label_smoothing=self._smoothing)
+
+    def predict(self, model: SpeechModel, waveforms: Tensor, lengths: Tensor) -> list[str]:
+        log_probs, _ = model(waveforms, lengths)
+        return [self._labels[index] for index in log_probs[:, 0].argmax(-1).tolist()]
+
+    def measure(self, utterances: Sequence[Utterance], predictions: Sequence[str]) -> dict[str, float]:
+        wrong = sum(label_of(utterance) != label for utterance, label in zip(utterances, predictions, strict=True))
+        return {"error": 100 * wrong / len(utterances)}

@@ -1,0 +1,111 @@
+"""A corpus made ready for training: a few flat arrays, so that millions of utterances take little memory."""
+
+import hashlib
+import os
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from speechconf.audio import SAMPLE_RATE, Excerpt, blocks, probe
+from speechconf.corpora import Utterance
+from speechconf.errors import AudioError
+from speechconf.training.task import Task
+
+_CHUNK_UTTERANCES = 8192
+
+
+@dataclass
+class LeftOut:
+    """The utterances that cannot be trained on, each with its reason."""
+
+    lines: list[str] = field(default_factory=list)
+    reasons: Counter[str] = field(default_factory=Counter)
+
+    def add(self, utterance: Utterance, reason: str, detail: str) -> None:
+        self.lines.append(f"{utterance.id}\t{reason}\t{detail}")
+        self.reasons[reason] += 1
+
+    def summary(self) -> str:
+        return "; ".join(f"{count:,} {reason}" for reason, count in self.reasons.most_common())
+
+
+class TrainingSet:
+    def __init__(self, utterances: Iterable[Utterance], task: Task, max_seconds: float, fastest: float) -> None:
+        """Take the utterances of up to `max_seconds` whose targets fit their audio when it is `fastest` as fast."""
+        self.left_out = LeftOut()
+        self._paths, self._path_ends = bytearray(), array("q", [0])
+        self._tokens, self._token_ends = array(np.min_scalar_type(task.outputs).char), array("q", [0])
+        self._spans = array("d")
+        samples, needed = array("i"), array("i")
+        for chunk in _chunks(utterances):
+            timed = list(_timed(chunk, max_seconds, self.left_out))
+            for (utterance, count), target in zip(timed, task.targets([u for u, _ in timed]), strict=True):
+                if target.fault:
+                    self.left_out.add(utterance, *target.fault)
+                elif count < (least := int(target.min_samples * fastest) + 1):
+                    detail = f"{len(target.ids)} tokens need {least / SAMPLE_RATE:.2f} s, not {count / SAMPLE_RATE:.2f}"
+                    self.left_out.add(utterance, "too short for the text", detail)
+                else:
+                    self._append(utterance.audio, target.ids)
+                    samples.append(count)
+                    needed.append(least)
+        self.samples, self.min_samples = np.asarray(samples), np.asarray(needed)
+        self.target_lengths = np.diff(self._token_ends)
+
+    def _append(self, audio: Excerpt, ids: list[int]) -> None:
+        self._paths += os.fsencode(audio.path)
+        self._path_ends.append(len(self._paths))
+        self._spans.extend((audio.offset_seconds, audio.duration_seconds or 0))
+        self._tokens.fromlist(ids)
+        self._token_ends.append(len(self._tokens))
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def audio(self, index: int) -> Excerpt:
+        path = os.fsdecode(bytes(self._paths[self._path_ends[index] : self._path_ends[index + 1]]))
+        return Excerpt(Path(path), self._spans[2 * index], self._spans[2 * index + 1] or None)
+
+    def target(self, index: int) -> Sequence[int]:
+        return self._tokens[self._token_ends[index] : self._token_ends[index + 1]]
+
+    def fingerprint(self) -> str:
+        """Differs with the lengths, the targets or their order, but not when a corpus is moved."""
+        digest = hashlib.sha256(self.samples.data)
+        digest.update(self._token_ends)
+        digest.update(self._tokens)
+        return digest.hexdigest()
+
+
+def _chunks(utterances: Iterable[Utterance]) -> Iterator[list[Utterance]]:
+    rest = iter(utterances)
+    while chunk := list(islice(rest, _CHUNK_UTTERANCES)):
+        yield chunk
+
+
+def _timed(utterances: list[Utterance], max_seconds: float, left_out: LeftOut) -> Iterator[tuple[Utterance, int]]:
+    """Each utterance with its samples. A file is opened only where the corpus does not state its duration."""
+    with ThreadPoolExecutor(8) as pool:
+        probes = {i: pool.submit(seconds_of, u) for i, u in enumerate(utterances) if not u.duration_seconds}
+        for index, utterance in enumerate(utterances):
+            try:
+                seconds = utterance.duration_seconds or probes[index].result()
+            except AudioError as error:
+                left_out.add(utterance, "unreadable", str(error))
+                continue
+            if seconds > max_seconds:
+                left_out.add(utterance, "longer than data.max_seconds", f"{seconds:.1f} s")
+            else:
+                yield utterance, round(seconds * SAMPLE_RATE)
+
+
+def seconds_of(utterance: Utterance) -> float:
+    if (seconds := probe(utterance.audio).duration_seconds) is None:
+        return sum(map(len, blocks(utterance.audio))) / SAMPLE_RATE
+    return seconds

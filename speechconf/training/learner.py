@@ -1,0 +1,171 @@
+"""One optimiser step: augment, accumulate, exchange gradients, clip, update and average."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.checkpoint import checkpoint
+
+from speechconf.audio import SAMPLE_RATE
+from speechconf.errors import TrainingError
+from speechconf.nn import ConformerBlock, SpeechModel
+from speechconf.training.augment import Augmenter
+from speechconf.training.group import Group
+from speechconf.training.loader import Batch
+from speechconf.training.optimization import RunningAverage, changing_tensors, create_optimizers
+from speechconf.training.settings import TrainSettings
+from speechconf.training.task import Task
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A step's figures, which are the same on every rank."""
+
+    loss: float
+    gradient_norm: float
+
+    @property
+    def applied(self) -> bool:
+        return math.isfinite(self.loss) and math.isfinite(self.gradient_norm)
+
+
+class _Objective(nn.Module):
+    """From a batch to its summed loss. DistributedDataParallel needs that to be one module's forward pass."""
+
+    def __init__(
+        self, model: SpeechModel, task: Task, augmenter: Augmenter, device: torch.device, bfloat16: bool
+    ) -> None:
+        super().__init__()
+        self.model, self.task, self.augmenter = model, task, augmenter
+        self.device, self.autocast = device, bfloat16
+
+    def forward(self, batch: Batch, step: int, speed: float) -> Tensor:
+        features, lengths = self.augmenter.features(self.model.frontend, *batch.on(self.device), speed)
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.autocast):
+            losses = self.task.losses(self.model, features, lengths, batch.targets, self.augmenter, step)
+        return (losses * (lengths > 0)).sum()
+
+
+class Learner:
+    """Trains the parameters of `model` that require a gradient. Wholly frozen modules stay in evaluation mode."""
+
+    def __init__(self, model: SpeechModel, task: Task, settings: TrainSettings, group: Group, bfloat16: bool) -> None:
+        self.model, self._settings, self._group = model.to(group.device).train(), settings, group
+        for module in model.modules():
+            if (weights := list(module.parameters())) and not any(weight.requires_grad for weight in weights):
+                module.eval()
+        self.augmenter = Augmenter(settings.augment, group.device)
+        self._objective: nn.Module = _Objective(model, task, self.augmenter, group.device, bfloat16)
+        if group.size > 1:
+            # Buffers stay equal by themselves, since BatchNorm sums its statistics over the ranks.
+            self._objective = DistributedDataParallel(self._objective, broadcast_buffers=False)
+        self.average = RunningAverage(model, settings.optimizer.average_share)
+        if settings.activation_checkpointing:
+            for block in model.modules():
+                if isinstance(block, ConformerBlock):
+                    block.forward = partial(checkpoint, block.forward, use_reentrant=False)  # type: ignore[method-assign]
+        self._optimizers = create_optimizers(model, settings.optimizer, bfloat16)
+        self._parameters = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+        self._owners = {w: one for one in self._optimizers for part in one.param_groups for w in part["params"]}
+        self._statistics = [tensor for name, tensor in changing_tensors(model).items() if name not in self._parameters]
+
+    def step(self, passes: Sequence[Batch], target_count: int, step: int, learning_rate: float) -> Outcome:
+        """Learn from this rank's `passes`. `target_count` is that of the whole global batch.
+
+        Every rank sees the same loss and gradient, so when either is not finite they all skip the update.
+        """
+        statistics = [tensor.clone() for tensor in self._statistics]
+        loss = self.accumulate(passes, target_count, step)
+        norm = nn.utils.clip_grad_norm_(
+            self._parameters.values(), self._settings.optimizer.max_gradient_norm, foreach=True
+        )
+        outcome = Outcome(*torch.stack([loss, norm]).tolist())
+        if outcome.applied:
+            for optimizer in self._optimizers:
+                for group in optimizer.param_groups:
+                    group["lr"] = learning_rate
+                optimizer.step()
+            self.average.update(step)
+        else:
+            self._restore(statistics)
+        self.model.zero_grad()
+        return outcome
+
+    def accumulate(self, passes: Sequence[Batch], target_count: int, step: int, speed: float | None = None) -> Tensor:
+        """Leave the gradient of the global batch's loss per target on the parameters, and return that loss."""
+        self._seed(step)
+        total = torch.zeros((), device=self._group.device)
+        for batch in passes:
+            with self._exchanging(batch is passes[-1]), self._explaining_memory(batch):
+                loss = self._objective(batch, step, speed or self.augmenter.draw_speed()) / target_count
+                # The exchange takes the mean over the ranks.
+                (loss * self._group.size).backward()
+            total += loss.detach()
+        return self._group.sum(total)
+
+    def rehearse(self, batch: Batch) -> None:
+        """Need as much memory as `batch` ever will, and learn nothing."""
+        statistics = [tensor.clone() for tensor in self._statistics]
+        with self._explaining_memory(batch):
+            unallocated = sum(weight.numel() for weight in self._parameters.values() if not self._state_of(weight))
+            moments = torch.zeros(2, unallocated, device=self._group.device)
+        self.accumulate([batch], 1, 0, min(self._settings.augment.speeds))
+        del moments
+        self.model.zero_grad()
+        self._restore(statistics)
+
+    def state(self) -> dict[str, Tensor]:
+        """All that resuming needs beside the averaged model."""
+        tensors = {f"model/{name}": tensor for name, tensor in changing_tensors(self.model).items()}
+        for name, weight in self._parameters.items():
+            tensors |= {f"{kind}/{name}": value for kind, value in self._state_of(weight).items()}
+        return tensors
+
+    def load(self, averaged: dict[str, Tensor], state: dict[str, Tensor]) -> None:
+        self.average.model.load_state_dict(averaged)
+        weights = changing_tensors(self.model)
+        for key, value in state.items():
+            kind, name = key.split("/")
+            if kind == "model":
+                weights[name].copy_(value)
+            else:
+                self._state_of(self._parameters[name])[kind] = value.to(self._group.device, copy=True)
+
+    def _state_of(self, weight: Tensor) -> dict[str, Tensor]:
+        return self._owners[weight].state[weight]
+
+    def _restore(self, statistics: list[Tensor]) -> None:
+        for tensor, before in zip(self._statistics, statistics, strict=True):
+            tensor.copy_(before)
+
+    def _seed(self, step: int) -> None:
+        """Each step has a seed of its own, so a checkpoint needs no generator's state."""
+        seed = int(np.random.SeedSequence([self._settings.seed, step, self._group.rank]).generate_state(1)[0])
+        torch.default_generator.manual_seed(seed)
+        if self._group.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+
+    def _exchanging(self, last: bool) -> AbstractContextManager[None]:
+        shared = self._objective
+        return shared.no_sync() if isinstance(shared, DistributedDataParallel) and not last else nullcontext()
+
+    @contextmanager
+    def _explaining_memory(self, batch: Batch) -> Iterator[None]:
+        try:
+            yield
+        except (RuntimeError, MemoryError) as error:
+            if not isinstance(error, torch.OutOfMemoryError | MemoryError) and "allocate memory" not in str(error):
+                raise
+            rows, samples = batch.waveforms.shape
+            seconds = samples / SAMPLE_RATE
+            setting = f"pass_seconds below {rows * seconds:.0f}" if rows > 1 else f"max_seconds below {seconds:.0f}"
+            raise TrainingError(
+                f"{self._group.device} is out of memory for {rows} x {seconds:.1f} s of audio. Lower data.{setting}, "
+                "or set activation_checkpointing=true."
+            ) from None

@@ -1,0 +1,112 @@
+"""Reads batches in threads, ahead of the trainer. Decoding and copying release the GIL."""
+
+import struct
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from speechconf.audio import SAMPLE_RATE, Excerpt, read
+from speechconf.errors import AudioError
+from speechconf.training.dataset import TrainingSet
+from speechconf.training.sampler import Rows
+from speechconf.training.task import Targets
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_HEADER_BYTES = 44
+# What follows the size in the plain header of a 16 kHz mono 16-bit WAV, as `speechconf pack` writes it.
+_SHARD_FORMAT = b"WAVEfmt " + struct.pack("<IHHIIHH", 16, 1, 1, SAMPLE_RATE, 2 * SAMPLE_RATE, 2, 16) + b"data"
+_FULL_SCALE = 32768
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One forward pass. A row whose audio is missing has no length, and counts for nothing."""
+
+    waveforms: Tensor
+    """`(batch, samples)`, in float32, or in int16 until it is on the device."""
+    lengths: Tensor
+    targets: Targets
+    problems: list[str]
+
+    def on(self, device: torch.device) -> tuple[Tensor, Tensor]:
+        waveforms = self.waveforms.to(device, non_blocking=True)
+        if not waveforms.is_floating_point():
+            waveforms = waveforms * (1 / _FULL_SCALE)
+        return waveforms, self.lengths.to(device, non_blocking=True)
+
+
+def load_batch(corpus: TrainingSet, rows: Rows, pinned: bool = False) -> Batch:
+    clips, targets, problems = [], [], []
+    for index in rows.indices:
+        audio = corpus.audio(index)
+        try:
+            clip = read_clip(audio)
+            if not corpus.min_samples[index] <= len(clip) <= 1.25 * corpus.samples[index] + SAMPLE_RATE:
+                raise AudioError(
+                    f"{audio.path} lasts {len(clip) / SAMPLE_RATE:.2f} s, and the corpus says "
+                    f"{corpus.samples[index] / SAMPLE_RATE:.2f} s"
+                )
+        except AudioError as error:
+            problems.append(str(error))
+        else:
+            clips.append(clip)
+            targets.append(corpus.target(index))
+    # A rank with nothing to do still takes part in the exchange of gradients.
+    waveforms, lengths = padded(clips or [np.zeros(0, np.int16)], rows.width, pinned)
+    return Batch(waveforms, lengths, Targets.of(targets or [[]]), problems)
+
+
+def padded(clips: Sequence[np.ndarray], width: int, pinned: bool = False) -> tuple[Tensor, Tensor]:
+    lengths = [len(clip) for clip in clips]
+    dtype = torch.int16 if all(clip.dtype == np.int16 for clip in clips) else torch.float32
+    waveforms = torch.empty(len(clips), max(width, *lengths), dtype=dtype, pin_memory=pinned)
+    for row, clip in zip(waveforms.numpy(), clips, strict=True):
+        row[: len(clip)] = clip if clip.dtype == row.dtype else clip / np.float32(_FULL_SCALE)
+        row[len(clip) :] = 0
+    return waveforms, torch.tensor(lengths)
+
+
+def read_clip(audio: Excerpt) -> np.ndarray:
+    """int16 straight from a shard, or float32 from any other file."""
+    if audio.duration_seconds is None or (shard := _mapped(audio.path)) is None:
+        return read(audio)
+    start = round(audio.offset_seconds * SAMPLE_RATE)
+    return shard[start : start + round(audio.duration_seconds * SAMPLE_RATE)]
+
+
+@lru_cache(maxsize=256)  # Each map holds a file descriptor.
+def _mapped(path: Path) -> np.ndarray | None:
+    try:
+        with path.open("rb") as file:
+            header = file.read(_HEADER_BYTES)
+            if header[8:40] != _SHARD_FORMAT:
+                return None
+            samples = int.from_bytes(header[40:], "little") // 2
+            return np.asarray(np.memmap(file, "<i2", "r", _HEADER_BYTES, (samples,))) if samples else None
+    except (OSError, ValueError):  # The decoder will say what is wrong.
+        return None
+
+
+def prefetched(load: Callable[[T], R], jobs: Iterable[T], workers: int) -> Iterator[R]:
+    """`map(load, jobs)`, kept a few results ahead."""
+    if workers == 0:
+        yield from map(load, jobs)
+        return
+    pending: deque[Future[R]] = deque()
+    with ThreadPoolExecutor(workers) as pool:
+        for job in jobs:
+            pending.append(pool.submit(load, job))
+            if len(pending) > workers + 1:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,49 @@
+"""Muon (Jordan et al., 2024): momentum whose update is made nearly orthogonal before it is applied."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+_MOMENTUM = 0.95
+# The published polynomial. Five rounds of it take singular values from about 0.003 up to about 1.
+_ROUNDS, _LINEAR, _CUBIC, _QUINTIC = 5, 3.4445, -4.775, 2.0315
+# The size of a usual AdamW update, so that one learning rate serves both (Liu et al., 2025).
+_UPDATE_RMS = 0.2
+
+
+class Muon(torch.optim.Optimizer):
+    """Unlike torch's, it takes all matrices of one shape in one product, and can do without bfloat16."""
+
+    def __init__(self, matrices: Sequence[Tensor], weight_decay: float, dtype: torch.dtype) -> None:
+        by_shape = defaultdict(list)
+        for matrix in matrices:
+            by_shape[matrix.shape].append(matrix)
+        super().__init__([{"params": group} for group in by_shape.values()], {"lr": 0.0, "weight_decay": weight_decay})
+        self._dtype = dtype
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            weights, rate = group["params"], group["lr"]
+            for weight in weights:
+                if not self.state[weight]:
+                    self.state[weight]["momentum"] = torch.zeros_like(weight)
+            gradients, momenta = [w.grad for w in weights], [self.state[w]["momentum"] for w in weights]
+            torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+            ahead = torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM))
+            updates = _orthogonalized(ahead, self._dtype).float().unbind()
+            torch._foreach_mul_(weights, 1 - rate * group["weight_decay"])
+            torch._foreach_add_(weights, updates, alpha=-rate * _UPDATE_RMS * max(weights[0].shape) ** 0.5)
+
+
+def _orthogonalized(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """Newton-Schulz iteration on `(matrices, rows, columns)`."""
+    if x.shape[1] > x.shape[2]:
+        return _orthogonalized(x.mT, dtype).mT
+    x = (x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)).to(dtype)
+    for _ in range(_ROUNDS):
+        gram = x @ x.mT
+        x = x.baddbmm(gram.baddbmm(gram, gram, beta=_CUBIC, alpha=_QUINTIC), x, beta=_LINEAR)
+    return x

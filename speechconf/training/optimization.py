@@ -1,0 +1,70 @@
+"""The optimiser, its schedule, and the running average of the weights."""
+
+import copy
+import math
+
+import torch
+from torch import Tensor, nn
+
+from speechconf.nn import SpeechModel
+from speechconf.training.muon import Muon
+from speechconf.training.settings import OptimizerSettings, ScheduleSettings
+
+_MAX_WARMUP_SHARE = 0.25
+
+
+def create_optimizers(model: SpeechModel, settings: OptimizerSettings, bfloat16: bool) -> list[torch.optim.Optimizer]:
+    """AdamW, which leaves biases and norms undecayed, and Muon for the Conformer blocks' matrices if it is chosen."""
+    matrices, decayed, plain = [], [], []
+    for name, weight in model.named_parameters():
+        if not weight.requires_grad:
+            continue
+        if settings.kind == "muon" and weight.ndim == 2 and ".blocks." in name:
+            matrices.append(weight)
+        elif weight.ndim > 1 and not name.endswith("bias"):
+            decayed.append(weight)
+        else:
+            plain.append(weight)
+    groups = [{"params": decayed, "weight_decay": settings.weight_decay}, {"params": plain, "weight_decay": 0.0}]
+    optimizers: list[torch.optim.Optimizer] = [torch.optim.AdamW(groups, betas=settings.betas, fused=True)]
+    if matrices:
+        optimizers.append(Muon(matrices, settings.weight_decay, torch.bfloat16 if bfloat16 else torch.float32))
+    return optimizers
+
+
+def warmup_steps(settings: ScheduleSettings, total_steps: int) -> int:
+    """A warm-up meant for a longer run shrinks with this one."""
+    return max(1, min(settings.warmup_steps, round(_MAX_WARMUP_SHARE * total_steps)))
+
+
+def rate_share(settings: ScheduleSettings, step: int, total_steps: int) -> float:
+    """The share of the peak learning rate at `step`, counted from 0."""
+    warmup = warmup_steps(settings, total_steps)
+    if step < warmup:
+        return (step + 1) / warmup
+    if settings.kind == "noam":
+        return math.sqrt(warmup / (step + 1))
+    return (1 + math.cos(math.pi * (step - warmup) / (total_steps - warmup))) / 2
+
+
+def changing_tensors(model: nn.Module) -> dict[str, Tensor]:
+    """The model's state without its frozen weights."""
+    frozen = {name for name, parameter in model.named_parameters() if not parameter.requires_grad}
+    return {name: tensor for name, tensor in model.state_dict().items() if name not in frozen}
+
+
+class RunningAverage:
+    """A copy of a model that follows its weights over about the last `share` of the steps so far.
+
+    The window grows with the run, so one setting suits a hundred steps and a million.
+    """
+
+    def __init__(self, model: SpeechModel, share: float) -> None:
+        frozen = {id(parameter): parameter for parameter in model.parameters() if not parameter.requires_grad}
+        self.model = copy.deepcopy(model, frozen).eval()
+        self._share = share
+        self._averages = list(changing_tensors(self.model).values())
+        self._weights = list(changing_tensors(model).values())
+
+    def update(self, step: int) -> None:
+        torch._foreach_lerp_(self._averages, self._weights, 1 / (1 + self._share * step))

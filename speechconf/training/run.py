@@ -1,0 +1,91 @@
+"""From settings to a finished run."""
+
+import os
+from contextlib import nullcontext
+from pathlib import Path
+
+import torch
+import yaml
+
+from speechconf import ranks
+from speechconf.atomic import new_file
+from speechconf.audio import SAMPLE_RATE
+from speechconf.corpora import iter_corpus, read_corpus
+from speechconf.engines.choice import has_bfloat16, torch_device
+from speechconf.errors import DataError, UsageError
+from speechconf.nn import SpeechModel
+from speechconf.nn.convolution import MaskedBatchNorm
+from speechconf.training.checkpoints import claimed
+from speechconf.training.dataset import TrainingSet
+from speechconf.training.group import Group, joined
+from speechconf.training.models import create_model, measure_statistics
+from speechconf.training.optimization import warmup_steps
+from speechconf.training.settings import TrainSettings
+from speechconf.training.task import Task
+from speechconf.training.trainer import Trainer
+
+_LISTED_UTTERANCES = 5
+
+
+def train(settings: TrainSettings) -> Path:
+    """Start, resume or recognise as finished the run in `settings.output`, and return its model's folder."""
+    # Each shape of batch has some fifty CPU kernels generated for it, and the usual cache holds 1,024 in all.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16384")
+    torch.set_num_threads(min(settings.threads or ranks.usable_cores(), os.cpu_count() or 1))
+    with joined(torch_device(settings.device)) as group, claimed(settings.output) if group.leads else nullcontext():
+        trainer = create_trainer(settings, group)
+        trainer.resume()
+        if group.leads and trainer.progress.step < trainer.total_steps:
+            with new_file(settings.output / "settings.yaml") as file:
+                yaml.safe_dump(settings.model_dump(mode="json"), file, sort_keys=False, allow_unicode=True)
+        return trainer.run()
+
+
+def create_trainer(settings: TrainSettings, group: Group) -> Trainer:
+    valid = read_corpus(settings.data.valid)
+    model, task, origin = create_model(settings, valid)
+    corpus = _training_set(settings, task, group)
+    if model.frontend.statistics == "corpus" and not settings.model.pretrained:
+        measure_statistics(model.frontend, corpus)
+    _check_batch_norm(model, settings, group)
+    bfloat16 = settings.precision == "bfloat16" or (settings.precision == "auto" and has_bfloat16(group.device))
+    trainer = Trainer(settings, model, task, corpus, valid, group, bfloat16, origin)
+
+    learnt = sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
+    group.note(
+        f"{learnt / 1e6:,.2f} M parameters to train, on {len(corpus):,} utterances "
+        f"({corpus.samples.sum() / SAMPLE_RATE / 3600:,.2f} hours), for {trainer.total_steps:,} steps, "
+        f"in {'bfloat16' if bfloat16 else 'float32'} on {group.size} x {group.device.type}."
+    )
+    if (warmup := warmup_steps(settings.schedule, trainer.total_steps)) < settings.schedule.warmup_steps:
+        group.note(f"The warm-up is shortened to {warmup:,} steps, a quarter of the run.")
+    return trainer
+
+
+def _training_set(settings: TrainSettings, task: Task, group: Group) -> TrainingSet:
+    data = settings.data
+    corpus = TrainingSet(iter_corpus(data.train), task, data.max_seconds, max(settings.augment.speeds))
+    for remark in task.remarks():
+        group.note(remark)
+    if lines := corpus.left_out.lines:
+        listing = settings.output / "left_out.tsv"
+        if group.leads:
+            with new_file(listing) as file:
+                file.writelines(line + "\n" for line in lines)
+        counted = f"{len(lines):,} of {len(lines) + len(corpus):,} utterances"
+        summary = f"{counted} are left out: {corpus.left_out.summary()}. {listing} lists them."
+        if len(lines) > len(corpus):
+            raise DataError(f"{summary} That is most of {data.train}, so mend the cause first.")
+        group.note("\n  ".join([summary, *lines[:_LISTED_UTTERANCES]]))
+    return corpus
+
+
+def _check_batch_norm(model: SpeechModel, settings: TrainSettings, group: Group) -> None:
+    """Its statistics are those of the global batch only if one pass holds all of that, and runs once."""
+    learning = any(isinstance(module, MaskedBatchNorm) and module.weight.requires_grad for module in model.modules())
+    data = settings.data
+    if learning and (settings.activation_checkpointing or data.batch_seconds > data.pass_seconds):
+        raise UsageError(
+            "With model.encoder.conv_norm=batch, a step must be one pass: data.batch_seconds at most "
+            "data.pass_seconds, and no activation_checkpointing. conv_norm=layer has no such limit."
+        )

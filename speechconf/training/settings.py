@@ -1,0 +1,124 @@
+"""The settings of a training run. `docs/training.md` explains each."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
+
+from speechconf.config import CONFORMER_L, CONFORMER_M, CONFORMER_S, EncoderConfig, Settings
+
+Positive = Annotated[float, Field(gt=0)]
+Weight = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Few = Annotated[int, Field(ge=0, le=1000)]
+Steps = Annotated[int, Field(gt=0)]
+Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+PRESETS = {
+    "conformer-xs": EncoderConfig(
+        layers=4, width=144, heads=4, feed_forward_width=576, kernel_size=15, subsampling_channels=32
+    ),
+    "conformer-s": CONFORMER_S,
+    "conformer-m": CONFORMER_M,
+    "conformer-l": CONFORMER_L,
+    # Rekesh et al., "Fast Conformer" (2023), large.
+    "fastconformer": CONFORMER_L.model_copy(
+        update={"subsampling": "depthwise8", "subsampling_channels": 256, "kernel_size": 9}
+    ),
+}
+
+
+class Section(Settings):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+class DataSettings(Section):
+    train: Location
+    valid: Location
+    tokenizer: Location | None = None
+    max_seconds: Annotated[float, Field(gt=0, le=3600)] = 36.0
+    batch_seconds: Positive = 120.0
+    pass_seconds: Positive = 600.0
+    workers: Annotated[int, Field(ge=0, le=256)] | None = None
+
+
+class ModelSettings(Section):
+    preset: Literal["conformer-xs", "conformer-s", "conformer-m", "conformer-l", "fastconformer"] | None = None
+    frontend: dict[str, Any] = Field(default_factory=dict)
+    encoder: dict[str, Any] = Field(default_factory=dict)
+    head: dict[str, Any] = Field(default_factory=dict)
+    pretrained: str | None = None
+
+
+class AugmentSettings(Section):
+    speeds: Annotated[tuple[Annotated[float, Field(ge=0.5, le=2)], ...], Field(min_length=1)] = (0.9, 1.0, 1.1)
+    gain_db: Annotated[float, Field(ge=0, le=60)] = 0.0
+    noise_share: Share = 0.0
+    noise: Location | None = None
+    snr_db: tuple[float, float] = (10.0, 30.0)
+    time_warp_frames: Few = 0
+    frequency_masks: Few = 2
+    frequency_mask_bins: Few = 27
+    time_masks: Few = 10
+    time_mask_share: Share = 0.05
+
+    @model_validator(mode="after")
+    def _check_noise(self) -> Self:
+        if self.snr_db[0] > self.snr_db[1]:
+            raise ValueError("snr_db is [lowest, highest]")
+        if self.noise and not self.noise_share:
+            raise ValueError("noise is set, so set noise_share too, such as 0.5")
+        return self
+
+
+class LossSettings(Section):
+    intermediate: Share = 0.0
+    intermediate_layers: tuple[Steps, ...] = ()
+    consistency: Weight = 0.0
+    consistency_masking: Annotated[float, Field(ge=0, le=10)] = 2.5
+    consistency_ramp_steps: Steps = 2000
+    label_smoothing: Share = 0.1
+
+
+class OptimizerSettings(Section):
+    kind: Literal["adamw", "muon"] = "adamw"
+    learning_rate: Positive = 1.5e-3
+    betas: tuple[Annotated[float, Field(ge=0, lt=1)], Annotated[float, Field(ge=0, lt=1)]] = (0.9, 0.98)
+    weight_decay: Weight = 0.01
+    max_gradient_norm: Positive = 5.0
+    average_share: Share = 0.05
+
+
+class ScheduleSettings(Section):
+    kind: Literal["cosine", "noam"] = "cosine"
+    epochs: Positive = 50.0
+    warmup_steps: Annotated[int, Field(ge=0)] = 1000
+
+
+class CheckpointSettings(Section):
+    every_epochs: Positive = 1.0
+    every_minutes: Positive = 30.0
+    keep: Steps = 5
+
+
+class TrainSettings(Section):
+    output: Location
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    device: str = "auto"
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    threads: Steps | None = None
+    activation_checkpointing: bool = False
+    data: DataSettings
+    model: ModelSettings
+    augment: AugmentSettings = AugmentSettings()
+    loss: LossSettings = LossSettings()
+    optimizer: OptimizerSettings = OptimizerSettings()
+    schedule: ScheduleSettings = ScheduleSettings()
+    checkpoints: CheckpointSettings = CheckpointSettings()
+
+    def defining(self) -> dict[str, Any]:
+        """The settings that a run must keep to be resumed, by dotted name. The corpus is known by its content."""
+        sections = self.model_dump(mode="json", include={"model", "augment", "loss", "optimizer", "schedule"})
+        named = {f"{section}.{key}": value for section, values in sections.items() for key, value in values.items()}
+        del named["augment.noise"]
+        return named | {"seed": self.seed, "data.batch_seconds": self.data.batch_seconds}

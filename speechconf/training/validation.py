@@ -1,0 +1,58 @@
+"""Scores a model on held-out speech. The ranks split the work, and no utterance is dropped or repeated."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from speechconf.audio import SAMPLE_RATE
+from speechconf.corpora import Utterance
+from speechconf.errors import DataError
+from speechconf.nn import SpeechModel
+from speechconf.training.dataset import seconds_of
+from speechconf.training.group import Group
+from speechconf.training.loader import Batch, padded, prefetched, read_clip
+from speechconf.training.sampler import Rows, Sampler
+from speechconf.training.task import Targets, Task
+
+_MAX_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Validation:
+    metrics: dict[str, float]
+    references: list[str]
+    predictions: list[str]
+
+
+class Validator:
+    def __init__(
+        self, utterances: Sequence[Utterance], task: Task, group: Group, pass_samples: int, workers: int
+    ) -> None:
+        self._utterances, self._task, self._group, self._workers = utterances, task, group, workers
+        # Opening every file now finds a missing one before the first epoch and not after it.
+        seconds = np.array([seconds_of(utterance) for utterance in utterances])
+        if seconds.max() > _MAX_SECONDS:
+            raise DataError(
+                f"The validation utterance {utterances[int(seconds.argmax())].id} lasts {seconds.max():.0f} s, "
+                f"and the limit is {_MAX_SECONDS} s. Cut it into sentences, or leave it out."
+            )
+        sampler = Sampler((seconds * SAMPLE_RATE).astype(int).clip(min=SAMPLE_RATE // 10), pass_samples, seed=0)
+        self._batches = [sampler.batch(step) for step in range(group.rank, sampler.steps_per_epoch, group.size)]
+
+    @torch.no_grad()
+    def run(self, model: SpeechModel) -> Validation:
+        mine: dict[int, str] = {}
+        for rows, batch in zip(self._batches, prefetched(self._load, self._batches, self._workers), strict=True):
+            mine.update(
+                zip(rows.indices.tolist(), self._task.predict(model, *batch.on(self._group.device)), strict=True)
+            )
+        found = {index: text for part in self._group.gather(mine) for index, text in part.items()}
+        predictions = [found[index] for index in range(len(self._utterances))]
+        references = [utterance.text for utterance in self._utterances]
+        return Validation(self._task.measure(self._utterances, predictions), references, predictions)
+
+    def _load(self, rows: Rows) -> Batch:
+        waveforms, lengths = padded([read_clip(self._utterances[index].audio) for index in rows.indices], rows.width)
+        return Batch(waveforms, lengths, Targets.of([[]]), [])

@@ -1,0 +1,60 @@
+"""Corpora in the language of tones, which a tiny model learns in seconds, and the settings to train on them."""
+
+import json
+
+import soundfile
+import torch
+from support import RATE, melody, sing
+
+from speechconf.training.group import Group
+from speechconf.training.reading import read_settings
+from speechconf.training.run import create_trainer
+
+TINY = [
+    "model.encoder={layers: 2, width: 32, heads: 2, feed_forward_width: 64, subsampling_channels: 4, mel_bins: 24}",
+    "augment={frequency_mask_bins: 2, time_masks: 2}",
+    "data.batch_seconds=6",
+    "schedule.epochs=2",
+    "checkpoints.every_epochs=1",
+    "device=cpu",
+    "precision=float32",
+    "threads=1",
+]
+PLAIN = ["model.encoder.dropout=0", "augment={speeds: [1], frequency_masks: 0, time_masks: 0}"]
+
+
+def write_manifest(path, entries):
+    path.write_text("".join(json.dumps(entry) + "\n" for entry in entries))
+    return path
+
+
+def sung_entries(folder, count, seed=0, max_words=4):
+    entries = []
+    for index in range(seed, seed + count):
+        words = melody(1 + index % max_words, index)
+        soundfile.write(path := folder / f"{index}.wav", samples := sing(words), RATE)
+        entries.append({"audio_filepath": str(path), "text": " ".join(words), "duration": len(samples) / RATE})
+    return entries
+
+
+def arguments(corpus, output, *overrides):
+    """Those of `speechconf train`. `corpus` is a folder with train.jsonl and valid.jsonl."""
+    data = [f"data.{name}={corpus / name}.jsonl" for name in ("train", "valid")]
+    return ["conformer-xs", *TINY, *data, f"output={output}", *map(str, overrides)]
+
+
+def settings(corpus, output, *overrides):
+    config, *rest = arguments(corpus, output, *overrides)
+    return read_settings(config, rest)
+
+
+def trainer(corpus, output, *overrides, group=None):
+    return create_trainer(settings(corpus, output, *overrides), group or Group(torch.device("cpu")))
+
+
+def gradient(trainer, rows):
+    """Of one global batch, by parameter."""
+    trainer.learner.accumulate(trainer.load(rows)[1], target_count=10, step=0)
+    found = {name: weight.grad.clone() for name, weight in trainer.learner.model.named_parameters()}
+    trainer.learner.model.zero_grad()
+    return found

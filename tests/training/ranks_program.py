@@ -1,0 +1,35 @@
+"""What each of two ranks does for `test_ranks.py`. It saves what it finds."""
+
+import sys
+from pathlib import Path
+
+import torch
+from singing import PLAIN, gradient, settings, trainer
+
+from speechconf.training.group import joined
+from speechconf.training.run import train
+from speechconf.training.sampler import Rows
+
+
+def observe(corpus, output, group=None):
+    found = {}
+    for name, option in {"layer": "data.pass_seconds=1.5", "batch": "model.encoder.conv_norm=batch"}.items():
+        made = trainer(corpus, output, *PLAIN, option, group=group)
+        rows = made.sampler.heaviest()[0]
+        # With one utterance, one rank has nothing to do.
+        found[name] = [gradient(made, Rows(rows.indices[:count], rows.width)) for count in (3, 1)]
+        found[f"{name} state"] = made.learner.model.state_dict()
+    return found, made
+
+
+if __name__ == "__main__":
+    corpus, output = map(Path, sys.argv[1:])
+    with joined(torch.device("cpu")) as group:
+        found, made = observe(corpus, output / "unused", group)
+        predictions = made.validator.run(made.learner.model.eval()).predictions
+        (batch,) = made.load(made.sampler.batch(0))[1]
+        if group.rank == 1:
+            batch.waveforms[0, 0] = torch.nan
+        applied = trainer(corpus, output / "unused", group=group).learner.step([batch], 10, 0, 1.0).applied
+        torch.save((found, predictions, applied), output / f"{group.rank}.pt")
+        train(settings(corpus, output / "run", *PLAIN))

@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+import soundfile
+import torch
+from singing import sung_entries, trainer, write_manifest
+from support import RATE, noise, train_tokenizer
+
+from speechconf.audio import Excerpt, read
+from speechconf.errors import DataError, TrainingError
+from speechconf.training.loader import Batch, padded, prefetched, read_clip
+
+
+@pytest.fixture
+def with_entries(sung, tmp_path):
+    """A trainer on 30 good utterances, followed by others that share the first one's 0.32 s of audio."""
+    good = sung_entries(tmp_path, 30)
+
+    def create(extra, *overrides):
+        entries = good + [good[0] | {"id": f"extra{index}"} | entry for index, entry in enumerate(extra)]
+        manifest = write_manifest(tmp_path / "train.jsonl", entries)
+        return trainer(sung, tmp_path / "run", f"data.train={manifest}", *overrides)
+
+    return create
+
+
+def test_a_target_with_more_tokens_and_repeats_than_frames_is_left_out(with_entries, tmp_path, capsys):
+    # 8 frames. With its word start, each text has 8 tokens or fewer, but a repeat takes a blank too.
+    made = with_entries([{"text": "doremif"}, {"text": "doremii"}, {"text": "dddd"}], "augment.speeds=[1]")
+    assert "1 of 33 utterances are left out: 1 too short for the text" in capsys.readouterr().err
+    assert (tmp_path / "run" / "left_out.tsv").read_text().startswith("extra1\ttoo short for the text\t")
+    for step in range(made.sampler.steps_per_epoch):
+        assert made.learner.step(made.load(made.sampler.batch(step))[1], 10, step, 0.0).applied
+
+
+def test_the_fastest_speed_counts_toward_that_limit(with_entries, capsys):
+    with_entries([{"text": "doremif"}], "augment.speeds=[1, 1.2]")
+    assert "1 too short for the text" in capsys.readouterr().err
+
+
+def test_case_follows_the_tokenizer_and_unknown_characters_are_listed(with_entries, tmp_path, capsys):
+    tokenizer = train_tokenizer("do re mi fa sol la ti", model_type="char", vocab_size=50)
+    (tmp_path / "t.model").write_bytes(bytes(tokenizer))
+    made = with_entries([{"text": "DO"}, {"text": "dö!"}], f"data.tokenizer={tmp_path / 't.model'}")
+    messages = capsys.readouterr().err
+    assert "1 transcripts were changed" in messages and "'ö' (1), '!' (1)" in messages
+    targets = [list(made.corpus.target(index)) for index in range(len(made.corpus))]
+    assert len(targets) == 31 and targets[30] == tokenizer.encode("do")
+    assert not any(tokenizer.unknown_id in target for target in targets)
+
+
+def test_a_corpus_that_is_mostly_unusable_is_refused(with_entries):
+    with pytest.raises(DataError, match=r"longer than data.max_seconds.*most of"):
+        with_entries([], "data.max_seconds=0.4")
+
+
+def test_bad_audio_leaves_its_batch_and_too_much_of_it_stops_the_run(with_entries, tmp_path, capsys):
+    with_entries([{"audio_filepath": "gone.wav"}], "schedule.epochs=1").run()
+    assert capsys.readouterr().err.count("left out of its batch: Cannot read") == 1
+    soundfile.write(tmp_path / "long.wav", noise(5), RATE)
+    made = with_entries([{"audio_filepath": "gone.wav"}, {"audio_filepath": "long.wav"}], f"output={tmp_path / 'b'}")
+    with pytest.raises(TrainingError, match="audio of 2 utterances cannot be used"):
+        made.run()
+    assert "lasts 5.00 s, and the corpus says 0.32 s" in capsys.readouterr().err
+
+
+def test_shards_and_other_files_load_to_the_same_samples(tmp_path):
+    for name in ("a.wav", "a.flac"):
+        soundfile.write(tmp_path / name, noise(1), RATE, "PCM_16")
+    excerpts = [Excerpt(tmp_path / name, 0.123, 0.5) for name in ("a.wav", "a.flac")]
+    clips = list(map(read_clip, excerpts))
+    assert [clip.dtype for clip in clips] == [np.int16, np.float32]
+    for chosen in (clips[:1], clips):
+        waveforms, lengths = Batch(*padded(chosen, 9000), None, []).on(torch.device("cpu"))
+        assert waveforms[0].tolist() == read(excerpts[0]).tolist() + [0] * 1000 and lengths[0] == 8000
+
+
+@pytest.mark.parametrize("workers", [0, 3])
+def test_workers_keep_the_order(workers):
+    assert list(prefetched(str, range(20), workers)) == list(map(str, range(20)))

@@ -1,0 +1,153 @@
+import errno
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from singing import arguments, settings, trainer
+from support import cli, sing
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import speechconf
+from speechconf.errors import UsageError, WriteError
+from speechconf.training import checkpoints
+from speechconf.training.averaging import average_models, chosen_models
+from speechconf.training.checkpoints import checkpoints_of, read_progress
+from speechconf.training.reading import read_settings
+from speechconf.training.run import train
+
+# Every source of randomness is on.
+RUN = [
+    "augment={noise_share: 0.3, gain_db: 6, time_warp_frames: 3}",
+    "schedule.epochs=30",
+    "optimizer.learning_rate=6e-3",
+    "checkpoints={every_epochs: 6.5, keep: 3}",
+    "data.workers=2",
+]
+
+
+@pytest.fixture(scope="module")
+def finished(sung, tmp_path_factory):
+    return train(settings(sung, tmp_path_factory.mktemp("run"), *RUN)).parent
+
+
+def weights(folder):
+    return load_file(folder / "model.safetensors")
+
+
+def test_the_model_and_its_checkpoints_transcribe(finished):
+    for folder in (finished / "model", checkpoints_of(finished)[-2]):
+        recognizer = speechconf.load(folder, device="cpu", precision="float32")
+        assert recognizer.transcribe(sing(["mi", "do", "la"]), sample_rate=16000).text == "mi do la"
+    card = (finished / "model" / "README.md").read_text()
+    assert "WER 0.00%" in card and str(finished.parent) not in card
+
+
+def test_a_run_can_be_watched_and_repeated(finished, sung):
+    events = EventAccumulator(str(finished / "tensorboard")).Reload()
+    names = {"train/loss", "train/learning rate", "train/gradient norm", "train/audio seconds per second", "valid/WER"}
+    assert names <= set(events.Tags()["scalars"])
+    assert events.Scalars("train/loss")[-1].value < events.Scalars("train/loss")[0].value / 5
+    assert b"    reference:  " in events.Tensors("valid/samples/text_summary")[-1].tensor_proto.string_val[0]
+    assert events.Images("train/augmented spectrogram")[-1].height == 24
+    assert (finished / "curves.png").read_bytes().startswith(b"\x89PNG")
+    assert len(checkpoints_of(finished)) == 3
+    assert read_settings(str(finished / "settings.yaml")) == settings(sung, finished, *RUN)
+
+
+def test_kills_and_signals_leave_the_weights_of_an_uninterrupted_run(finished, sung, tmp_path):
+    command = [sys.executable, "-m", "speechconf", "train", *arguments(sung, tmp_path, *RUN)]
+    for number in (signal.SIGKILL, signal.SIGINT, signal.SIGTERM):
+        before = checkpoints_of(tmp_path)
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+            while checkpoints_of(tmp_path) == before:
+                assert process.poll() is None, process.stderr.read()
+                time.sleep(0.01)
+            time.sleep(0.05)
+            process.send_signal(number)
+            messages = process.stderr.read()
+        assert "Traceback" not in messages and not (tmp_path / "model").exists()
+        if number != signal.SIGKILL:
+            assert process.returncode == 128 + number
+            assert f"Saved step {read_progress(checkpoints_of(tmp_path)[-1]).step}." in messages
+
+    # A kill in the middle of a save leaves this.
+    (draft := tmp_path / "checkpoints" / ".0123.partial").mkdir()
+    train(settings(sung, tmp_path, *RUN, "data.workers=0"))
+    assert not draft.exists()
+    torch.testing.assert_close(weights(tmp_path / "model"), weights(finished / "model"), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("options", [["optimizer.kind=muon"], ["model.encoder.conv_norm=batch", "precision=bfloat16"]])
+def test_a_full_disk_spares_the_last_checkpoint_and_the_run_resumes_exactly(sung, tmp_path, monkeypatch, options):
+    whole, broken = (settings(sung, tmp_path / name, *options) for name in "ab")
+    write_weights = checkpoints.write_weights
+
+    def fill_disk(folder, model):
+        write_weights(folder, model)
+        if checkpoints_of(broken.output):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(WriteError, match="No space left"):
+        patch.setattr(checkpoints, "write_weights", fill_disk)
+        train(settings(sung, broken.output, *options, "checkpoints.keep=1"))
+    assert len(list((broken.output / "checkpoints").iterdir())) == 1
+    torch.testing.assert_close(weights(train(broken)), weights(train(whole)), atol=0, rtol=0)
+
+
+def test_a_finished_run_is_left_as_it_is(finished, sung):
+    before = (finished / "model" / "model.safetensors").stat().st_mtime_ns
+    assert train(settings(sung, finished, *RUN)) == finished / "model"
+    assert (finished / "model" / "model.safetensors").stat().st_mtime_ns == before
+
+
+def test_a_model_without_its_checkpoints_is_not_passed_off_as_a_new_run(finished, sung, tmp_path):
+    shutil.copytree(finished, tmp_path / "run", ignore=shutil.ignore_patterns("checkpoints"))
+    with pytest.raises(UsageError, match="holds a finished model"):
+        train(settings(sung, tmp_path / "run"))
+
+
+def test_other_settings_or_data_do_not_resume_a_run(finished, sung):
+    with pytest.raises(UsageError, match=r"started with schedule.epochs=30.0, not 31.0"):
+        train(settings(sung, finished, *RUN, "schedule.epochs=31"))
+    with pytest.raises(UsageError, match="other utterances"):
+        train(settings(sung, finished, *RUN, f"data.train={sung / 'valid.jsonl'}"))
+
+
+def test_a_folder_that_is_in_use_is_refused(sung, tmp_path):
+    with checkpoints.claimed(tmp_path / "run"), pytest.raises(UsageError, match="Another process"):
+        train(settings(sung, tmp_path / "run"))
+    with pytest.raises(UsageError, match="something other than a training run"):
+        train(settings(sung, tmp_path))
+
+
+def test_average_is_the_mean_of_the_last_checkpoints(finished, tmp_path):
+    assert cli("average", finished, "--last", 2, "--output", tmp_path / "mean").returncode == 0
+    first, second = map(weights, checkpoints_of(finished)[-2:])
+    torch.testing.assert_close(weights(tmp_path / "mean"), {name: (first[name] + second[name]) / 2 for name in first})
+    assert chosen_models([finished, tmp_path / "mean"], None) == [*checkpoints_of(finished), tmp_path / "mean"]
+
+
+def test_different_models_have_no_average(finished, model_folders, tmp_path):
+    with pytest.raises(UsageError, match="differ in shape or tokens"):
+        average_models([finished / "model", model_folders["ctc"]], tmp_path / "mean")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("model.encoder.layer=3", "no setting model.encoder.layer. Do you mean layers"),
+        ("model.encoder.heads=5", "multiple of heads"),
+        ("model.head.kind=tdt", "ctc or classifier"),
+        ("loss={intermediate: 0.3, intermediate_layers: [2]}", "before the last layer"),
+        ("data.tokenizer=gone.model", "Cannot read data.tokenizer"),
+    ],
+)
+def test_a_model_that_cannot_be_built_is_explained(sung, tmp_path, override, message):
+    with pytest.raises(UsageError, match=message):
+        trainer(sung, tmp_path, override)

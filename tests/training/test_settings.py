@@ -1,0 +1,96 @@
+import pytest
+import torch
+from support import ROOT
+
+from speechconf.errors import UsageError
+from speechconf.nn import ConformerEncoder
+from speechconf.training.optimization import rate_share
+from speechconf.training.reading import read_settings
+from speechconf.training.settings import PRESETS, ScheduleSettings
+
+PATHS = ["output=run", "data.train=a.jsonl", "data.valid=b.jsonl"]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, *overrides):
+        (tmp_path / "c.yaml").write_bytes(text.encode())
+        return read_settings(str(tmp_path / "c.yaml"), ["model.preset=conformer-s", *PATHS, *overrides])
+
+    return read
+
+
+def test_values_mean_what_their_setting_needs(read):
+    text = "\ufeffoptimizer:\r\n  learning_rate: 1e-3\r\n\r\nactivation_checkpointing: yes\r\nthreads:\r\nloss:\r\n"
+    settings = read(text, "augment.speeds=[0.8, 1]", "output=[2027] a: b #1", "data.tokenizer=007")
+    assert (settings.optimizer.learning_rate, settings.activation_checkpointing, settings.threads) == (1e-3, True, None)
+    assert settings.augment.speeds == (0.8, 1.0)
+    assert (settings.output.name, settings.data.tokenizer.name) == ("[2027] a: b #1", "007")
+
+
+def test_a_section_on_the_command_line_keeps_the_files_other_settings(read):
+    schedule = read("schedule: {kind: noam, epochs: 3}", "schedule={epochs: 9}").schedule
+    assert (schedule.kind, schedule.epochs) == ("noam", 9)
+
+
+@pytest.mark.parametrize(
+    ("text", "override", "message"),
+    [
+        (
+            "seed: 1\nschedule:\n  epoch: 3\n",
+            "seed=1",
+            r"c.yaml, line 3: there is no setting schedule.epoch. .* epochs",
+        ),
+        ("", "Seed=1", r"command line: there is no setting Seed. Do you mean seed"),
+        ("seed: 1\nthreads: 2\nseed: 2\n", "seed=1", "line 3: seed is set twice"),
+        ("\nschedule: {epochs: many}\n", "seed=1", "line 2: schedule.epochs is 'many'"),
+        ("", "optimizer.learning_rate=nan", "optimizer.learning_rate is 'nan'"),
+        ("", "seed=1.5", "seed is '1.5'"),
+        ("", "seed", "Write key=value"),
+        ("", "data.valid=", "data.valid"),
+        ("schedule:\n\tepochs: 3\n", "seed=1", "line 2: not valid YAML"),
+        ("- a\n", "seed=1", "holds no settings"),
+        ("a: &a [*a]\n", "seed=1", "not valid YAML|at most"),
+        ("seed: !!python/object/apply:os.getpid []\n", "threads=1", "seed is"),
+    ],
+)
+def test_a_mistake_is_named_with_its_place(read, text, override, message):
+    with pytest.raises(UsageError, match=message):
+        read(text, override)
+
+
+def test_what_is_missing_is_named():
+    with pytest.raises(UsageError, match=r"(?s)output is not set.*data.train is not set"):
+        read_settings("conformer-s")
+    with pytest.raises(UsageError, match=r"no file conformer-z.*conformer-s"):
+        read_settings("conformer-z")
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("recipes/*/conf/*.yaml")), ids=lambda path: path.stem)
+def test_every_recipe_config_is_valid(path):
+    from speechconf.training.models import model_config
+
+    settings = read_settings(str(path), PATHS)
+    labelled = settings.model.head.get("kind") == "classifier"
+    config = model_config(settings, None, {"labels": ("a", "b")} if labelled else {"kind": "ctc", "vocabulary_size": 9})
+    assert config.encoder is None or config.encoder.conv_norm == "layer"
+
+
+@pytest.mark.parametrize(("preset", "millions"), [("conformer-s", 8.7), ("conformer-m", 27.3), ("conformer-l", 115.1)])
+def test_preset_sizes(preset, millions):
+    with torch.device("meta"):
+        count = sum(weight.numel() for weight in ConformerEncoder(PRESETS[preset]).parameters())
+    assert count / 1e6 == pytest.approx(millions, abs=0.1)
+
+
+def test_schedules():
+    noam, cosine = (ScheduleSettings(kind=kind, warmup_steps=100) for kind in ("noam", "cosine"))
+    assert [rate_share(noam, step, 1000) for step in (0, 99, 399)] == [0.01, 1, 0.5]
+    assert [rate_share(cosine, step, 1100) for step in (49, 100, 600, 1099)] == pytest.approx(
+        [0.5, 1, 0.5, 0], abs=1e-4
+    )
+
+
+def test_a_warm_up_longer_than_the_run_shrinks_with_it():
+    assert rate_share(ScheduleSettings(kind="noam", warmup_steps=10_000), 9, total_steps=40) == 1
+    assert rate_share(ScheduleSettings(warmup_steps=10_000), 0, total_steps=1) == 1
