@@ -30,7 +30,7 @@ usage() {
 END
 }
 
-# The recipe sets the defaults of $config and $mirror first, and $like if it takes that option.
+# The recipe sets the defaults of $config and $mirror first, and $like or $held_out if it takes that option.
 parse_options() {
   corpus='' work='' first_stage=1 last_stage=99 gpus=1 precision=auto overrides=()
   while (($#)); do
@@ -80,6 +80,7 @@ set_option() {
     --stage) first_stage=$(whole_number "$@") || exit ;;
     --stop-stage) last_stage=$(whole_number "$@") || exit ;;
     --gpus) gpus=$(whole_number "$@") || exit ;;
+    --held-out) if [[ -v held_out ]]; then held_out=$2; else die "This recipe has no option --held-out."; fi ;;
     --like) if [[ -v like ]]; then like=$2; else die "This recipe has no option --like."; fi ;;
     *) die "Unknown option $1. See $0 --help." ;;
   esac
@@ -190,18 +191,33 @@ unpack() {
   rm -rf -- "$draft" "$archive"
 }
 
+# fetch_commit REPOSITORY COMMIT MD5 FOLDER: GitHub may compress a commit differently from one day to the next,
+# so the checksum is of what the recipe's function `contents` prints in the unpacked folder.
+fetch_commit() {
+  local url=$mirror/$2.tar.gz draft=$4.unchecked
+  is_done "$4" && return
+  rm -rf -- "$draft"
+  fetch "$url" "$4.tar.gz"
+  unpack "$4.tar.gz" "$1-$2" "$draft"
+  if ! has_md5 <(LC_ALL=C && cd "$draft" && contents) "$3"; then
+    rm -rf -- "$draft"
+    die "The files in $url do not have the MD5 checksum $3. Use --mirror or --corpus."
+  fi
+  mv -- "$draft" "$4"
+}
+
 # From training to results
 
-# train TRAIN_MANIFEST VALID_MANIFEST TOKENIZER
+# train TRAIN_MANIFEST VALID_MANIFEST [TOKENIZER]
 train() {
-  local launcher=(speechconf)
+  local file launcher=(speechconf)
   is_done "$work/model" && return
-  needs "$1" && needs "$2" && needs "$3"
+  for file; do needs "$file"; done
   ((gpus < 2)) || launcher=(torchrun --standalone --nproc-per-node "$gpus" -m speechconf)
   # Until a run has finished, the trainer is the judge of which settings may change.
   rm -f -- "$work/training.settings"
   run "${launcher[@]}" train "$config_file" \
-    "output=$work/run" "data.train=$1" "data.valid=$2" "data.tokenizer=$3" "${overrides[@]}"
+    "output=$work/run" "data.train=$1" "data.valid=$2" ${3:+"data.tokenizer=$3"} "${overrides[@]}"
   printf '%s\n' "$training_settings" > "$work/training.settings"
 }
 

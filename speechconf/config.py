@@ -33,6 +33,8 @@ class FrontendConfig(Settings):
     """What normalises each mel bin. An utterance's own mean and spread take a voice's colour away with them."""
     mel_bins: Count | None = None
     """For a model without an encoder, where the default is 40. An encoder has its own setting."""
+    pad_lone_words: bool = True
+    """Whether a recogniser puts zeros around audio of under a second. That helps a model that knows only sentences."""
 
 
 class EncoderConfig(Settings):

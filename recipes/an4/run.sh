@@ -11,8 +11,6 @@ source "$(dirname "$0")/../common.sh"
 config=small mirror=https://github.com/cmusphinx/an4/archive
 parse_options "$@"
 
-# CMU publishes no checksum, and GitHub may compress a commit differently from one day to the next.
-# So this is the checksum of the commit's transcripts and recordings, joined as in stage 1.
 commit=b567d132f43304e70a2b2eca6077f22255311812
 content_md5=f530294246e464e6273255a2f98c9770
 tokenizer=(--kind char) valid_share=0.07
@@ -21,16 +19,10 @@ data_settings "validation share: $valid_share; tokenizer: ${tokenizer[*]}"
 an4=${corpus:-$work/download/an4}
 data=$work/data
 
-if [[ ! $corpus ]] && stage 1 download && ! is_done "$an4"; then
-  rm -rf -- "$an4.unchecked"
-  fetch "$mirror/$commit.tar.gz" "$an4.tar.gz"
-  unpack "$an4.tar.gz" "an4-$commit" "$an4.unchecked"
-  if ! has_md5 <(LC_ALL=C && cd "$an4.unchecked" && cat etc/an4_{train,test}.{fileids,transcription} wav/*/*/*.wav) \
-    "$content_md5"; then
-    rm -rf -- "$an4.unchecked"
-    die "The files in $mirror/$commit.tar.gz do not have the MD5 checksum $content_md5. Use --mirror or --corpus."
-  fi
-  mv -- "$an4.unchecked" "$an4"
+contents() { cat etc/an4_{train,test}.{fileids,transcription} wav/*/*/*.wav; }
+
+if [[ ! $corpus ]] && stage 1 download; then
+  fetch_commit an4 "$commit" "$content_md5" "$an4"
 fi
 
 if stage 2 prepare; then

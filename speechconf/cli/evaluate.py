@@ -53,7 +53,8 @@ def evaluate(
             raise UsageError(f"{path} already exists. Name a new file.")
     if confusion and confusion.suffix.lower() != ".png":
         raise UsageError(f"The confusion matrix is a PNG picture, and {confusion} does not end in .png.")
-    corpus = read_corpus(data)
+    faults = shared.ProblemTally()
+    corpus = read_corpus(data, faults.report, audit=False)
     utterances, total = _readable(corpus)
     if not utterances:
         raise DataError(f"None of the audio of {data} can be read.")
@@ -86,10 +87,10 @@ def evaluate(
 
     scores: list[LabelScore | Score] = []
     if classifier:
-        scores.append(by_label := LabelScore(classifier.labels, ((_label(u), label) for u, label in scored)))
-    if not classifier or are_transcripts((_label(u), u.text) for u, _ in scored):
+        scores.append(by_label := LabelScore(classifier.labels, ((u.category, label) for u, label in scored)))
+    if not classifier or are_transcripts((u.category, u.text) for u, _ in scored):
         scores.append(wer([u.text for u, _ in scored], [text for _, text in scored], normalize=normalize, cer=cer))
-    unreadable = len(corpus) - len(scored)
+    unreadable = len(corpus) + faults.count - len(scored)
     if as_json:
         figures = {name: value for score in scores for name, value in score.as_dict().items()}
         run = {"model": model, "engine": recognizer.engine.description, "unreadable": unreadable}
@@ -100,7 +101,8 @@ def evaluate(
     if confusion:
         write_bytes(confusion, by_label.picture())
     if unreadable:
-        raise DataError(f"The score leaves out {unreadable} of {len(corpus)} utterances, whose audio is unreadable.")
+        listed = unreadable + len(scored)
+        raise DataError(f"The score leaves out {unreadable} of {listed} utterances, which cannot be read.")
 
 
 def _texts(
@@ -127,17 +129,13 @@ def _labels(
             yield result.label, result.duration
 
 
-def _label(utterance: "Utterance") -> str:
-    return utterance.text if utterance.label is None else utterance.label
-
-
 def _check_labels(data: Path, corpus: "Sequence[Utterance]", classifier: "Classifier") -> None:
     known = set(classifier.labels)
-    if strangers := [utterance for utterance in corpus if _label(utterance) not in known]:
+    if strangers := [utterance for utterance in corpus if utterance.category not in known]:
         first = strangers[0]
         listed = ", ".join(map(repr, classifier.labels[:12])) + (", ..." if len(known) > 12 else "")
         raise DataError(
-            f"{data}: utterance {first.id} has the label {_label(first)!r}, which {classifier.model.name} does not "
+            f"{data}: utterance {first.id} has the label {first.category!r}, which {classifier.model.name} does not "
             f"know. Its labels are {listed}. Correct or remove the utterances with other labels "
             f"({len(strangers):,} of {len(corpus):,}), or train a model that has them."
         )

@@ -8,7 +8,6 @@ import typer
 from speechconf import progress, ranks
 from speechconf.atomic import new_folder
 from speechconf.cli import shared
-from speechconf.cli.prepare import ProblemTally
 
 
 def pack(
@@ -20,7 +19,7 @@ def pack(
     from speechconf.corpora import packing, read_corpus
     from speechconf.corpora.survey import headline
 
-    problems = ProblemTally()
+    problems = shared.ProblemTally()
     with new_folder(output) as draft:
         utterances = read_corpus(data, on_problem=problems.report)
         packed = packing.pack(utterances, draft, problems.report, threads=threads or ranks.usable_cores())

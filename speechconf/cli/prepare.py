@@ -8,30 +8,14 @@ import typer
 
 from speechconf import progress
 from speechconf.atomic import check_replaceable, new_file
-from speechconf.errors import DataError, UsageError
+from speechconf.cli import shared
+from speechconf.errors import UsageError
 
-CorporaArgument = Annotated[list[Path], typer.Argument(metavar="DATA...", help="Corpora in any layout.")]
-OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Replace output files that exist.")]
 _SHARE = 0.1
 
 
-class ProblemTally:
-    """Faulty entries are reported as they are found, and fail the command once the rest is done."""
-
-    def __init__(self) -> None:
-        self._count = 0
-
-    def report(self, message: str) -> None:
-        self._count += 1
-        progress.note(f"error: {message}")
-
-    def finish(self) -> None:
-        if self._count:
-            raise DataError(f"{self._count:,} faulty {'entry was' if self._count == 1 else 'entries were'} left out.")
-
-
 def prepare(
-    data: CorporaArgument,
+    data: shared.CorporaArgument,
     output: Annotated[
         Path | None, typer.Option(metavar="FILE.jsonl", help="The manifest to write. Without it, only report.")
     ] = None,
@@ -44,7 +28,7 @@ def prepare(
     valid_speakers: Annotated[str | None, typer.Option(metavar="A,B", help="Hold out these speakers instead.")] = None,
     seed: Annotated[int, typer.Option(help="Chooses what a share holds out.")] = 0,
     decode: Annotated[bool, typer.Option("--decode", help="Read every sample, to find damage inside files.")] = False,
-    overwrite: OverwriteOption = False,
+    overwrite: shared.OverwriteOption = False,
 ) -> None:
     """Check corpora, describe them, and write them as one manifest."""
     from speechconf.corpora.selection import hold_out, hold_out_speakers
@@ -54,7 +38,7 @@ def prepare(
     _check_split(output, valid, valid_share, valid_speakers)
     for path in filter(None, (output, valid)):
         check_replaceable(path, overwrite)
-    problems = ProblemTally()
+    problems = shared.ProblemTally()
     utterances = survey(data, problems.report, lambda doubt: progress.note(f"warning: {doubt}"), decode=decode)
     print(describe(utterances), flush=True)
 

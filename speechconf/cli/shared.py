@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from speechconf.errors import UsageError
+from speechconf import progress
+from speechconf.errors import DataError, UsageError
 from speechconf.formats import Format
 from speechconf.options import Precision
 from speechconf.results import Transcript
@@ -36,6 +37,10 @@ def audio_paths(arguments: list[str]) -> list[Path]:
     return [Path(name) for name in arguments]
 
 
+CorporaArgument = Annotated[list[Path], typer.Argument(metavar="DATA...", help="Corpora in any layout.")]
+OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Replace output files that exist.")]
+
+
 def advancing(parts: Iterable[Transcript], advance: Callable[[float], None]) -> Iterator[Transcript]:
     """Pass on one recording's parts, and move a progress bar by the seconds that they cover."""
     done = 0.0
@@ -48,3 +53,18 @@ def advancing(parts: Iterable[Transcript], advance: Callable[[float], None]) -> 
 def total_seconds(durations: Iterable[float | None]) -> float | None:
     known = list(durations)
     return None if None in known else sum(filter(None, known))
+
+
+class ProblemTally:
+    """Faulty entries are reported as they are found, and fail the command once the rest is done."""
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    def report(self, message: str) -> None:
+        self.count += 1
+        progress.note(f"error: {message}")
+
+    def finish(self) -> None:
+        if self.count:
+            raise DataError(f"{self.count:,} faulty {'entry was' if self.count == 1 else 'entries were'} left out.")

@@ -7,24 +7,24 @@ import typer
 
 from speechconf import progress
 from speechconf.atomic import check_replaceable, write_bytes
-from speechconf.cli.prepare import CorporaArgument, OverwriteOption, ProblemTally
+from speechconf.cli import shared
 from speechconf.text.tokenizer_training import DEFAULT_SIZE, Kind, train_tokenizer
 
 
 def tokenizer(
-    data: CorporaArgument,
+    data: shared.CorporaArgument,
     output: Annotated[Path, typer.Option(metavar="FILE.model", help="The SentencePiece model to write.")],
     kind: Annotated[Kind, typer.Option(case_sensitive=False, help="char suits a few hours of speech.")] = "unigram",
     size: Annotated[
         int | None, typer.Option(metavar="N", min=1, help=f"Tokens, for unigram and bpe.  [default: {DEFAULT_SIZE}]")
     ] = None,
-    overwrite: OverwriteOption = False,
+    overwrite: shared.OverwriteOption = False,
 ) -> None:
     """Train a SentencePiece tokenizer on the transcripts of corpora."""
     from speechconf.corpora import read_corpus
 
     check_replaceable(output, overwrite)
-    problems = ProblemTally()
+    problems = shared.ProblemTally()
     texts = [utterance.text for corpus in data for utterance in read_corpus(corpus, on_problem=problems.report)]
     trained = train_tokenizer(texts, kind, size)
     write_bytes(output, bytes(trained))

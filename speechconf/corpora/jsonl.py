@@ -1,8 +1,6 @@
 """JSON Lines, one object at a time."""
 
-import gzip
 import json
-import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -16,14 +14,6 @@ EXAMPLE = '{"audio_filepath": "a.wav", "text": "hello"}'
 _DECODER = json.JSONDecoder(strict=False)  # A tab typed into a text is harmless.
 
 Objects = Iterator[tuple[int, dict[str, Any]]]
-
-
-def read_gzip_lines(path: Path) -> Iterator[tuple[int, str]]:
-    try:
-        with gzip.open(path, "rt", encoding="utf-8-sig") as file:
-            yield from enumerate(file, start=1)
-    except (OSError, EOFError, zlib.error, UnicodeDecodeError) as error:
-        raise DataError(f"Cannot read {path}: {error}. Give a whole gzip file of UTF-8 text.") from None
 
 
 def read_objects(path: Path, lines: Iterable[tuple[int, str]], problems: Problems) -> Objects:

@@ -10,7 +10,7 @@ from typing import Any
 from speechconf.audio import files_under
 from speechconf.corpora.fields import tidied
 from speechconf.corpora.finder import Finder, is_audio
-from speechconf.corpora.jsonl import EXAMPLE, Objects, read_gzip_lines, read_objects
+from speechconf.corpora.jsonl import EXAMPLE, Objects, read_objects
 from speechconf.corpora.kaldi import is_wav_scp, read_kaldi
 from speechconf.corpora.labels import has_label_folders, read_labels
 from speechconf.corpora.lhotse import is_cut, is_half_of_cuts, read_cuts
@@ -22,7 +22,7 @@ from speechconf.corpora.sphinx import is_transcription, read_sphinx
 from speechconf.corpora.table import HEADER_ADVICE, find_header, read_json_table, read_table
 from speechconf.corpora.utterance import Utterance
 from speechconf.errors import DataError
-from speechconf.text.files import read_lines
+from speechconf.text.files import read_gzip_lines, read_lines
 from speechconf.text.tables import plain_name
 
 _TABLE_SUFFIXES = (".csv", ".tsv")
@@ -36,18 +36,21 @@ _KNOWN = (
 _JsonReader = Callable[[Path, Objects, Problems], Iterator[Utterance]]
 
 
-def read_corpus(path: Path, on_problem: Callable[[str], None] | None = None) -> list[Utterance]:
+def read_corpus(path: Path, on_problem: Callable[[str], None] | None = None, *, audit: bool = True) -> list[Utterance]:
     """The utterances of a corpus in any layout, in order. No audio is opened.
 
     A faulty line, row or recording raises `DataError`. With `on_problem`, it is described to that and skipped.
+    With `audit` too, so is each recording that is missing from the disk or from the corpus's list.
     A corpus that cannot be recognised, or that has no usable utterance, raises either way.
     """
-    return list(iter_corpus(path, on_problem))
+    return list(iter_corpus(path, on_problem, audit=audit))
 
 
-def iter_corpus(path: Path, on_problem: Callable[[str], None] | None = None) -> Iterator[Utterance]:
+def iter_corpus(
+    path: Path, on_problem: Callable[[str], None] | None = None, *, audit: bool = True
+) -> Iterator[Utterance]:
     """Like `read_corpus`, one at a time. Of a manifest, only the ids stay in memory."""
-    problems = Problems(on_problem)
+    problems = Problems(on_problem, audit)
     is_folder = os.path.isdir(path)  # noqa: PTH112 - Path.is_dir raises where access is denied.
     utterances = _read_folder(path, problems) if is_folder else _read_file(path, problems)
     if (first := next(utterances, None)) is None:

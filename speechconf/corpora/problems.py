@@ -13,9 +13,9 @@ logger = logging.getLogger(__name__)
 class Problems:
     """Passes each problem to `on_problem`, so that reading goes on. Without one, the first raises."""
 
-    def __init__(self, on_problem: Callable[[str], None] | None) -> None:
+    def __init__(self, on_problem: Callable[[str], None] | None, audit: bool = True) -> None:
         self._on_problem = on_problem
-        self.all_wanted = on_problem is not None
+        self.all_wanted = audit and on_problem is not None
 
     def report(self, message: str, path: Path | None = None, line: int | None = None) -> None:
         if path is not None:

@@ -17,3 +17,8 @@ class Utterance:
     label: str | None = None
     duration_seconds: float | None = None
     """As the corpus states it. `None` means that the audio must be asked."""
+
+    @property
+    def category(self) -> str:
+        """What a classifier should say: the label, or else the text."""
+        return self.text if self.label is None else self.label

@@ -89,7 +89,8 @@ class Recognizer:
     def _decode(self, batch: Sequence[Window], alone: bool) -> list[list[Word]]:
         config, tokenizer = self.model.config, self.model.tokenizer
         assert tokenizer is not None
-        margins = [_MARGIN_SAMPLES if len(window.samples) < LONE_WORD_SAMPLES else 0 for window in batch]
+        margin = _MARGIN_SAMPLES * config.frontend.pad_lone_words
+        margins = [margin if len(window.samples) < LONE_WORD_SAMPLES else 0 for window in batch]
         waveforms = [np.pad(w.samples, m) if m else w.samples for w, m in zip(batch, margins, strict=True)]
         encoded = self.engine.encode(waveforms, alone=alone)
         if isinstance(config.head, TdtConfig):

@@ -59,6 +59,11 @@ def warp_time(features: Tensor, lengths: Tensor, max_frames: int) -> Tensor:
     return zero_padding(low.lerp(high, position.frac()[..., None]), length_mask(lengths, features.shape[1]))
 
 
+def warp_frequency(features: Tensor, max_bins: int) -> Tensor:
+    """The same across the bins, which moves the formants as another vocal tract would."""
+    return warp_time(features.mT, torch.full_like(features[:, 0, 0], features.shape[2]).long(), max_bins).mT
+
+
 def mask_frequencies(features: Tensor, count: int, max_bins: int) -> Tensor:
     """Zero `count` bands of each utterance in `(batch, time, bins)`."""
     bins = torch.full_like(features[:, 0, :1], features.shape[2])

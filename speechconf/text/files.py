@@ -1,5 +1,7 @@
 """Reading text files, with errors that name the file."""
 
+import gzip
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,3 +21,11 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
         raise DataError(not_text) from None
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}. Give the path of a readable file.") from None
+
+
+def read_gzip_lines(path: Path) -> Iterator[tuple[int, str]]:
+    try:
+        with gzip.open(path, "rt", encoding="utf-8-sig") as file:
+            yield from enumerate(file, start=1)
+    except (OSError, EOFError, zlib.error, UnicodeDecodeError) as error:
+        raise DataError(f"Cannot read {path}: {error}. Give a whole gzip file of UTF-8 text.") from None

@@ -37,6 +37,8 @@ class Augmenter:
         features, lengths = frontend(waveforms, lengths)
         if settings.time_warp_frames:
             features = augmentation.warp_time(features, lengths, settings.time_warp_frames)
+        if settings.frequency_warp_bins:
+            features = augmentation.warp_frequency(features, settings.frequency_warp_bins)
         return features, lengths
 
     def mask(self, features: Tensor, lengths: Tensor, time_masking: float = 1.0) -> Tensor:

@@ -15,13 +15,9 @@ from speechconf.training.settings import LossSettings
 from speechconf.training.task import Target, Targets
 
 
-def label_of(utterance: Utterance) -> str:
-    return utterance.label or utterance.text
-
-
 def labels_of(train: Iterable[Utterance], valid: Iterable[Utterance]) -> tuple[str, ...]:
     """The labels to learn, in order."""
-    counts = Counter(filter(None, map(label_of, train)))
+    counts = Counter(utterance.category for utterance in train if utterance.category)
     if len(counts) < 2:
         raise DataError(f"A classifier needs at least two labels, and the training data has {sorted(counts)}.")
     if rare := sorted(label for label, count in counts.items() if count == 1):
@@ -29,7 +25,7 @@ def labels_of(train: Iterable[Utterance], valid: Iterable[Utterance]) -> tuple[s
             f"{len(rare):,} of the {len(counts):,} labels have only one training example: {_listed(rare)}. "
             "Check their spelling, add examples, or remove them."
         )
-    if unknown := sorted(set(map(label_of, valid)) - counts.keys()):
+    if unknown := sorted({utterance.category for utterance in valid} - counts.keys()):
         raise DataError(
             f"The validation data has labels that the training data lacks: {_listed(unknown)}. "
             "Check their spelling, or add them to the training data."
@@ -51,7 +47,7 @@ class ClassifierTask:
 
     def targets(self, utterances: Sequence[Utterance]) -> list[Target]:
         unlabelled = Target([], 0, ("without a label", ""))
-        return [Target([self._ids[name]], HOP_SAMPLES) if name else unlabelled for name in map(label_of, utterances)]
+        return [Target([self._ids[u.category]], HOP_SAMPLES) if u.category else unlabelled for u in utterances]
 
     def remarks(self) -> list[str]:
         return []
@@ -68,5 +64,5 @@ class ClassifierTask:
         return [self._labels[index] for index in log_probs[:, 0].argmax(-1).tolist()]
 
     def measure(self, utterances: Sequence[Utterance], predictions: Sequence[str]) -> dict[str, float]:
-        wrong = sum(label_of(utterance) != label for utterance, label in zip(utterances, predictions, strict=True))
+        wrong = sum(utterance.category != label for utterance, label in zip(utterances, predictions, strict=True))
         return {"error": 100 * wrong / len(utterances)}

@@ -49,7 +49,8 @@ class TrainingSet:
                 if target.fault:
                     self.left_out.add(utterance, *target.fault)
                 elif count < (least := int(target.min_samples * fastest) + 1):
-                    detail = f"{len(target.ids)} tokens need {least / SAMPLE_RATE:.2f} s, not {count / SAMPLE_RATE:.2f}"
+                    seconds = f"{least / SAMPLE_RATE:.2f} s at speed {fastest:g}, and have {count / SAMPLE_RATE:.2f}"
+                    detail = f"{len(target.ids)} tokens need {seconds}"
                     self.left_out.add(utterance, "too short for the text", detail)
                 else:
                     self._append(utterance.audio, target.ids)

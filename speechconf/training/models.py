@@ -1,5 +1,6 @@
 """From the `model` settings and a corpus to the model that a run starts with, and its task."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from speechconf.audio import read
 from speechconf.config import ClassifierConfig, EncoderConfig, ModelConfig
 from speechconf.corpora import Utterance, iter_corpus
 from speechconf.errors import AudioError, UsageError
-from speechconf.nn import LogMel, SpeechModel
+from speechconf.nn import CtcHead, LogMel, SpeechModel
 from speechconf.store import StoredModel, open_model
 from speechconf.store.weights import load_network
 from speechconf.text.tokenizer import Tokenizer
@@ -25,6 +26,7 @@ from speechconf.training.settings import PRESETS, TrainSettings
 from speechconf.training.task import Task
 
 _STATISTICS_UTTERANCES = 300
+_BLANK_ODDS = 4
 
 
 def create_model(settings: TrainSettings, valid: Sequence[Utterance]) -> tuple[SpeechModel, Task, str]:
@@ -45,9 +47,13 @@ def create_model(settings: TrainSettings, valid: Sequence[Utterance]) -> tuple[S
             raise UsageError(f"model.head.kind is ctc or classifier, not {kind!r}.")
     _check_loss(settings, config)
     torch.manual_seed(settings.seed)
+    model = SpeechModel(config)
+    if isinstance(model.head, CtcHead):
+        # From even odds, the word start may become what fills the pauses, and the letters drift from their sounds.
+        model.head.output.bias.data[-1] = math.log(_BLANK_ODDS * task.outputs)
     if base is None:
-        return SpeechModel(config), task, "It started from random weights."
-    pretrained, model = load_network(base), SpeechModel(config)
+        return model, task, "It started from random weights."
+    pretrained = load_network(base)
     model.frontend, model.encoder = pretrained.frontend, pretrained.requires_grad_(False).encoder
     name = base.folder.resolve().name if Path(base.name).expanduser().is_dir() else base.name
     return model, task, f"Its encoder is that of `{name}`, unchanged, and that model's licence applies."
@@ -79,7 +85,10 @@ def model_config(settings: TrainSettings, base: StoredModel | None, from_data: d
     elif "labels" in from_data:
         # An utterance's own statistics would take away much of what tells its label.
         frontend = {"statistics": "corpus"} | frontend
-    elif not encoder:
+    elif encoder:
+        # It learns short clips as they are, and would take the zeros for sound.
+        frontend = {"pad_lone_words": False} | frontend
+    else:
         raise UsageError(f"The model has no encoder. Set model.preset to one of {', '.join(PRESETS)}.")
     try:
         parts = {"frontend": frontend, "encoder": encoder or None, "head": chosen.head | from_data}

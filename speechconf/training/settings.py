@@ -57,6 +57,7 @@ class AugmentSettings(Section):
     noise: Location | None = None
     snr_db: tuple[float, float] = (10.0, 30.0)
     time_warp_frames: Few = 0
+    frequency_warp_bins: Few = 0
     frequency_masks: Few = 2
     frequency_mask_bins: Few = 27
     time_masks: Few = 10

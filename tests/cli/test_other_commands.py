@@ -85,3 +85,11 @@ def test_info(run, model_folders):
     facts = json.loads(run(f"info --model {model_folders['tdt']} --json").stdout)
     assert facts.items() >= {"head": "tdt", "layers": 2, "vocabulary_size": 40}.items()
     assert "engine cache" in run("info").stdout
+
+
+def test_evaluate_scores_the_rest_of_a_table_that_names_a_missing_file(run, record, tmp_path):
+    record("a.wav", "do re")
+    (tmp_path / "metadata.csv").write_text("file_name,text\na.wav,do re\ngone.wav,mi\n")
+    with pytest.raises(DataError, match="leaves out 1 of 2"):
+        run("evaluate metadata.csv --output hyp.jsonl")
+    assert json.loads(Path("hyp.jsonl").read_text())["text"] == "do re"

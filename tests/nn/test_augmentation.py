@@ -56,6 +56,12 @@ def test_time_warp_keeps_the_order_the_ends_and_the_padding():
         assert row[0] == 0 and row[length - 1].item() == pytest.approx(int(length) - 1, abs=1e-3)
 
 
+def test_frequency_warp_moves_every_frame_of_a_row_alike():
+    ramps = torch.arange(40.0).expand(50, 3, 40)
+    warped = augment.warp_frequency(ramps, 2)
+    assert (warped == warped[:, :1]).all() and 1.5 < (warped - ramps).abs().max() <= 2.01
+
+
 def test_frequency_masks_are_whole_bands_up_to_the_limit():
     zeros = augment.mask_frequencies(torch.ones(500, 3, 80), 1, 27) == 0
     assert (zeros == zeros[:, :1]).all() and zeros.any(0).all()

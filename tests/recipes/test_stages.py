@@ -1,8 +1,11 @@
+import itertools
 import json
 import signal
 import subprocess
 
+import numpy as np
 import pytest
+import soundfile
 
 import speechconf
 from speechconf.corpora import read_corpus
@@ -121,3 +124,31 @@ def test_a_signal_reaches_the_trainer_and_the_recipe_waits_for_its_save(shell, s
 def test_mistakes(shell, recipes, arguments, message):
     command = recipes / "librispeech" / "run.sh", "--config", "tiny", "--corpus", "."
     assert message in shell(*command, *arguments, status=1).stderr
+
+
+@pytest.fixture
+def fsdd(tmp_path):
+    folder = tmp_path / 'my, "corpus"' / "recordings"
+    folder.mkdir(parents=True)
+    for digit, speaker, take in itertools.product((1, 9), ("ann", "bo"), (0, 4, 5, 10, 11)):
+        soundfile.write(folder / f"{digit}_{speaker}_{take}.wav", np.sin(np.arange(2000) * digit / 4) / 4, 8000)
+    return folder.parent
+
+
+def test_digits(shell, recipes, work, fsdd):
+    settings = "schedule.epochs=20", "model.encoder.layers=1"
+    command = recipes / "digits" / "run.sh", "--corpus", fsdd, "--work", work, *settings, *QUICK
+    table = shell(*command).stdout
+    assert "100.00%" in table and (work / "decode" / "float32" / "confusion.png").exists()
+    before = stamps(work)
+    assert shell(*command).stdout == table and stamps(work) == before
+    test = read_corpus(work / "data" / "test.jsonl")
+    assert {(u.label, u.id[-2:]) for u in test} == set(itertools.product(("one", "nine"), ("_0", "_4")))
+
+
+def test_digits_can_hold_out_a_speaker(shell, recipes, work, fsdd):
+    shell(recipes / "digits" / "run.sh", "--corpus", fsdd, "--work", work, "--held-out", "bo", "--stop-stage", "2")
+    speakers = [
+        [u.speaker for u in read_corpus(work / "data" / f"{name}.jsonl")] for name in ("train", "valid", "test")
+    ]
+    assert speakers == [["ann"] * 8, ["ann"] * 2, ["bo"] * 10]

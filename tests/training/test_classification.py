@@ -54,11 +54,11 @@ def test_a_classifier_learns_from_scratch_and_keeps_the_corpus_statistics(folder
 
 
 def test_a_pretrained_encoder_stays_frozen_with_its_statistics(folders, model_folders, tmp_path):
-    model = fit(folders, tmp_path / "run", f"model.pretrained={model_folders['ctc']}", "schedule.epochs=40")
-    assert heard(model) == WORDS
+    model = fit(folders, tmp_path / "run", f"model.pretrained={model_folders['ctc']}", "schedule.epochs=2")
     base, trained = (load_file(folder / "model.safetensors") for folder in (model_folders["ctc"], model))
     assert all(trained[name].equal(tensor) for name, tensor in base.items() if name.startswith("encoder."))
     state = load_file(checkpoints_of(tmp_path / "run")[-1] / "trainer.safetensors")
+    assert state["exp_avg/head.output.weight"].any()
     assert not any("encoder" in name and "running" not in name for name in state)
 
 

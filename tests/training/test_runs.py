@@ -22,9 +22,10 @@ from speechconf.training.run import train
 
 # Every source of randomness is on.
 RUN = [
-    "augment={noise_share: 0.3, gain_db: 6, time_warp_frames: 3}",
+    "augment={speeds: [0.98, 1.02], noise_share: 0.3, gain_db: 6, time_warp_frames: 3}",
+    "model.frontend.statistics=corpus",
     "schedule.epochs=30",
-    "optimizer.learning_rate=6e-3",
+    "optimizer={kind: muon, learning_rate: 1e-2}",
     "checkpoints={every_epochs: 6.5, keep: 3}",
     "data.workers=2",
 ]
@@ -82,7 +83,7 @@ def test_kills_and_signals_leave_the_weights_of_an_uninterrupted_run(finished, s
     torch.testing.assert_close(weights(tmp_path / "model"), weights(finished / "model"), atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("options", [["optimizer.kind=muon"], ["model.encoder.conv_norm=batch", "precision=bfloat16"]])
+@pytest.mark.parametrize("options", [["optimizer.kind=adamw"], ["model.encoder.conv_norm=batch", "precision=bfloat16"]])
 def test_a_full_disk_spares_the_last_checkpoint_and_the_run_resumes_exactly(sung, tmp_path, monkeypatch, options):
     whole, broken = (settings(sung, tmp_path / name, *options) for name in "ab")
     write_weights = checkpoints.write_weights
