@@ -8,7 +8,7 @@ demo: .venv/.installed
 
 # Offline, on tiny models.
 test: .venv/.installed-dev
-	HF_HUB_OFFLINE=1 $(BIN)/pytest -q -m "not real"
+	HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1 $(BIN)/pytest -q -m "not real" -n 2 --dist loadfile
 
 # On the pretrained checkpoints, and on the speech in SPEECHCONF_TEST_DATA.
 test-real: .venv/.installed-dev

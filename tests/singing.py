@@ -14,6 +14,8 @@ TINY = [
     "model.encoder={layers: 2, width: 32, heads: 2, feed_forward_width: 64, subsampling_channels: 4, mel_bins: 24}",
     "augment={frequency_mask_bins: 2, time_masks: 2}",
     "data.batch_seconds=6",
+    "loss.intermediate=0",
+    "optimizer={kind: adamw, learning_rate: 1.5e-3}",
     "schedule.epochs=2",
     "checkpoints.every_epochs=1",
     "device=cpu",
@@ -50,6 +52,10 @@ def settings(corpus, output, *overrides):
 
 def trainer(corpus, output, *overrides, group=None):
     return create_trainer(settings(corpus, output, *overrides), group or Group(torch.device("cpu")))
+
+
+def longest(trainer):
+    return max(map(trainer.sampler.batch, range(trainer.sampler.steps_per_epoch)), key=lambda rows: rows.width)
 
 
 def gradient(trainer, rows):

@@ -1,12 +1,10 @@
 """Decode a corpus once, into WAV shards that training can memory-map."""
 
 import wave
-from collections import deque
-from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from itertools import count, islice
+from itertools import count
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO
@@ -14,6 +12,7 @@ from typing import IO
 import numpy as np
 
 from speechconf import progress
+from speechconf.ahead import started_ahead
 from speechconf.audio import SAMPLE_RATE, Excerpt, blocks
 from speechconf.corpora.utterance import Utterance
 from speechconf.corpora.writing import manifest_lines
@@ -22,7 +21,7 @@ from speechconf.errors import AudioError, DataError
 MANIFEST = "manifest.jsonl"
 HEADER_BYTES = 44
 MAX_SHARD_BYTES = 2**30
-_FULL_SCALE = 2**15
+FULL_SCALE = 2**15
 # A peak below this would keep fewer than 10 of the 16 bits.
 _QUIET_PEAK = 2**-6
 # About a minute of float32. The rest of a longer utterance waits on disk.
@@ -42,7 +41,7 @@ def pack(
     packed = []
     with (
         closing(_Shards(folder, capacity)) as shards,
-        closing(_decoded_ahead(utterances, folder, capacity, threads)) as decoded,
+        closing(started_ahead(lambda one: _decode(one.audio, folder, capacity), utterances, threads)) as decoded,
         progress.bar("Packing", len(utterances)) as advance,
     ):
         for utterance, future in zip(utterances, decoded, strict=True):
@@ -68,18 +67,6 @@ class _Decoded:
     gain: float
 
 
-def _decoded_ahead(
-    utterances: Sequence[Utterance], folder: Path, capacity: int, threads: int
-) -> Generator[Future[_Decoded], None, None]:
-    """In order, and only a few ahead of the reader: `Executor.map` would decode the whole corpus into memory."""
-    with ThreadPoolExecutor(threads) as pool:
-        started = (pool.submit(_decode, utterance.audio, folder, capacity) for utterance in utterances)
-        pending = deque(islice(started, 4 * threads))
-        while pending:
-            yield pending.popleft()
-            pending.extend(islice(started, 1))
-
-
 def _decode(audio: Excerpt, folder: Path, capacity: int) -> _Decoded:
     with ExitStack() as on_error:
         buffer = on_error.enter_context(SpooledTemporaryFile(_BUFFER_BYTES, dir=str(folder)))
@@ -91,20 +78,20 @@ def _decode(audio: Excerpt, folder: Path, capacity: int) -> _Decoded:
                     "Split it into utterances."
                 )
             peak = max(peak, float(np.abs(block).max()))
-            is_16_bit = is_16_bit and np.array_equal(_quantized(block, 1), block * _FULL_SCALE)
+            is_16_bit = is_16_bit and np.array_equal(_quantized(block, 1), block * FULL_SCALE)
             buffer.write(block.tobytes())
         if not samples:
             raise AudioError(f"{audio.path} has no samples there. Correct the entry, or remove it.")
         on_error.pop_all()
     # The gain is one number an utterance, so only the level changes.
-    gain = 1.0 if is_16_bit else min(max(peak, _QUIET_PEAK), 1 - 1 / _FULL_SCALE) / peak
+    gain = 1.0 if is_16_bit else min(max(peak, _QUIET_PEAK), 1 - 1 / FULL_SCALE) / peak
     return _Decoded(buffer, samples, gain)
 
 
 def _quantized(samples: np.ndarray, gain: float) -> np.ndarray:
     # In float64, since the gain for the faintest float32 audio is itself beyond float32.
-    scaled = samples * _FULL_SCALE if gain == 1 else samples.astype(np.float64) * (gain * _FULL_SCALE)
-    return np.rint(scaled).clip(-_FULL_SCALE, _FULL_SCALE - 1).astype(np.int16)
+    scaled = samples * FULL_SCALE if gain == 1 else samples.astype(np.float64) * (gain * FULL_SCALE)
+    return np.rint(scaled).clip(-FULL_SCALE, FULL_SCALE - 1).astype(np.int16)
 
 
 class _Shards:

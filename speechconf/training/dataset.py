@@ -5,7 +5,6 @@ import os
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -92,18 +91,16 @@ def _chunks(utterances: Iterable[Utterance]) -> Iterator[list[Utterance]]:
 
 def _timed(utterances: list[Utterance], max_seconds: float, left_out: LeftOut) -> Iterator[tuple[Utterance, int]]:
     """Each utterance with its samples. A file is opened only where the corpus does not state its duration."""
-    with ThreadPoolExecutor(8) as pool:
-        probes = {i: pool.submit(seconds_of, u) for i, u in enumerate(utterances) if not u.duration_seconds}
-        for index, utterance in enumerate(utterances):
-            try:
-                seconds = utterance.duration_seconds or probes[index].result()
-            except AudioError as error:
-                left_out.add(utterance, "unreadable", str(error))
-                continue
-            if seconds > max_seconds:
-                left_out.add(utterance, "longer than data.max_seconds", f"{seconds:.1f} s")
-            else:
-                yield utterance, round(seconds * SAMPLE_RATE)
+    for utterance in utterances:
+        try:
+            seconds = utterance.duration_seconds or seconds_of(utterance)
+        except AudioError as error:
+            left_out.add(utterance, "unreadable", str(error))
+            continue
+        if seconds > max_seconds:
+            left_out.add(utterance, "longer than data.max_seconds", f"{seconds:.1f} s")
+        else:
+            yield utterance, round(seconds * SAMPLE_RATE)
 
 
 def seconds_of(utterance: Utterance) -> float:

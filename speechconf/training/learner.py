@@ -113,10 +113,11 @@ class Learner:
         """Need as much memory as `batch` ever will, and learn nothing."""
         statistics = [tensor.clone() for tensor in self._statistics]
         with self._explaining_memory(batch):
-            unallocated = sum(weight.numel() for weight in self._parameters.values() if not self._state_of(weight))
-            moments = torch.zeros(2, unallocated, device=self._group.device)
+            # An earlier pass's gradients, and the two moments that the optimiser has yet to allocate.
+            count = sum(weight.numel() * (1 if self._state_of(weight) else 3) for weight in self._parameters.values())
+            reserve = torch.zeros(count, device=self._group.device)
         self.accumulate([batch], 1, 0, min(self._settings.augment.speeds))
-        del moments
+        del reserve
         self.model.zero_grad()
         self._restore(statistics)
 

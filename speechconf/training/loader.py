@@ -1,9 +1,7 @@
 """Reads batches in threads, ahead of the trainer. Decoding and copying release the GIL."""
 
 import struct
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -13,7 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from speechconf.ahead import started_ahead
 from speechconf.audio import SAMPLE_RATE, Excerpt, read
+from speechconf.corpora.packing import FULL_SCALE, HEADER_BYTES
 from speechconf.errors import AudioError
 from speechconf.training.dataset import TrainingSet
 from speechconf.training.sampler import Rows
@@ -22,10 +22,8 @@ from speechconf.training.task import Targets
 T = TypeVar("T")
 R = TypeVar("R")
 
-_HEADER_BYTES = 44
 # What follows the size in the plain header of a 16 kHz mono 16-bit WAV, as `speechconf pack` writes it.
 _SHARD_FORMAT = b"WAVEfmt " + struct.pack("<IHHIIHH", 16, 1, 1, SAMPLE_RATE, 2 * SAMPLE_RATE, 2, 16) + b"data"
-_FULL_SCALE = 32768
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ class Batch:
     def on(self, device: torch.device) -> tuple[Tensor, Tensor]:
         waveforms = self.waveforms.to(device, non_blocking=True)
         if not waveforms.is_floating_point():
-            waveforms = waveforms * (1 / _FULL_SCALE)
+            waveforms = waveforms * (1 / FULL_SCALE)
         return waveforms, self.lengths.to(device, non_blocking=True)
 
 
@@ -71,7 +69,7 @@ def padded(clips: Sequence[np.ndarray], width: int, pinned: bool = False) -> tup
     dtype = torch.int16 if all(clip.dtype == np.int16 for clip in clips) else torch.float32
     waveforms = torch.empty(len(clips), max(width, *lengths), dtype=dtype, pin_memory=pinned)
     for row, clip in zip(waveforms.numpy(), clips, strict=True):
-        row[: len(clip)] = clip if clip.dtype == row.dtype else clip / np.float32(_FULL_SCALE)
+        row[: len(clip)] = clip if clip.dtype == row.dtype else clip / np.float32(FULL_SCALE)
         row[len(clip) :] = 0
     return waveforms, torch.tensor(lengths)
 
@@ -88,25 +86,15 @@ def read_clip(audio: Excerpt) -> np.ndarray:
 def _mapped(path: Path) -> np.ndarray | None:
     try:
         with path.open("rb") as file:
-            header = file.read(_HEADER_BYTES)
+            header = file.read(HEADER_BYTES)
             if header[8:40] != _SHARD_FORMAT:
                 return None
             samples = int.from_bytes(header[40:], "little") // 2
-            return np.asarray(np.memmap(file, "<i2", "r", _HEADER_BYTES, (samples,))) if samples else None
+            return np.asarray(np.memmap(file, "<i2", "r", HEADER_BYTES, (samples,))) if samples else None
     except (OSError, ValueError):  # The decoder will say what is wrong.
         return None
 
 
 def prefetched(load: Callable[[T], R], jobs: Iterable[T], workers: int) -> Iterator[R]:
     """`map(load, jobs)`, kept a few results ahead."""
-    if workers == 0:
-        yield from map(load, jobs)
-        return
-    pending: deque[Future[R]] = deque()
-    with ThreadPoolExecutor(workers) as pool:
-        for job in jobs:
-            pending.append(pool.submit(load, job))
-            if len(pending) > workers + 1:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+    return (future.result() for future in started_ahead(load, jobs, workers)) if workers else map(load, jobs)

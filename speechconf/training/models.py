@@ -22,7 +22,7 @@ from speechconf.training.classification import ClassifierTask, labels_of
 from speechconf.training.ctc import CtcTask
 from speechconf.training.dataset import TrainingSet
 from speechconf.training.reading import explain
-from speechconf.training.settings import PRESETS, TrainSettings
+from speechconf.training.settings import PRESETS, LossSettings, TrainSettings
 from speechconf.training.task import Task
 
 _STATISTICS_UTTERANCES = 300
@@ -42,10 +42,10 @@ def create_model(settings: TrainSettings, valid: Sequence[Utterance]) -> tuple[S
             tokenizer = _tokenizer(settings)
             config = model_config(settings, base, {"kind": "ctc", "vocabulary_size": len(tokenizer)})
             assert config.encoder is not None
+            _check_taps(settings.loss, config.encoder)
             task = CtcTask(tokenizer, config.encoder, settings.loss)
         case kind:
             raise UsageError(f"model.head.kind is ctc or classifier, not {kind!r}.")
-    _check_loss(settings, config)
     torch.manual_seed(settings.seed)
     model = SpeechModel(config)
     if isinstance(model.head, CtcHead):
@@ -98,13 +98,9 @@ def model_config(settings: TrainSettings, base: StoredModel | None, from_data: d
         raise UsageError(explain(error, lambda _: names, {}, prefix=("model",))) from None
 
 
-def _check_loss(settings: TrainSettings, config: ModelConfig) -> None:
-    loss = settings.loss
-    if config.encoder is None or isinstance(config.head, ClassifierConfig):
-        if loss.intermediate or loss.consistency:
-            raise UsageError("loss.intermediate and loss.consistency are for a CTC head. Leave them out.")
-    elif loss.intermediate and max(loss.intermediate_layers, default=1) >= config.encoder.layers:
-        raise UsageError(f"loss.intermediate_layers must come before the last layer, {config.encoder.layers}.")
+def _check_taps(loss: LossSettings, encoder: EncoderConfig) -> None:
+    if loss.intermediate and max(loss.intermediate_layers, default=1) >= encoder.layers:
+        raise UsageError(f"loss.intermediate_layers must come before the last layer, {encoder.layers}.")
 
 
 @torch.no_grad()

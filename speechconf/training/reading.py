@@ -10,9 +10,11 @@ from pydantic import ValidationError
 
 from speechconf.errors import UsageError
 from speechconf.text.files import read_lines
-from speechconf.training.settings import PRESETS, TrainSettings
+from speechconf.training.settings import PRESETS, SMALL_DATA, TrainSettings
 
 _MAX_VALUES = 10_000
+# People write AdamW and Noam.
+_CHOICES = ("kind", "preset", "device", "precision", "block", "pooling", "statistics", "subsampling", "conv_norm")
 _NOTHING = ("", "~", "null", "Null", "NULL")
 
 Key = tuple[str, ...]
@@ -21,7 +23,7 @@ Key = tuple[str, ...]
 def read_settings(config: str, overrides: Sequence[str] = ()) -> TrainSettings:
     """`config` is a YAML file or the name of a preset."""
     reader = _Reader()
-    values: Any = {"model": {"preset": config}}
+    values: Any = {"model": {"preset": config}} | (SMALL_DATA if config == "conformer-xs" else {})
     if config not in PRESETS:
         if not Path(config).exists():
             raise UsageError(f"There is no file {config}. Name a YAML file, or a preset: {', '.join(PRESETS)}.")
@@ -56,7 +58,7 @@ def _merged(settings: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]
         if isinstance(change, dict):
             merged[name] = _merged(before if isinstance(before, dict) else {}, change)
         elif change is not None:
-            merged[name] = change
+            merged[name] = change.lower() if name in _CHOICES and isinstance(change, str) else change
     return merged
 
 

@@ -31,13 +31,15 @@ def train(settings: TrainSettings) -> Path:
     """Start, resume or recognise as finished the run in `settings.output`, and return its model's folder."""
     # Each shape of batch has some fifty CPU kernels generated for it, and the usual cache holds 1,024 in all.
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16384")
-    torch.set_num_threads(min(settings.threads or ranks.usable_cores(), os.cpu_count() or 1))
+    if settings.threads or ranks.world_size() > 1:  # torchrun would leave each rank one thread.
+        torch.set_num_threads(min(settings.threads or ranks.usable_cores(), os.cpu_count() or 1))
     with joined(torch_device(settings.device)) as group, claimed(settings.output) if group.leads else nullcontext():
         trainer = create_trainer(settings, group)
         trainer.resume()
         if group.leads and trainer.progress.step < trainer.total_steps:
             with new_file(settings.output / "settings.yaml") as file:
-                yaml.safe_dump(settings.model_dump(mode="json"), file, sort_keys=False, allow_unicode=True)
+                whole = settings.resolved(trainer.learner.model.config).model_dump(mode="json")
+                yaml.safe_dump(whole, file, sort_keys=False, allow_unicode=True)
         return trainer.run()
 
 
@@ -53,7 +55,7 @@ def create_trainer(settings: TrainSettings, group: Group) -> Trainer:
 
     learnt = sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
     group.note(
-        f"{learnt / 1e6:,.2f} M parameters to train, on {len(corpus):,} utterances "
+        f"{learnt:,} parameters to train, on {len(corpus):,} utterances "
         f"({corpus.samples.sum() / SAMPLE_RATE / 3600:,.2f} hours), for {trainer.total_steps:,} steps, "
         f"in {'bfloat16' if bfloat16 else 'float32'} on {group.size} x {group.device.type}."
     )

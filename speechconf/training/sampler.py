@@ -55,10 +55,13 @@ class Sampler:
             self._shuffle(epoch)
         return self._rows(self._batch_order[place])
 
-    def heaviest(self) -> list[Rows]:
-        """The batch of the longest utterances, and the one with the most padded audio."""
-        largest = int(np.argmax([(end - start) * width for start, end, width in self._cuts]))
-        return [self._rows(cut) for cut in sorted({0, largest})]
+    def heaviest(self, world_size: int, max_samples: int) -> list[Rows]:
+        """The batch whose first pass has the most audio, and the one whose first pass has the most attention."""
+        last_of_shape = {(end - start, width): cut for cut, (start, end, width) in enumerate(self._cuts)}
+        batches = [self._rows(cut) for cut in last_of_shape.values()]
+        areas = np.array([len(rows.share(0, world_size, max_samples)[0].indices) * rows.width for rows in batches])
+        chosen = {areas.argmax(), (areas * [float(rows.width) for rows in batches]).argmax()}
+        return [batches[index] for index in sorted(chosen)]
 
     def _rows(self, cut: int) -> Rows:
         start, end, width = self._cuts[cut]

@@ -1,11 +1,12 @@
 """The settings of a training run. `docs/training.md` explains each."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
-from speechconf.config import CONFORMER_L, CONFORMER_M, CONFORMER_S, EncoderConfig, Settings
+from speechconf.config import CONFORMER_L, CONFORMER_M, CONFORMER_S, EncoderConfig, ModelConfig, Settings
 
 Positive = Annotated[float, Field(gt=0)]
 Weight = Annotated[float, Field(ge=0)]
@@ -25,6 +26,14 @@ PRESETS = {
     "fastconformer": CONFORMER_L.model_copy(
         update={"subsampling": "depthwise8", "subsampling_channels": 256, "kernel_size": 9}
     ),
+}
+# What `speechconf train conformer-xs` starts from. The defaults suit hundreds of hours, and may learn nothing from one.
+SMALL_DATA = {
+    "augment": {"frequency_mask_bins": 15, "time_masks": 5},
+    "loss": {"intermediate": 0.3},
+    "optimizer": {"kind": "muon", "learning_rate": 4e-3, "weight_decay": 0.1},
+    "data": {"batch_seconds": 45},
+    "schedule": {"warmup_steps": 300},
 }
 
 
@@ -110,16 +119,29 @@ class TrainSettings(Section):
     threads: Steps | None = None
     activation_checkpointing: bool = False
     data: DataSettings
-    model: ModelSettings
+    model: ModelSettings = ModelSettings()
     augment: AugmentSettings = AugmentSettings()
     loss: LossSettings = LossSettings()
     optimizer: OptimizerSettings = OptimizerSettings()
     schedule: ScheduleSettings = ScheduleSettings()
     checkpoints: CheckpointSettings = CheckpointSettings()
 
+    def resolved(self, config: ModelConfig) -> Self:
+        """With the model written out, as the preset and the defaults made it."""
+        head = config.head.model_dump(mode="json", exclude={"vocabulary_size", "labels"})
+        if self.model.pretrained:
+            return self.model_copy(update={"model": ModelSettings(head=head, pretrained=self.model.pretrained)})
+        encoder = config.encoder.model_dump() if config.encoder else {}
+        model = ModelSettings(frontend=config.frontend.model_dump(), encoder=encoder, head=head)
+        return self.model_copy(update={"model": model})
+
     def defining(self) -> dict[str, Any]:
         """The settings that a run must keep to be resumed, by dotted name. The corpus is known by its content."""
-        sections = self.model_dump(mode="json", include={"model", "augment", "loss", "optimizer", "schedule"})
-        named = {f"{section}.{key}": value for section, values in sections.items() for key, value in values.items()}
-        del named["augment.noise"]
-        return named | {"seed": self.seed, "data.batch_seconds": self.data.batch_seconds}
+        kept = self.model_dump(mode="json", include={"seed", "model", "augment", "loss", "optimizer", "schedule"})
+        del kept["augment"]["noise"]
+        return dict(_dotted(kept)) | {"data.batch_seconds": self.data.batch_seconds}
+
+
+def _dotted(section: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in section.items():
+        yield from _dotted(value, f"{prefix}{name}.") if isinstance(value, dict) else [(prefix + name, value)]

@@ -63,7 +63,7 @@ class Trainer:
         self._workers = usual_workers if data.workers is None else data.workers
         valid_samples = min(self._pass_samples, round(data.batch_seconds * SAMPLE_RATE))
         self.validator = Validator(valid, task, group, valid_samples, self._workers)
-        identity = settings.defining() | {"data.train": corpus.fingerprint()}
+        identity = settings.resolved(model.config).defining() | {"data.train": corpus.fingerprint()}
         self.progress = checkpoints.Progress(identity)
         self._unreadable: set[str] = set()
 
@@ -91,7 +91,7 @@ class Trainer:
         """Train to the end, and return the model's folder. A signal saves, and then raises `SystemExit`."""
         run, state = self._settings.output, self.progress
         if state.step < self.total_steps:
-            for rows in self.sampler.heaviest():
+            for rows in self.sampler.heaviest(self._group.size, self._pass_samples):
                 self.learner.rehearse(self.load(rows)[1][0])
             monitor = Monitor(run / "tensorboard" if self._group.leads else None, state.curves, state.step)
             bar = progress.bar("Training", self.total_steps, done=state.step)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from speechconf.audio import SAMPLE_RATE
+from speechconf.audio import SAMPLE_RATE, probe
 from speechconf.corpora import Utterance
 from speechconf.errors import DataError
 from speechconf.nn import SpeechModel
@@ -32,7 +32,9 @@ class Validator:
     ) -> None:
         self._utterances, self._task, self._group, self._workers = utterances, task, group, workers
         # Opening every file now finds a missing one before the first epoch and not after it.
-        seconds = np.array([seconds_of(utterance) for utterance in utterances])
+        for path in {utterance.audio.path for utterance in utterances}:
+            probe(path)
+        seconds = np.array([utterance.duration_seconds or seconds_of(utterance) for utterance in utterances])
         if seconds.max() > _MAX_SECONDS:
             raise DataError(
                 f"The validation utterance {utterances[int(seconds.argmax())].id} lasts {seconds.max():.0f} s, "

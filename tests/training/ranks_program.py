@@ -1,10 +1,11 @@
 """What each of two ranks does for `test_ranks.py`. It saves what it finds."""
 
 import sys
+from copy import deepcopy
 from pathlib import Path
 
 import torch
-from singing import PLAIN, gradient, settings, trainer
+from singing import PLAIN, gradient, longest, settings, trainer
 
 from speechconf.training.group import joined
 from speechconf.training.run import train
@@ -15,10 +16,11 @@ def observe(corpus, output, group=None):
     found = {}
     for name, option in {"layer": "data.pass_seconds=1.5", "batch": "model.encoder.conv_norm=batch"}.items():
         made = trainer(corpus, output, *PLAIN, option, group=group)
-        rows = made.sampler.heaviest()[0]
+        rows = longest(made)
         # With one utterance, one rank has nothing to do.
         found[name] = [gradient(made, Rows(rows.indices[:count], rows.width)) for count in (3, 1)]
-        found[f"{name} state"] = made.learner.model.state_dict()
+        found[f"{name} state"] = deepcopy(made.learner.model.state_dict())
+    made.learner.model.head.output.bias.data.zero_()  # So that it predicts more than blanks.
     return found, made
 
 

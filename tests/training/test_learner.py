@@ -1,6 +1,6 @@
 import pytest
 import torch
-from singing import PLAIN, gradient, trainer
+from singing import PLAIN, gradient, longest, trainer
 from torch.nn.functional import ctc_loss, kl_div
 
 from speechconf.errors import TrainingError, UsageError
@@ -13,7 +13,7 @@ def assert_same(found, expected):
 
 def test_accumulation_gives_the_gradient_of_one_pass(sung, tmp_path):
     whole, split = (trainer(sung, tmp_path, *PLAIN, f"data.pass_seconds={seconds}") for seconds in (100, 1.5))
-    rows = whole.sampler.heaviest()[0]
+    rows = longest(whole)
     assert [len(one.load(rows)[1]) for one in (whole, split)] == [1, 4]
     assert_same(gradient(split, rows), gradient(whole, rows))
 

@@ -48,7 +48,7 @@ def test_the_model_and_its_checkpoints_transcribe(finished):
     assert "WER 0.00%" in card and str(finished.parent) not in card
 
 
-def test_a_run_can_be_watched_and_repeated(finished, sung):
+def test_a_run_can_be_watched_and_repeated(finished):
     events = EventAccumulator(str(finished / "tensorboard")).Reload()
     names = {"train/loss", "train/learning rate", "train/gradient norm", "train/audio seconds per second", "valid/WER"}
     assert names <= set(events.Tags()["scalars"])
@@ -57,7 +57,8 @@ def test_a_run_can_be_watched_and_repeated(finished, sung):
     assert events.Images("train/augmented spectrogram")[-1].height == 24
     assert (finished / "curves.png").read_bytes().startswith(b"\x89PNG")
     assert len(checkpoints_of(finished)) == 3
-    assert read_settings(str(finished / "settings.yaml")) == settings(sung, finished, *RUN)
+    saved = read_settings(str(finished / "settings.yaml"))
+    assert "    width: 32\n" in (finished / "settings.yaml").read_text() and train(saved) == finished / "model"
 
 
 def test_kills_and_signals_leave_the_weights_of_an_uninterrupted_run(finished, sung, tmp_path):

@@ -15,9 +15,16 @@ def test_an_epoch_holds_each_utterance_once_within_the_cap(samples, cap, epoch):
     for rows in batches:
         assert samples[rows.indices].max() <= rows.width
         assert len(rows.indices) == 1 or len(rows.indices) * rows.width <= cap
-    areas = [len(rows.indices) * rows.width for rows in batches]
-    assert max(len(rows.indices) * rows.width for rows in sampler.heaviest()) == max(areas)
-    assert sampler.heaviest()[0].width == samples.max()
+
+
+@given(lengths, st.integers(1, 4), st.integers(1000, 2_000_000))
+def test_no_pass_is_heavier_than_those_that_are_tried_first(samples, ranks, cap):
+    sampler = Sampler(samples, 5_000_000, seed=0)
+    batches = map(sampler.batch, range(sampler.steps_per_epoch))
+    every = [part for rows in batches for rank in range(ranks) for part in rows.share(rank, ranks, cap)]
+    tried = [rows.share(0, ranks, cap)[0] for rows in sampler.heaviest(ranks, cap)]
+    for power in (1, 2):
+        assert len({max(len(part.indices) * part.width**power for part in parts) for parts in (every, tried)}) == 1
 
 
 @given(lengths, st.integers(1, 9), st.integers(1000, 2_000_000))

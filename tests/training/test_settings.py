@@ -29,7 +29,7 @@ def test_values_mean_what_their_setting_needs(read):
 
 
 def test_a_section_on_the_command_line_keeps_the_files_other_settings(read):
-    schedule = read("schedule: {kind: noam, epochs: 3}", "schedule={epochs: 9}").schedule
+    schedule = read("schedule: {kind: Noam, epochs: 3}", "schedule={epochs: 9}").schedule
     assert (schedule.kind, schedule.epochs) == ("noam", 9)
 
 

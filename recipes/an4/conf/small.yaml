@@ -1,16 +1,26 @@
+# Forty minutes of speech are easy to learn by heart. A short kernel, strong augmentation and weight decay work
+# against that, and Muon with intermediate CTC leaves the all-blank stage within a few epochs.
 model:
   preset: conformer-xs
+  encoder: {mel_bins: 40, layers: 6, width: 96, feed_forward_width: 256, kernel_size: 5, dropout: 0.15}
 data:
   batch_seconds: 45
 augment:
-  speeds: [0.9, 1.0, 1.1]
-  frequency_mask_bins: 15
-  time_masks: 4
+  speeds: [0.85, 0.92, 1.0, 1.08, 1.15]
+  noise_share: 0.3
+  snr_db: [15, 35]
+  time_warp_frames: 20
+  frequency_warp_bins: 2
+  frequency_mask_bins: 12
+  time_masks: 8
+loss:
+  intermediate: 0.3
 optimizer:
-  learning_rate: 2e-3
-  weight_decay: 0.05
+  kind: muon
+  learning_rate: 6e-3
+  weight_decay: 0.2
 schedule:
-  epochs: 40
+  epochs: 160
   warmup_steps: 300
 checkpoints:
   every_epochs: 10
