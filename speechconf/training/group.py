@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, distributed
 
 from speechconf import progress, ranks
+from speechconf.errors import TrainingError
 
 T = TypeVar("T")
 
@@ -51,6 +52,14 @@ def joined(device: torch.device) -> Iterator[Group]:
         yield Group(device, ranks.rank(), ranks.world_size())
         return
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(minutes=30))
-    yield Group(device, ranks.rank(), ranks.world_size())
+    try:
+        yield Group(device, ranks.rank(), ranks.world_size())
+    except RuntimeError as error:
+        if not isinstance(error, distributed.DistError) and "gloo" not in str(error):
+            raise
+        raise TrainingError(
+            f"Rank {ranks.rank()} lost another rank, whose own message may say why. "
+            f"Run the same command on every machine to resume. ({str(error).splitlines()[0]})"
+        ) from error
     # After an error the others may be waiting in a collective, and so would this.
     distributed.destroy_process_group()

@@ -1,6 +1,7 @@
 """One optimiser step: augment, accumulate, exchange gradients, clip, update and average."""
 
 import math
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -63,8 +64,9 @@ class Learner:
         self.augmenter = Augmenter(settings.augment, group.device)
         self._objective: nn.Module = _Objective(model, task, self.augmenter, group.device, bfloat16)
         if group.size > 1:
-            # Buffers stay equal by themselves, since BatchNorm sums its statistics over the ranks.
-            self._objective = DistributedDataParallel(self._objective, broadcast_buffers=False)
+            # The strides of a depthwise weight's gradient differ only in dimensions of size 1, which costs nothing.
+            warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
+            self._objective = DistributedDataParallel(self._objective)
         self.average = RunningAverage(model, settings.optimizer.average_share)
         if settings.activation_checkpointing:
             for block in model.modules():
