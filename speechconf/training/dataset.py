@@ -11,12 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
+from speechconf.ahead import started_ahead
 from speechconf.audio import SAMPLE_RATE, Excerpt, blocks, probe
 from speechconf.corpora import Utterance
 from speechconf.errors import AudioError
 from speechconf.training.task import Task
 
-_CHUNK_UTTERANCES = 8192
+_CHUNK_UTTERANCES = 2048
 
 
 @dataclass
@@ -42,9 +43,10 @@ class TrainingSet:
         self._tokens, self._token_ends = array(np.min_scalar_type(task.outputs).char), array("q", [0])
         self._spans = array("d")
         samples, needed = array("i"), array("i")
-        for chunk in _chunks(utterances):
-            timed = list(_timed(chunk, max_seconds, self.left_out))
-            for (utterance, count), target in zip(timed, task.targets([u for u, _ in timed]), strict=True):
+        chunks = _chunks(_timed(utterances, max_seconds, self.left_out))
+        # One chunk is tokenised, outside the GIL, while the next is read.
+        for future in started_ahead(lambda chunk: (chunk, task.targets([u for u, _ in chunk])), chunks, threads=1):
+            for (utterance, count), target in zip(*future.result(), strict=True):
                 if target.fault:
                     self.left_out.add(utterance, *target.fault)
                 elif count < (least := int(target.min_samples * fastest) + 1):
@@ -83,13 +85,12 @@ class TrainingSet:
         return digest.hexdigest()
 
 
-def _chunks(utterances: Iterable[Utterance]) -> Iterator[list[Utterance]]:
-    rest = iter(utterances)
-    while chunk := list(islice(rest, _CHUNK_UTTERANCES)):
+def _chunks(timed: Iterator[tuple[Utterance, int]]) -> Iterator[list[tuple[Utterance, int]]]:
+    while chunk := list(islice(timed, _CHUNK_UTTERANCES)):
         yield chunk
 
 
-def _timed(utterances: list[Utterance], max_seconds: float, left_out: LeftOut) -> Iterator[tuple[Utterance, int]]:
+def _timed(utterances: Iterable[Utterance], max_seconds: float, left_out: LeftOut) -> Iterator[tuple[Utterance, int]]:
     """Each utterance with its samples. A file is opened only where the corpus does not state its duration."""
     for utterance in utterances:
         try:

@@ -85,6 +85,7 @@ def test_examples(script):
     expected = {
         "align": "river",
         "blocks": "MrCnn [2, 384]",
+        "classify": "Heard: down up",
         "encoder": "[2, 50, 144]",
         "score": "WER",
         "transcribe": DEMO_TEXT,
