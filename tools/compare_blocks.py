@@ -36,13 +36,15 @@ checkpoints: {every_epochs: 1000}
 model: {head: {kind: classifier}}
 """
 POOLINGS = ["mean", "max", "mean-max", "mean-std", "hierarchical", "attentive", "last"]
-# The widths give each block that has weights about as many as the BiLSTM.
+# The widths give the convolutions and the Conformer about as many weights as the BiLSTM, apart from the last two.
 BLOCKS = {f"Pooling alone: {kind}": f"block: pooling, pooling: {kind}" for kind in POOLINGS} | {
     "CNN, 4 layers": "block: cnn, layers: 4, width: 76",
     "MR-CNN, 4 layers": "block: mr-cnn, layers: 4, width: 48",
     "Multi-head MR-CNN, 4 layers": "block: multi-head-mr-cnn, layers: 4, width: 25",
     "Conformer, last timestep": "block: conformer, layers: 2, width: 44, heads: 2",
     "BiLSTM": "block: pooling",
+    "A smaller CNN": "block: cnn, layers: 4, width: 40",
+    "A smaller MR-CNN": "block: mr-cnn, layers: 4, width: 16",
 }
 
 

@@ -86,7 +86,8 @@ class CtcTask:
     def predict(self, model: SpeechModel, waveforms: Tensor, lengths: Tensor) -> list[str]:
         log_probs, frames = model(waveforms, lengths)
         rows = zip(log_probs.cpu().numpy(), frames.tolist(), strict=True)
-        return [self.tokenizer.decode([token.id for token in ctc_greedy(row[:count])]) for row, count in rows]
+        texts = (self.tokenizer.decode([token.id for token in ctc_greedy(row[:count])]) for row, count in rows)
+        return [" ".join(text.split()) for text in texts]
 
     def measure(self, utterances: Sequence[Utterance], predictions: Sequence[str]) -> dict[str, float]:
         references = [utterance.text for utterance in utterances]
