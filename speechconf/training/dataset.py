@@ -70,6 +70,11 @@ class TrainingSet:
     def __len__(self) -> int:
         return len(self.samples)
 
+    def summary(self) -> str:
+        minutes = self.samples.sum() / SAMPLE_RATE / 60
+        length = f"{minutes:.1f} minutes" if minutes < 60 else f"{minutes / 60:,.1f} hours"
+        return f"{len(self):,} utterances ({length})"
+
     def audio(self, index: int) -> Excerpt:
         path = os.fsdecode(bytes(self._paths[self._path_ends[index] : self._path_ends[index + 1]]))
         return Excerpt(Path(path), self._spans[2 * index], self._spans[2 * index + 1] or None)

@@ -9,7 +9,6 @@ import yaml
 
 from speechconf import ranks
 from speechconf.atomic import new_file
-from speechconf.audio import SAMPLE_RATE
 from speechconf.corpora import iter_corpus, read_corpus
 from speechconf.engines.choice import has_bfloat16, torch_device
 from speechconf.errors import DataError, UsageError
@@ -55,8 +54,7 @@ def create_trainer(settings: TrainSettings, group: Group) -> Trainer:
 
     learnt = sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
     group.note(
-        f"{learnt:,} parameters to train, on {len(corpus):,} utterances "
-        f"({corpus.samples.sum() / SAMPLE_RATE / 3600:,.2f} hours), for {trainer.total_steps:,} steps, "
+        f"{learnt:,} parameters to train, on {corpus.summary()}, for {trainer.total_steps:,} steps, "
         f"in {'bfloat16' if bfloat16 else 'float32'} on {group.size} x {group.device.type}."
     )
     if (warmup := warmup_steps(settings.schedule, trainer.total_steps)) < settings.schedule.warmup_steps:

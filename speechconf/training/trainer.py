@@ -213,11 +213,10 @@ class Trainer:
         return ", ".join(f"{name.removeprefix('valid/')} {curve[-1][1]:.2f}%" for name, curve in curves.items())
 
     def _card(self) -> str:
-        hours = self.corpus.samples.sum() / SAMPLE_RATE / 3600
         return (
             f"# A model trained with speechconf\n\n{self._origin} It was trained for {self._epochs():g} epochs "
-            f"({self.progress.step:,} steps) on `{self._settings.data.train.name}`: {len(self.corpus):,} utterances, "
-            f"{hours:,.1f} hours. The licence of that data may apply.\n\n"
+            f"({self.progress.step:,} steps) on `{self._settings.data.train.name}`: {self.corpus.summary()}. "
+            f"The licence of that data may apply.\n\n"
             f"Last validation, on `{self._settings.data.valid.name}`: {self._scores() or 'none yet'}.\n"
         )
 
