@@ -38,11 +38,20 @@ class MaskedBatchNorm(nn.Module):
 
 def _total(x: Tensor, mask: Tensor | None) -> Tensor:
     total = zero_padding(x, mask).sum((0, 1))
-    if not (distributed.is_available() and distributed.is_initialized()):
-        return total
-    from torch.distributed.nn.functional import all_reduce  # The form that passes gradients back.
+    return _SumOverRanks.apply(total) if distributed.is_available() and distributed.is_initialized() else total
 
-    return all_reduce(total)
+
+class _SumOverRanks(torch.autograd.Function):
+    """Every rank's loss depends on the sum, so its gradient is summed too."""
+
+    @staticmethod
+    def forward(context: object, x: Tensor) -> Tensor:
+        distributed.all_reduce(total := x.clone())
+        return total
+
+    @staticmethod
+    def backward(context: object, *gradients: Tensor) -> Tensor:
+        return _SumOverRanks.apply(*gradients)
 
 
 class ConvolutionModule(nn.Module):

@@ -1,5 +1,6 @@
 """The processes that train together. One process is a group too."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -61,5 +62,8 @@ def joined(device: torch.device) -> Iterator[Group]:
             f"Rank {ranks.rank()} lost another rank, whose own message may say why. "
             f"Run the same command on every machine to resume. ({str(error).splitlines()[0]})"
         ) from error
-    # After an error the others may be waiting in a collective, and so would this.
+    # None of this follows an error, when the others may be waiting in another collective.
+    distributed.barrier()  # torchrun would kill the first rank while it writes, should another end badly.
+    # DistributedDataParallel keeps the group's threads alive, and one that outlives Python aborts the process.
+    gc.collect()
     distributed.destroy_process_group()

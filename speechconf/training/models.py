@@ -10,9 +10,9 @@ import torch
 from pydantic import ValidationError
 
 from speechconf.audio import read
-from speechconf.config import ClassifierConfig, EncoderConfig, ModelConfig
+from speechconf.config import HOP_SAMPLES, ClassifierConfig, EncoderConfig, ModelConfig
 from speechconf.corpora import Utterance, iter_corpus
-from speechconf.errors import AudioError, UsageError
+from speechconf.errors import AudioError, DataError, UsageError
 from speechconf.nn import CtcHead, LogMel, SpeechModel
 from speechconf.store import StoredModel, open_model
 from speechconf.store.weights import load_network
@@ -85,11 +85,11 @@ def model_config(settings: TrainSettings, base: StoredModel | None, from_data: d
     elif "labels" in from_data:
         # An utterance's own statistics would take away much of what tells its label.
         frontend = {"statistics": "corpus"} | frontend
-    elif encoder:
-        # It learns short clips as they are, and would take the zeros for sound.
-        frontend = {"pad_lone_words": False} | frontend
-    else:
+    elif not encoder:
         raise UsageError(f"The model has no encoder. Set model.preset to one of {', '.join(PRESETS)}.")
+    if "labels" not in from_data:
+        # A new head learns short clips as they are, and would take the zeros for sound.
+        frontend = frontend | {"pad_lone_words": False} | chosen.frontend
     try:
         parts = {"frontend": frontend, "encoder": encoder or None, "head": chosen.head | from_data}
         return ModelConfig.model_validate(parts, strict=False)
@@ -112,7 +112,12 @@ def measure_statistics(frontend: LogMel, corpus: TrainingSet) -> None:
             waveform = torch.from_numpy(read(corpus.audio(index)))
         except AudioError:  # The trainer reports it.
             continue
-        features.append(frontend(waveform[None])[0][0])
+        if len(waveform) >= 2 * HOP_SAMPLES:
+            features.append(frontend(waveform[None])[0][0])
+    if not features:
+        raise DataError(
+            "None of the training audio that was tried can be read. `speechconf prepare` lists the problems."
+        )
     frames = torch.cat(features)
     frontend.mean.copy_(frames.mean(0))
     frontend.deviation.copy_(frames.std(0))

@@ -33,13 +33,17 @@ def train(settings: TrainSettings) -> Path:
     if settings.threads or ranks.world_size() > 1:  # torchrun would leave each rank one thread.
         torch.set_num_threads(min(settings.threads or ranks.usable_cores(), os.cpu_count() or 1))
     with joined(torch_device(settings.device)) as group, claimed(settings.output) if group.leads else nullcontext():
-        trainer = create_trainer(settings, group)
-        trainer.resume()
-        if group.leads and trainer.progress.step < trainer.total_steps:
-            with new_file(settings.output / "settings.yaml") as file:
-                whole = settings.resolved(trainer.learner.model.config).model_dump(mode="json")
-                yaml.safe_dump(whole, file, sort_keys=False, allow_unicode=True)
-        return trainer.run()
+        return _run(settings, group)
+
+
+def _run(settings: TrainSettings, group: Group) -> Path:
+    trainer = create_trainer(settings, group)
+    trainer.resume()
+    if group.leads and trainer.progress.step < trainer.total_steps:
+        with new_file(settings.output / "settings.yaml") as file:
+            whole = settings.resolved(trainer.learner.model.config).model_dump(mode="json")
+            yaml.safe_dump(whole, file, sort_keys=False, allow_unicode=True)
+    return trainer.run()
 
 
 def create_trainer(settings: TrainSettings, group: Group) -> Trainer:
@@ -68,7 +72,7 @@ def _training_set(settings: TrainSettings, task: Task, group: Group) -> Training
     for remark in task.remarks():
         group.note(remark)
     if lines := corpus.left_out.lines:
-        listing = settings.output / "left_out.tsv"
+        listing = settings.output / "left_out.txt"
         if group.leads:
             with new_file(listing) as file:
                 file.writelines(line + "\n" for line in lines)

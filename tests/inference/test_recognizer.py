@@ -118,7 +118,8 @@ def test_the_decoders_block_size_changes_nothing(tones):
     assert len({Transcript.join(parts) for parts in results}) == 1
 
 
-def test_text_comes_early_and_memory_stays_flat(tones):
+def test_text_comes_early_and_memory_stays_flat(tones, monkeypatch):
+    monkeypatch.setattr("speechconf.inference.windows._copied", np.copy)  # tracemalloc cannot see mapped pages.
     minute = np.concatenate([sing(melody(180)), noise(2.4, level=0)])
 
     def peak_bytes(minutes):

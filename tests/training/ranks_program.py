@@ -24,14 +24,17 @@ def observe(corpus, output, group=None):
     return found, made
 
 
+def main(corpus, output, group):
+    found, made = observe(corpus, output / "unused", group)
+    predictions = made.validator.run(made.learner.model.eval()).predictions
+    (batch,) = made.load(made.sampler.batch(0))[1]
+    if group.rank == 1:
+        batch.waveforms[0, 0] = torch.nan
+    applied = trainer(corpus, output / "unused", group=group).learner.step([batch], 10, 0, 1.0).applied
+    torch.save((found, predictions, applied), output / f"{group.rank}.pt")
+    train(settings(corpus, output / "run", *PLAIN))
+
+
 if __name__ == "__main__":
-    corpus, output = map(Path, sys.argv[1:])
     with joined(torch.device("cpu")) as group:
-        found, made = observe(corpus, output / "unused", group)
-        predictions = made.validator.run(made.learner.model.eval()).predictions
-        (batch,) = made.load(made.sampler.batch(0))[1]
-        if group.rank == 1:
-            batch.waveforms[0, 0] = torch.nan
-        applied = trainer(corpus, output / "unused", group=group).learner.step([batch], 10, 0, 1.0).applied
-        torch.save((found, predictions, applied), output / f"{group.rank}.pt")
-        train(settings(corpus, output / "run", *PLAIN))
+        main(*map(Path, sys.argv[1:]), group)

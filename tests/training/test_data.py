@@ -6,7 +6,7 @@ from singing import sung_entries, trainer, write_manifest
 from support import RATE, noise, train_tokenizer
 
 from speechconf.audio import Excerpt, read
-from speechconf.errors import DataError, TrainingError
+from speechconf.errors import DataError, TrainingError, UsageError
 from speechconf.training.loader import Batch, padded, prefetched, read_clip
 
 
@@ -27,7 +27,7 @@ def test_a_target_with_more_tokens_and_repeats_than_frames_is_left_out(with_entr
     # 8 frames. With its word start, each text has 8 tokens or fewer, but a repeat takes a blank too.
     made = with_entries([{"text": "doremif"}, {"text": "doremii"}, {"text": "dddd"}], "augment.speeds=[1]")
     assert "1 of 33 utterances are left out: 1 too short for the text" in capsys.readouterr().err
-    assert (tmp_path / "run" / "left_out.tsv").read_text().startswith("extra1\ttoo short for the text\t")
+    assert (tmp_path / "run" / "left_out.txt").read_text().startswith("extra1\ttoo short for the text\t")
     for step in range(made.sampler.steps_per_epoch):
         assert made.learner.step(made.load(made.sampler.batch(step))[1], 10, step, 0.0).applied
 
@@ -61,6 +61,18 @@ def test_bad_audio_leaves_its_batch_and_too_much_of_it_stops_the_run(with_entrie
     with pytest.raises(TrainingError, match="audio of 2 utterances cannot be used"):
         made.run()
     assert "lasts 5.00 s, and the corpus says 0.32 s" in capsys.readouterr().err
+
+
+def test_corpus_statistics_need_some_audio(sung, tmp_path):
+    manifest = write_manifest(tmp_path / "t.jsonl", [{"audio_filepath": "gone.wav", "text": "do", "duration": 1}])
+    with pytest.raises(DataError, match="None of the training audio"):
+        trainer(sung, tmp_path, f"data.train={manifest}", "model.frontend.statistics=corpus")
+
+
+def test_an_empty_file_is_no_tokenizer(sung, tmp_path):
+    (tmp_path / "t.model").touch()
+    with pytest.raises(UsageError, match="not a SentencePiece model"):
+        trainer(sung, tmp_path, f"data.tokenizer={tmp_path / 't.model'}")
 
 
 def test_shards_and_other_files_load_to_the_same_samples(tmp_path):
