@@ -120,6 +120,7 @@ def test_the_decoders_block_size_changes_nothing(tones):
 
 def test_text_comes_early_and_memory_stays_flat(tones, monkeypatch):
     monkeypatch.setattr("speechconf.inference.windows._copied", np.copy)  # tracemalloc cannot see mapped pages.
+    tones.engine.workers, tones.engine.batch_samples = 1, 200 * RATE  # Two workers might peak at the same moment.
     minute = np.concatenate([sing(melody(180)), noise(2.4, level=0)])
 
     def peak_bytes(minutes):
