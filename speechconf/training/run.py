@@ -28,8 +28,9 @@ _LISTED_UTTERANCES = 5
 
 def train(settings: TrainSettings) -> Path:
     """Start, resume or recognise as finished the run in `settings.output`, and return its model's folder."""
-    # Each shape of batch has some fifty CPU kernels generated for it, and the usual cache holds 1,024 in all.
-    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16384")
+    # torch and oneDNN each cache CPU kernels by shape. With a corpus's many shapes, that costs a gigabyte for no gain.
+    os.environ.setdefault("LRU_CACHE_CAPACITY", "1")
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
     if settings.threads or ranks.world_size() > 1:  # torchrun would leave each rank one thread.
         torch.set_num_threads(min(settings.threads or ranks.usable_cores(), os.cpu_count() or 1))
     with joined(torch_device(settings.device)) as group, claimed(settings.output) if group.leads else nullcontext():
