@@ -99,7 +99,7 @@ def _timed(utterances: Iterable[Utterance], max_seconds: float, left_out: LeftOu
     """Each utterance with its samples. A file is opened only where the corpus does not state its duration."""
     for utterance in utterances:
         try:
-            seconds = utterance.duration_seconds or seconds_of(utterance)
+            seconds = seconds_of(utterance)
         except AudioError as error:
             left_out.add(utterance, "unreadable", str(error))
             continue
@@ -110,6 +110,6 @@ def _timed(utterances: Iterable[Utterance], max_seconds: float, left_out: LeftOu
 
 
 def seconds_of(utterance: Utterance) -> float:
-    if (seconds := probe(utterance.audio).duration_seconds) is None:
+    if (seconds := utterance.duration_seconds or probe(utterance.audio).duration_seconds) is None:
         return sum(map(len, blocks(utterance.audio))) / SAMPLE_RATE
     return seconds

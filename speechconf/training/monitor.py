@@ -1,6 +1,5 @@
 """What a person sees of a run: TensorBoard while it goes, and a plot when it ends."""
 
-import re
 from pathlib import Path
 
 import torch
@@ -37,7 +36,7 @@ class Monitor:
             pairs = list(zip(result.references, result.predictions, strict=True))
             shown = pairs[:: -(-len(pairs) // _SAMPLE_TRANSCRIPTS)]
             # TensorBoard renders Markdown, but not in an indented block.
-            blocks = [f"    reference:  {_one_line(said)}\n    prediction: {_one_line(heard)}" for said, heard in shown]
+            blocks = [f"    reference:  {said}\n    prediction: {heard}" for said, heard in shown]
             self._writer.add_text("valid/samples", "\n\n".join(blocks), step)
 
     def spectrogram(self, step: int, features: Tensor) -> None:
@@ -52,10 +51,6 @@ class Monitor:
     def close(self) -> None:
         if self._writer:
             self._writer.close()
-
-
-def _one_line(text: str) -> str:
-    return re.sub(r"\s", " ", text)
 
 
 def plot_curves(path: Path, curves: Curves, steps_per_epoch: int) -> None:

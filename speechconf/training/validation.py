@@ -32,9 +32,10 @@ class Validator:
     ) -> None:
         self._utterances, self._task, self._group, self._workers = utterances, task, group, workers
         # Opening every file now finds a missing one before the first epoch and not after it.
-        for path in {utterance.audio.path for utterance in utterances}:
+        # `seconds_of` opens the others.
+        for path in {utterance.audio.path for utterance in utterances if utterance.duration_seconds}:
             probe(path)
-        seconds = np.array([utterance.duration_seconds or seconds_of(utterance) for utterance in utterances])
+        seconds = np.array([seconds_of(utterance) for utterance in utterances])
         if seconds.max() > _MAX_SECONDS:
             raise DataError(
                 f"The validation utterance {utterances[int(seconds.argmax())].id} lasts {seconds.max():.0f} s, "

@@ -75,6 +75,17 @@ def test_an_empty_file_is_no_tokenizer(sung, tmp_path):
         trainer(sung, tmp_path, f"data.tokenizer={tmp_path / 't.model'}")
 
 
+def test_noise_comes_from_the_recordings_in_a_folder(sung, tmp_path):
+    (tmp_path / "notes.txt").write_text("Not audio.")
+    options = "augment.noise_share=1", f"augment.noise={tmp_path}"
+    with pytest.raises(DataError, match="holds no sound"):
+        trainer(sung, tmp_path / "run", *options)
+    soundfile.write(tmp_path / "hum.WAV", np.sin(np.arange(RATE) * 2 * np.pi / 16) / 2, RATE)
+    augmenter = trainer(sung, tmp_path / "run", *options).learner.augmenter
+    noisy, _ = augmenter.features(lambda *batch: batch, torch.ones(1, 1600), torch.tensor([1600]), 1.0)
+    assert torch.fft.rfft(noisy[0] - 1).abs().argmax() == 100  # 1 kHz
+
+
 def test_shards_and_other_files_load_to_the_same_samples(tmp_path):
     for name in ("a.wav", "a.flac"):
         soundfile.write(tmp_path / name, noise(1), RATE, "PCM_16")
