@@ -7,15 +7,14 @@ from itertools import groupby
 import numpy as np
 
 from speechconf.audio import SAMPLE_RATE, Audio, blocks
-from speechconf.config import ClassifierConfig, TdtConfig
+from speechconf.config import ClassifierConfig
 from speechconf.decoding.alignment import align_words, words_to_align
-from speechconf.decoding.ctc import ctc_greedy
-from speechconf.decoding.tdt import tdt_greedy
 from speechconf.decoding.words import Clock, timed_words
 from speechconf.engines import Engine, create_engine
 from speechconf.errors import AudioError, UsageError
 from speechconf.inference.batching import map_in_batches
 from speechconf.inference.classifier import Classifier
+from speechconf.inference.greedy import greedy
 from speechconf.inference.inputs import require_one, require_several
 from speechconf.inference.recovery import hear_fully
 from speechconf.inference.stitching import stitched
@@ -92,11 +91,7 @@ class Recognizer:
         margin = _MARGIN_SAMPLES * config.frontend.pad_lone_words
         margins = [margin if len(window.samples) < LONE_WORD_SAMPLES else 0 for window in batch]
         waveforms = [np.pad(w.samples, m) if m else w.samples for w, m in zip(batch, margins, strict=True)]
-        encoded = self.engine.encode(waveforms, alone=alone)
-        if isinstance(config.head, TdtConfig):
-            decoded = tdt_greedy(self.engine, config.head, encoded)
-        else:
-            decoded = [ctc_greedy(log_probs) for log_probs in encoded]
+        decoded = greedy(self.engine, config, waveforms, alone)
         heard = []
         for window, margin, tokens in zip(batch, margins, decoded, strict=True):
             clock = Clock(window.start - margin, config.frame_samples, *window.seconds)

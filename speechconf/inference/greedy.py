@@ -1,0 +1,18 @@
+"""The likeliest token at each step, for either head."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from speechconf.config import ModelConfig, TdtConfig
+from speechconf.decoding.ctc import ctc_greedy
+from speechconf.decoding.tdt import tdt_greedy
+from speechconf.engines import Engine
+from speechconf.results import Token
+
+
+def greedy(engine: Engine, config: ModelConfig, waveforms: Sequence[np.ndarray], alone: bool) -> list[list[Token]]:
+    encoded = engine.encode(waveforms, alone=alone)
+    if isinstance(config.head, TdtConfig):
+        return tdt_greedy(engine, config.head, encoded)
+    return [ctc_greedy(log_probs) for log_probs in encoded]
