@@ -15,6 +15,22 @@ from speechconf.store import StoredModel
 if TYPE_CHECKING:
     import torch
 
+FAST_VARIABLE = "SPEECHCONF_GPU_FAST"
+# What `all` stands for: the paths that change nothing but the rounding.
+ACCURATE_PATHS = frozenset({"compile", "graphs", "kernels", "streams"})
+FAST_PATHS = ACCURATE_PATHS | {"float16", "fp8"}
+
+
+def fast_paths() -> frozenset[str]:
+    """The paths that `SPEECHCONF_GPU_FAST` turns on. They are off by default, since none has been run on a GPU."""
+    names = frozenset(os.environ.get(FAST_VARIABLE, "").lower().replace(",", " ").split())
+    if unknown := names - FAST_PATHS - {"all"}:
+        raise UsageError(
+            f"{FAST_VARIABLE} has {min(unknown)!r}. It is a comma-separated list out of "
+            f"{', '.join(sorted(FAST_PATHS))} and all."
+        )
+    return names - {"all"} | ACCURATE_PATHS if "all" in names else names
+
 
 def create_engine(stored: StoredModel, device: str, precision: Precision, threads: int | None) -> Engine:
     """`auto` is a GPU where there is one, and the fastest precision that keeps the model's accuracy there."""
