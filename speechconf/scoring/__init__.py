@@ -1,5 +1,6 @@
-"""Word and character error rates, and the reading and pairing of the transcripts to score."""
+"""Word and character error rates, their analysis, and the reading and pairing of the transcripts to score."""
 
+from speechconf.scoring.analysis import Analysis, Comparison, analyze, compare
 from speechconf.scoring.score import Score, wer
 
-__all__ = ["Score", "wer"]
+__all__ = ["Analysis", "Comparison", "Score", "analyze", "compare", "wer"]

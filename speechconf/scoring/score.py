@@ -1,28 +1,15 @@
 """Counting the errors of hypotheses against references."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Literal
-
-import regex
-from rapidfuzz.distance import Levenshtein
 
 from speechconf.errors import DataError, UsageError
+from speechconf.scoring.alignment import Alignment, Unit
 from speechconf.scoring.ids import describe_mismatch
 from speechconf.text.normalize import Normalization, normalize_text
 
 Texts = str | Sequence[str] | Mapping[str, str]
-Unit = Literal["word", "character", "mixed"]
-
-# Aligning two unrelated texts takes quadratic time. This is 100 hours of speech in words, 18 in characters.
-MAX_UNITS = 1_000_000
-
-# Scripts written without spaces between words. The last is Japanese's long vowel, which is in no script.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
-_UNSPACED_CHARACTER = regex.compile(f"[{_UNSPACED}]")
-_MIXED_UNIT = regex.compile(f"[{_UNSPACED}]|[^ {_UNSPACED}]+")
-_OPTIONAL_SPACE = regex.compile(f"(?<=[{_UNSPACED}]) | (?=[{_UNSPACED}])")
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,10 +44,10 @@ class Score:
         name, unit = ("CER", "character") if self.unit == "character" else ("WER", "word")
         rate = f"{self.wer:.2%}" if self.reference_words else "undefined"
         lines = [
-            f"{name} {rate}: {_count(self.errors, 'error')} in {_count(self.reference_words, unit)} "
-            f"({_count(self.substitutions, 'substitution')}, {_count(self.deletions, 'deletion')}, "
-            f"{_count(self.insertions, 'insertion')})",
-            f"{_count(self.utterances, 'utterance')}, normaliser: {self.normalize}",
+            f"{name} {rate}: {counted(self.errors, 'error')} in {counted(self.reference_words, unit)} "
+            f"({counted(self.substitutions, 'substitution')}, {counted(self.deletions, 'deletion')}, "
+            f"{counted(self.insertions, 'insertion')})",
+            f"{counted(self.utterances, 'utterance')}, normaliser: {self.normalize}",
         ]
         if self.unit == "mixed":
             lines.append("In scripts written without spaces, each character counts as a word.")
@@ -72,27 +59,30 @@ def wer(references: Texts, hypotheses: Texts, *, normalize: Normalization = "bas
 
     The rate is the errors of all utterances over the words of all references; with `cer`, their characters.
     """
-    edits: Counter[str] = Counter()
-    reference_words = 0
-    unit: Unit = "character" if cer else "word"
-    pairs = _pair(references, hypotheses)
-    for name, *given in pairs:
-        if not all(isinstance(text, str) for text in given):
-            kinds = " and ".join(type(text).__name__ for text in given)
+    return total(align(references, hypotheses, normalize, cer), normalize, cer)
+
+
+def align(references: Texts, hypotheses: Texts, normalize: Normalization, cer: bool) -> Iterator[Alignment]:
+    for name, reference, hypothesis in _pair(references, hypotheses):
+        if not (isinstance(reference, str) and isinstance(hypothesis, str)):
+            kinds = f"{type(reference).__name__} and {type(hypothesis).__name__}"
             raise UsageError(f"Utterance {name!r} has {kinds} as its texts. Give one string on each side.")
-        texts = [normalize_text(text, normalize) for text in given]
-        if unit == "word" and any(not text.isascii() and _UNSPACED_CHARACTER.search(text) for text in texts):
+        said = normalize_text(reference, normalize)
+        yield Alignment.of(said, said if hypothesis == reference else normalize_text(hypothesis, normalize), cer=cer)
+
+
+def total(alignments: Iterable[Alignment], normalize: Normalization, cer: bool) -> Score:
+    edits: Counter[str] = Counter()
+    words = utterances = 0
+    unit: Unit = "character" if cer else "word"
+    for alignment in alignments:
+        for tag, _, _ in alignment.edits.as_list():
+            edits[tag] += 1
+        words += alignment.length
+        utterances += 1
+        if alignment.unit == "mixed":
             unit = "mixed"
-        reference, hypothesis = (_split(text, unit) for text in texts)
-        if (longest := max(len(reference), len(hypothesis))) > MAX_UNITS:
-            raise DataError(
-                f"A transcript has {longest:,} {'characters' if cer else 'words'}, and at most "
-                f"{MAX_UNITS:,} can be aligned in one piece. Split it into utterances."
-            )
-        # The hint starts with a narrow band that widens as needed, so similar texts take near-linear time.
-        edits.update(edit.tag for edit in Levenshtein.editops(reference, hypothesis, score_hint=64))
-        reference_words += len(reference)
-    return Score(edits["replace"], edits["delete"], edits["insert"], reference_words, len(pairs), normalize, unit)
+    return Score(edits["replace"], edits["delete"], edits["insert"], words, utterances, normalize, unit)
 
 
 def _pair(references: Texts, hypotheses: Texts) -> list[tuple[object, str, str]]:
@@ -119,11 +109,5 @@ def _pair(references: Texts, hypotheses: Texts) -> list[tuple[object, str, str]]
     return [(index, text, hypotheses[index]) for index, text in enumerate(references)]
 
 
-def _split(text: str, unit: Unit) -> Sequence[str]:
-    if text.isascii() or unit == "word":
-        return text if unit == "character" else text.split()
-    return _OPTIONAL_SPACE.sub("", text) if unit == "character" else _MIXED_UNIT.findall(text)
-
-
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from speechconf.errors import DataError, UsageError
 from speechconf.scoring import wer
+from speechconf.scoring.alignment import MAX_UNITS
 from speechconf.scoring.pairing import pair_files
-from speechconf.scoring.score import MAX_UNITS
 
 
 def counts(score):

@@ -1,0 +1,94 @@
+"""One hypothesis lined up with its reference."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import regex
+from rapidfuzz.distance import Editops, Levenshtein
+
+from speechconf.errors import DataError
+
+Unit = Literal["word", "character", "mixed"]
+# A unit of the reference and the one heard in its place. One is empty for an insertion or a deletion.
+Column = tuple[str, str]
+
+# Aligning two unrelated texts takes quadratic time. This is 100 hours of speech in words, 18 in characters.
+MAX_UNITS = 1_000_000
+# About 40 seconds of speech: short enough to read, and too long for most errors to spill into the next.
+_PASSAGE_UNITS = {"word": 100, "mixed": 100, "character": 500}
+
+# Scripts written without spaces between words. The last is Japanese's long vowel, which is in no script.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
+_UNSPACED_CHARACTER = regex.compile(f"[{_UNSPACED}]")
+_MIXED_UNIT = regex.compile(f"[{_UNSPACED}]|[^ {_UNSPACED}]+")
+_OPTIONAL_SPACE = regex.compile(f"(?<=[{_UNSPACED}]) | (?=[{_UNSPACED}])")
+
+
+class Tally(NamedTuple):
+    """The `errors` in some `words` of reference."""
+
+    errors: int
+    words: int
+
+    @property
+    def rate(self) -> float:
+        return self.errors / max(self.words, 1)
+
+
+class Alignment(NamedTuple):
+    """Two normalised texts, the reference's `length` in `unit`s, and the edits that make it the hypothesis."""
+
+    reference: str
+    hypothesis: str
+    unit: Unit
+    length: int
+    edits: Editops
+
+    @classmethod
+    def of(cls, reference: str, hypothesis: str, *, cer: bool) -> "Alignment":
+        unspaced = any(not text.isascii() and _UNSPACED_CHARACTER.search(text) for text in (reference, hypothesis))
+        unit: Unit = "character" if cer else "mixed" if unspaced else "word"
+        said, heard = _split(reference, unit), _split(hypothesis, unit)
+        if (longest := max(len(said), len(heard))) > MAX_UNITS:
+            raise DataError(
+                f"A transcript has {longest:,} {'characters' if cer else 'words'}, and at most "
+                f"{MAX_UNITS:,} can be aligned in one piece. Split it into utterances."
+            )
+        # The hint starts with a narrow band that widens as needed, so similar texts take near-linear time.
+        return cls(reference, hypothesis, unit, len(said), Levenshtein.editops(said, heard, score_hint=64))
+
+    def passage_tallies(self) -> list[Tally]:
+        """A long transcript is cut into passages of equal length, of which the last takes the remainder."""
+        size = _PASSAGE_UNITS[self.unit]
+        if (last := self.length // size - 1) <= 0:
+            return [Tally(len(self.edits), self.length)]
+        errors = [0] * (last + 1)
+        for _, position, _ in self.edits.as_list():
+            errors[min(position // size, last)] += 1
+        return [Tally(count, size + (index == last) * (self.length % size)) for index, count in enumerate(errors)]
+
+    def passages(self) -> list[list[Column]]:
+        """The columns of each of `passage_tallies`."""
+        said, heard = _split(self.reference, self.unit), _split(self.hypothesis, self.unit)
+        size = _PASSAGE_UNITS[self.unit]
+        passages: list[list[Column]] = [[] for _ in range(max(self.length // size, 1))]
+        for tag, start, end, heard_start, heard_end in self.edits.as_opcodes().as_list():
+            for step in range(max(end - start, heard_end - heard_start)):
+                position = start if tag == "insert" else start + step
+                passages[min(position // size, len(passages) - 1)].append(
+                    ("" if tag == "insert" else said[position], "" if tag == "delete" else heard[heard_start + step])
+                )
+        return passages
+
+    def mistakes(self) -> list[Column]:
+        said, heard = _split(self.reference, self.unit), _split(self.hypothesis, self.unit)
+        return [
+            ("" if tag == "insert" else said[ours], "" if tag == "delete" else heard[theirs])
+            for tag, ours, theirs in self.edits.as_list()
+        ]
+
+
+def _split(text: str, unit: Unit) -> Sequence[str]:
+    if text.isascii() or unit == "word":
+        return text if unit == "character" else text.split()
+    return _OPTIONAL_SPACE.sub("", text) if unit == "character" else _MIXED_UNIT.findall(text)
