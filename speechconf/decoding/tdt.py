@@ -1,7 +1,7 @@
 """Search for the token-and-duration transducer."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -15,6 +15,14 @@ class Transducer(Protocol):
 
     def joint(self, frames: np.ndarray, predictions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Log-probabilities of the tokens and of the durations: see `speechconf.nn.heads.Joint`."""
+
+
+def tdt_advance(config: TdtConfig, spoken: Any, durations: Any, emitted_here: Any) -> tuple[Any, Any]:
+    """The frames that each row moves on, and its new count of tokens on one frame, for arrays or tensors alike."""
+    # A blank must move on, and so must a model that is stuck on one frame.
+    forced = ~spoken | (emitted_here + 1 >= config.max_tokens_per_frame)
+    steps = durations + (forced & (durations == 0))
+    return steps, (emitted_here + 1) * (steps == 0)
 
 
 def tdt_greedy(model: Transducer, config: TdtConfig, encoded: Sequence[np.ndarray]) -> list[list[Token]]:
@@ -39,8 +47,6 @@ def tdt_greedy(model: Transducer, config: TdtConfig, encoded: Sequence[np.ndarra
             tokens[row].append(Token(id, start, start + max(1, int(steps[index])), confidence))
         if len(moved := rows[spoken]):
             predictions[moved], state[moved] = model.predict(best[spoken], state[moved])
-        # A blank must move on, and so must a model that is stuck on one frame.
-        steps = np.maximum(steps, ~spoken | (emitted_here[rows] + 1 >= config.max_tokens_per_frame))
-        emitted_here[rows] = np.where(steps == 0, emitted_here[rows] + 1, 0)
+        steps, emitted_here[rows] = tdt_advance(config, spoken, steps, emitted_here[rows])
         time[rows] += steps
     return tokens

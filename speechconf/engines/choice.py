@@ -39,6 +39,7 @@ def create_engine(stored: StoredModel, device: str, precision: Precision, thread
         raise UsageError(f"The precision is one of {', '.join(get_args(Precision))}, not {precision!r}.")
     if threads is not None and threads < 1:
         raise UsageError(f"The number of threads is at least 1, not {threads}.")
+    fast = fast_paths()
     threads = threads and min(threads, os.cpu_count() or 1)  # More than the cores would only spin.
     if device == "auto":
         device = "cuda" if precision != "int8" and has_cuda() else "cpu"
@@ -49,22 +50,39 @@ def create_engine(stored: StoredModel, device: str, precision: Precision, thread
         return OrtEngine(exported(stored), threads or ranks.usable_cores())
     if precision == "int8":
         raise UsageError("int8 runs on the CPU only. On a GPU, use bfloat16 or float32.")
-    return _torch_engine(stored, device, precision, threads)
+    return _torch_engine(stored, device, precision, threads, fast)
 
 
-def _torch_engine(stored: StoredModel, device: str, precision: Precision, threads: int | None) -> Engine:
+def _torch_engine(
+    stored: StoredModel, device: str, precision: Precision, threads: int | None, fast: frozenset[str]
+) -> Engine:
     import torch
 
     from speechconf.engines.pytorch import TorchEngine
     from speechconf.store.weights import load_network
 
     target = torch_device(device)
-    # Older cards lack bfloat16, and float16 is no substitute: Parakeet's first block overflows it.
-    if precision == "auto" and has_bfloat16(target):
-        precision = "bfloat16"
     if threads is not None:
         torch.set_num_threads(threads)
-    return TorchEngine(load_network(stored), target, torch.bfloat16 if precision == "bfloat16" else torch.float32)
+    if target.type != "cuda":
+        return TorchEngine(load_network(stored), target, getattr(torch, precision))
+    dtype = gpu_dtype(target, precision, fast)
+    return TorchEngine(load_network(stored), target, dtype, fast)
+
+
+def gpu_dtype(device: "torch.device", precision: Precision, fast: frozenset[str]) -> "torch.dtype":
+    """That of the encoder's products. A precision that is asked for by name is kept, whatever the fast paths."""
+    import torch
+
+    if precision != "auto":
+        return getattr(torch, precision)
+    if "fp8" in fast:
+        if torch.cuda.get_device_capability(device) < (8, 9):
+            raise UsageError(f"{device} has no FP8, which came with Ada and Hopper. Take fp8 out of {FAST_VARIABLE}.")
+        return torch.float8_e4m3fn
+    if has_bfloat16(device):
+        return torch.bfloat16
+    return torch.float16 if "float16" in fast else torch.float32
 
 
 def _check_name(device: str) -> None:

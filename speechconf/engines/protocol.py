@@ -1,11 +1,12 @@
 """What a search or a recogniser may ask of a model, whichever runtime computes it."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from speechconf.decoding.tdt import Transducer
+from speechconf.results import Token
 
 # The longest waveform that an engine encodes: 40 s. Position keys are tabulated up to it.
 MAX_SAMPLES = 640_000
@@ -27,3 +28,11 @@ class Engine(Transducer, Protocol):
         That is `(frames, outputs)`: log-probabilities for CTC, the joint's input for a transducer, and a single
         row for a head that pools. `alone` says that no other batch is running, so this one may use every core.
         """
+
+
+@runtime_checkable
+class GreedyEngine(Protocol):
+    """An engine that also decodes where it computes, so that no log-probabilities have to leave its device."""
+
+    def greedy(self, waveforms: Sequence[np.ndarray]) -> list[list[Token]]:
+        """What `ctc_greedy` or `tdt_greedy` would find in the output of `encode`."""

@@ -1,52 +1,92 @@
-"""The PyTorch engine, on a CPU or CUDA, in float32 or bfloat16."""
+"""The PyTorch engine, on a CPU or CUDA. `docs/gpu.md` explains its fast paths."""
 
-from collections.abc import Iterator, Sequence
+import math
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from speechconf.audio import SAMPLE_RATE
+from speechconf.config import TdtConfig
+from speechconf.decoding.ctc import ctc_tokens
+from speechconf.engines.choice import FAST_VARIABLE
+from speechconf.engines.device.padding import Uploader, similar_lengths
+from speechconf.engines.device.replay import Function, Replayed
+from speechconf.engines.device.tdt import GreedyTdt
 from speechconf.engines.protocol import MAX_SAMPLES
+from speechconf.errors import UsageError
 from speechconf.nn import SpeechModel, TdtHead
 from speechconf.nn.folding import fold
+from speechconf.nn.precision import narrow_encoder
+from speechconf.results import Token
+
+T = TypeVar("T")
+
+# Compiling takes some 20 s and saves some 30%, so by now it would have paid for itself.
+COMPILE_AFTER_SECONDS = 70.0
+# A lone clip is padded to a multiple of this, which leaves 20 shapes to record.
+_GRAPH_SAMPLES = 2 * SAMPLE_RATE
+# Not cuDNN's, which builds a kernel for each new shape.
+_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class TorchEngine:
-    """Runs a float32 model, which it folds, casts and moves in place."""
+    """Runs a float32 model, which it folds, casts and moves in place. `dtype` is that of the encoder's products."""
 
-    workers = 1
-
-    def __init__(self, model: SpeechModel, device: torch.device, dtype: torch.dtype) -> None:
-        self._device = device
+    def __init__(
+        self,
+        model: SpeechModel,
+        device: torch.device,
+        dtype: torch.dtype,
+        fast: frozenset[str] = frozenset(),
+        compile_after_seconds: float = COMPILE_AFTER_SECONDS,
+    ) -> None:
+        self._device, self._lock = device, threading.Lock()
         self._model = fold(model, MAX_SAMPLES)
         # The frontend needs the precision, and so does the head: its logits are large and close together.
-        if model.encoder is None:
-            dtype = torch.float32
-        else:
-            model.encoder.to(dtype)
-        self.description = f"PyTorch, {str(dtype).removeprefix('torch.')}, {device}"
-        model.to(device)
-        self._padded_samples = (600 if device.type == "cuda" else 60) * SAMPLE_RATE
-        # Several padded batches' worth, so that each can be made of similar lengths.
-        self.batch_samples = 4 * self._padded_samples
+        self._dtype = torch.float32 if model.encoder is None else dtype
+        try:
+            if model.encoder is not None:
+                narrow_encoder(model.encoder, device, dtype)
+            model.to(device)
+        except torch.OutOfMemoryError:
+            raise UsageError(f"{device} has no room for the model. Free its memory, or use --device cpu.") from None
+        if "kernels" in fast:
+            from speechconf.nn.kernels import use_kernels
 
-    @torch.inference_mode()
+            use_kernels(model)
+        paths = sorted(fast - {"float16", "fp8"})
+        self.description = ", ".join(["PyTorch", str(self._dtype).removeprefix("torch."), str(device), *paths])
+
+        on_gpu = device.type == "cuda"
+        # One worker turns its tokens into words while the other has the GPU.
+        self.workers = 2 if on_gpu else 1
+        # Many padded batches' worth, so that each can be made of similar lengths.
+        self.batch_samples = (4800 if on_gpu else 240) * SAMPLE_RATE
+        self._padded_samples = (600 if on_gpu else 60) * SAMPLE_RATE
+        self._padding_samples = (15 if on_gpu else 2) * SAMPLE_RATE
+        self._upload = Uploader(device, own_stream="streams" in fast)
+        self._replayed: Function | None = Replayed(self._from_features) if "graphs" in fast else None
+        self._seconds_to_compile = compile_after_seconds if "compile" in fast else math.inf
+        if isinstance(model.head, TdtHead) and isinstance(model.config.head, TdtConfig):
+            self._tdt = GreedyTdt(model.head, model.config.head, device, graphs="graphs" in fast)
+
     def encode(self, waveforms: Sequence[np.ndarray], *, alone: bool = False) -> list[np.ndarray]:
-        outputs = {}
-        for group in self._groups([len(waveform) for waveform in waveforms]):
-            lengths = [len(waveforms[index]) for index in group]
-            padded = np.zeros((len(group), lengths[0]), np.float32)
-            for row, index in enumerate(group):
-                padded[row, : lengths[row]] = waveforms[index]
-            samples = self._tensor(np.array(lengths)) if len(group) > 1 else None
-            # By default cuDNN would round the inputs of float32 convolutions to 10 bits.
-            with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-                batch, frames = self._model(self._tensor(padded), samples)
-            ends = [None] if frames is None else frames.tolist()
-            for index, output, end in zip(group, batch.cpu().numpy(), ends, strict=True):
-                outputs[index] = output[:end]
-        return [outputs[index] for index in range(len(waveforms))]
+        return self._within_memory(lambda part: self._outputs(part, lambda batch: batch.cpu().numpy()), waveforms)
+
+    def greedy(self, waveforms: Sequence[np.ndarray]) -> list[list[Token]]:
+        if isinstance(self._model.head, TdtHead):
+            return self._within_memory(lambda part: self._tdt(self._outputs(part, lambda batch: batch)), waveforms)
+        blank = self._model.head.output.out_features - 1
+        return [ctc_tokens(*path, blank) for path in self._within_memory(self._best_paths, waveforms)]
 
     def predict(self, tokens: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         assert isinstance(self._model.head, TdtHead)
@@ -58,21 +98,83 @@ class TorchEngine:
 
     @torch.inference_mode()
     def _step(self, module: torch.nn.Module, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        first, second = module(self._tensor(a), self._tensor(b))
+        first, second = module(torch.from_numpy(a).to(self._device), torch.from_numpy(b).to(self._device))
         return first.cpu().numpy(), second.cpu().numpy()
 
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self._device)
+    def _best_paths(self, waveforms: Sequence[np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each frame's best id and its log-probability. They travel as one tensor: float32 holds any id exactly."""
+        paths = self._outputs(waveforms, lambda batch: torch.stack(batch.max(-1), dim=-1))
+        arrays = np.split(torch.cat(paths).cpu().numpy(), np.cumsum([len(path) for path in paths])[:-1])
+        return [(array[:, 1].astype(np.int64), array[:, 0]) for array in arrays]
 
-    def _groups(self, lengths: Sequence[int]) -> Iterator[list[int]]:
-        """Indices, longest first, in batches of bounded size in which no row is mostly padding."""
-        shortest_share = 0.5 if self._device.type == "cuda" else 0.85
-        group: list[int] = []
-        for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
-            widest = lengths[group[0]] if group else 0
-            if (len(group) + 1) * widest > self._padded_samples or lengths[index] < shortest_share * widest:
-                yield group
-                group = []
-            group.append(index)
-        if group:
-            yield group
+    def _outputs(self, waveforms: Sequence[np.ndarray], keep: Callable[[Tensor], Any]) -> list[Any]:
+        """The real frames of what `keep` makes of the head's output. All batches are queued before the first wait."""
+        order, rows, lengths = [], [], []
+        for group in similar_lengths(list(map(len, waveforms)), self._padded_samples, self._padding_samples):
+            batch, frames = self._forward([waveforms[index] for index in group])
+            if self._dtype == torch.float16 and not batch.isfinite().all():
+                raise UsageError(f"This model overflows float16. Take float16 out of {FAST_VARIABLE}.")
+            order += group
+            rows += list(keep(batch))
+            lengths.append(frames)
+        ends = torch.cat(lengths).tolist()
+        return [rows[place][: ends[place]] for place in np.argsort(order)]
+
+    def _forward(self, waveforms: Sequence[np.ndarray]) -> Sequence[Tensor]:
+        width, run = len(waveforms[0]), self._from_features
+        if self._replayed and len(waveforms) == 1:
+            # The frontend stays outside: a graph would hold on to an FFT plan that torch's cache may free.
+            width, run = math.ceil(width / _GRAPH_SAMPLES) * _GRAPH_SAMPLES, self._replayed
+        return run(*self._model.frontend(*self._upload(waveforms, width)))
+
+    def _from_features(self, features: Tensor, lengths: Tensor) -> Any:
+        return self._model.from_features(features, lengths)
+
+    def _within_memory(self, work: Callable[[Sequence[np.ndarray]], list[T]], part: Sequence[np.ndarray]) -> list[T]:
+        """`work(part)`, or where memory runs out that of its halves, with smaller batches from then on."""
+        if not len(part):
+            return []
+        try:
+            with self._turn():
+                return work(part)
+        except RuntimeError as error:
+            # CUDA's libraries and the CPU's allocator have errors of their own.
+            if not re.search("out of memory|ALLOC_FAILED|allocate memory", str(error)):
+                raise
+        # Outside the handler, whose traceback would keep the failed batch's tensors alive.
+        if len(part) == 1:
+            raise UsageError(f"{self._device} is out of memory for {len(part[0]) / SAMPLE_RATE:.1f} s of audio.")
+        self._padded_samples = min(self._padded_samples, len(part) * max(map(len, part))) // 2
+        half = len(part) // 2
+        return self._within_memory(work, part[:half]) + self._within_memory(work, part[half:])
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """One thread at a time has the device, since the graphs' inputs and these settings are shared."""
+        with (
+            self._lock,
+            torch.inference_mode(),
+            torch.cuda.device(self._device if self._device.type == "cuda" else -1),
+            # By default cuDNN would round the inputs of float32 convolutions to 10 bits.
+            torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
+            sdpa_kernel(_ATTENTION),
+        ):
+            if self._seconds_to_compile <= 0:
+                self._compile()
+            started = time.monotonic()
+            yield
+            self._seconds_to_compile -= time.monotonic() - started
+
+    def _compile(self) -> None:
+        self._seconds_to_compile = math.inf
+        for block in self._model.encoder.blocks if self._model.encoder else ():
+            block.forward = partial(_with_any_size, torch.compile(block.forward))
+        if self._replayed:  # Those so far hold the plain kernels.
+            self._replayed = Replayed(self._from_features)
+
+
+def _with_any_size(block: Callable[[Tensor, Tensor], Tensor], x: Tensor, mask: Tensor) -> Tensor:
+    """All blocks and shapes then share one compiled program, though a size of 1 has its own."""
+    for tensor in x, mask:
+        torch._dynamo.maybe_mark_dynamic(tensor, [0, 1])
+    return block(x, mask)

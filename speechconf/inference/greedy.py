@@ -7,11 +7,13 @@ import numpy as np
 from speechconf.config import ModelConfig, TdtConfig
 from speechconf.decoding.ctc import ctc_greedy
 from speechconf.decoding.tdt import tdt_greedy
-from speechconf.engines import Engine
+from speechconf.engines import Engine, GreedyEngine
 from speechconf.results import Token
 
 
 def greedy(engine: Engine, config: ModelConfig, waveforms: Sequence[np.ndarray], alone: bool) -> list[list[Token]]:
+    if isinstance(engine, GreedyEngine):
+        return engine.greedy(waveforms)
     encoded = engine.encode(waveforms, alone=alone)
     if isinstance(config.head, TdtConfig):
         return tdt_greedy(engine, config.head, encoded)

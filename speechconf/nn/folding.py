@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from speechconf.nn.attention import RelativePositions, SelfAttention
+from speechconf.nn.conformer import ConformerBlock, ConformerEncoder
 from speechconf.nn.convolution import ConvolutionModule, MaskedBatchNorm
 from speechconf.nn.model import SpeechModel
 
@@ -44,3 +45,32 @@ def _absorb(conv: nn.Conv2d, norm: MaskedBatchNorm) -> None:
     conv.weight, conv.bias = nn.utils.fuse_conv_bn_weights(
         conv.weight, conv.bias, norm.running_mean, norm.running_var, norm.epsilon, norm.weight, norm.bias
     )
+
+
+@torch.no_grad()
+def fold_input_scale(encoder: ConformerEncoder) -> None:
+    _scale(encoder.subsampler.projection, encoder.input_scale)
+    encoder.input_scale = 1.0
+
+
+@torch.no_grad()
+def fold_norms(block: ConformerBlock) -> None:
+    """Move each module's norm weights, and the half steps, into the float32 linear layers beside them."""
+    for module in block.feed_forward_in, block.attention, block.convolution, block.feed_forward_out:
+        norm, linear = module.norm, module.query_key_value if isinstance(module, SelfAttention) else module.expand
+        linear.bias = _frozen(nn.functional.linear(norm.bias, linear.weight, linear.bias))
+        linear.weight = _frozen(linear.weight * norm.weight)
+        module.norm = nn.LayerNorm(linear.in_features, norm.eps, elementwise_affine=False)
+    for half in block.feed_forward_in, block.feed_forward_out:
+        _scale(half.output, half.step)
+        half.step = 1.0
+
+
+def _scale(linear: nn.Linear, factor: float) -> None:
+    # Not in place: the weights may map a file, whose changed pages would stay in memory.
+    for name, tensor in list(linear.named_parameters()):
+        setattr(linear, name, _frozen(tensor * factor))
+
+
+def _frozen(tensor: Tensor) -> nn.Parameter:
+    return nn.Parameter(tensor, requires_grad=False)
