@@ -60,15 +60,18 @@ class SelfAttention(nn.Module):
         """`(batch, time, width)` to the same shape."""
         # A weight of zero would not silence a NaN in the padding.
         projected = self.query_key_value(self.norm(zero_padding(x, mask)))
+        return x + self.dropout(self.output(self.attend(projected, mask)))
+
+    def attend(self, projected: Tensor, mask: Tensor | None) -> Tensor:
+        """Queries, keys and values, side by side in `(batch, time, 3 * width)`, to `(batch, time, width)`."""
         query, key, value = projected.unflatten(-1, (3 * self.heads, -1)).transpose(1, 2).chunk(3, dim=1)
         scores = by_key(self.positions(query + self.position_bias))
         if mask is not None:
             # Not minus infinity: an utterance of no frames would give NaN.
             scores = scores + (~mask[:, None, None, :]).to(scores.dtype) * (torch.finfo(scores.dtype).min / 2)
-        attended = self._attend(query + self.content_bias, key, value, scores)
-        return x + self.dropout(self.output(attended.transpose(1, 2).flatten(2)))
+        return self._weigh(query + self.content_bias, key, value, scores).transpose(1, 2).flatten(2)
 
-    def _attend(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
+    def _weigh(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
         if self.training and query.is_cpu:
             # torch has no fused CPU kernel for a bias with a gradient, and its fallback widens all to float32.
             return self.dropout(((query * query.shape[-1] ** -0.5) @ key.mT + bias).softmax(-1)) @ value

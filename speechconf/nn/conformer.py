@@ -24,8 +24,11 @@ class FeedForward(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """`(batch, time, width)` to the same shape."""
-        hidden = self.dropout(nn.functional.silu(self.expand(self.norm(x))))
-        return torch.add(x, self.dropout(self.output(hidden)), alpha=self.step)
+        return torch.add(x, self.dropout(self.output(self.activate(self.norm(x)))), alpha=self.step)
+
+    def activate(self, normed: Tensor) -> Tensor:
+        """`(batch, time, width)` to `(batch, time, hidden_width)`."""
+        return self.dropout(nn.functional.silu(self.expand(normed)))
 
 
 class ConformerBlock(nn.Module):

@@ -73,8 +73,12 @@ class ConvolutionModule(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         """`(batch, time, width)` to the same shape."""
-        y = zero_padding(nn.functional.glu(self.expand(self.norm(x))), mask)
-        y = self.depthwise(y.unsqueeze(1).permute(0, 3, 1, 2)).permute(0, 2, 3, 1).squeeze(1)
+        y = self.convolve(self.expand(self.norm(x)), mask)
         norm = self.depthwise_norm
         y = norm(y, mask) if isinstance(norm, MaskedBatchNorm) else norm(y)
         return x + self.dropout(self.output(nn.functional.silu(y)))
+
+    def convolve(self, expanded: Tensor, mask: Tensor | None) -> Tensor:
+        """The GLU, the mask and the depthwise convolution: `(batch, time, 2 * width)` to `(batch, time, width)`."""
+        y = zero_padding(nn.functional.glu(expanded), mask)
+        return self.depthwise(y.unsqueeze(1).permute(0, 3, 1, 2)).permute(0, 2, 3, 1).squeeze(1)

@@ -1,5 +1,7 @@
 """Convolutional subsampling in time and frequency."""
 
+from collections.abc import Iterable
+
 from torch import Tensor, nn
 
 from speechconf.config import Subsampling
@@ -29,10 +31,18 @@ class Subsampler(nn.Module):
 
     def forward(self, features: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         """`(batch, time, mel_bins)` to `(batch, ceil(time / factor), width)` and its lengths."""
-        x = features.unsqueeze(1)
-        for stage in self.stages:
-            if lengths is not None:
-                x = zero_padding(x.transpose(1, 2), length_mask(lengths, x.shape[2])).transpose(1, 2)
-                lengths = (lengths + 1) // 2
-            x = stage(x)
+        x, lengths = self.convolve(features, lengths)
         return self.projection(x.transpose(1, 2).flatten(2)), lengths
+
+    def convolve(self, features: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        """All the stages, which give `(batch, channels, time, bins)`."""
+        return run_stages(self.stages, features.unsqueeze(1), lengths)
+
+
+def run_stages(stages: Iterable[nn.Module], x: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    for stage in stages:
+        if lengths is not None:
+            x = zero_padding(x.transpose(1, 2), length_mask(lengths, x.shape[2])).transpose(1, 2)
+            lengths = (lengths + 1) // 2
+        x = stage(x)
+    return x, lengths

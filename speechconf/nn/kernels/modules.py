@@ -1,0 +1,99 @@
+"""The modules with one method each given to a kernel, and the conditions under which it applies.
+
+Every kernel is a torch operator with a shape rule and a gradient, so `torch.compile` needs no graph break.
+"""
+
+import torch
+import triton
+from torch import Tensor, nn
+
+from speechconf.nn.attention import RelativePositions, SelfAttention
+from speechconf.nn.conformer import FeedForward
+from speechconf.nn.convolution import ConvolutionModule
+from speechconf.nn.folding import PositionTable, nearest
+from speechconf.nn.kernels.activation import linear_silu, silu_dropout
+from speechconf.nn.kernels.attention import MAX_HEAD_WIDTH, relative_attention
+from speechconf.nn.kernels.convolution import gated_depthwise
+from speechconf.nn.kernels.dropout import draw_seed
+from speechconf.nn.kernels.subsampling import first_layers
+from speechconf.nn.subsampling import Subsampler, run_stages
+
+# Triton's interpreter runs kernels on a CPU, for tests.
+ON_CPU = triton.knobs.runtime.interpret
+
+
+def _suits(x: Tensor) -> bool:
+    return (x.is_cuda or ON_CPU) and x.dtype != torch.float64
+
+
+def _product_dtype(x: Tensor) -> torch.dtype:
+    """Autocast does not reach into a kernel."""
+    device = x.device.type
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x.dtype
+
+
+def _rate(dropout: nn.Dropout) -> float:
+    return dropout.p if dropout.training else 0.0
+
+
+def _taps(conv: nn.Module) -> Tensor:
+    """`(taps, channels)`, for a convolution with one input to each channel."""
+    assert isinstance(conv, nn.Conv2d)
+    return conv.weight.flatten(1).T
+
+
+def _taps_and_bias(conv: nn.Module) -> Tensor:
+    assert isinstance(conv, nn.Conv2d) and conv.bias is not None
+    return torch.cat([_taps(conv), conv.bias[None]])
+
+
+class FusedAttention(SelfAttention):
+    def attend(self, projected: Tensor, mask: Tensor | None) -> Tensor:
+        positions, frames = self.positions, projected.shape[1]
+        known = isinstance(positions, RelativePositions | PositionTable)
+        if not (_suits(projected) and known and self.content_bias.shape[-1] <= MAX_HEAD_WIDTH):
+            return super().attend(projected, mask)
+        keys = nearest(positions.keys, frames) if isinstance(positions, PositionTable) else positions.keys(frames)
+        distances = keys.permute(2, 0, 1).to(projected.dtype)
+        rate = _rate(self.dropout)
+        seed = draw_seed(projected) if rate else None
+        return relative_attention(projected, distances, self.content_bias, self.position_bias, mask, seed, rate)[0]
+
+
+class FusedConvolution(ConvolutionModule):
+    def convolve(self, expanded: Tensor, mask: Tensor | None) -> Tensor:
+        if not (_suits(expanded) and type(self.depthwise) is nn.Conv2d):
+            return super().convolve(expanded, mask)
+        return gated_depthwise(expanded, _taps(self.depthwise).contiguous(), self.depthwise.bias, mask)
+
+
+class FusedFeedForward(FeedForward):
+    def activate(self, normed: Tensor) -> Tensor:
+        expand, rate, dtype = self.expand, _rate(self.dropout), _product_dtype(normed)
+        if _suits(normed) and rate:
+            return silu_dropout(expand(normed), draw_seed(normed), rate, None)
+        if _suits(normed) and type(expand) is nn.Linear and dtype.itemsize == 2 and not torch.is_grad_enabled():
+            return linear_silu(normed.to(dtype), expand.weight.to(dtype), expand.bias)
+        return super().activate(normed)
+
+
+class FusedSubsampler(Subsampler):
+    def convolve(self, features: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        (first, *_), (second, *rest), *_ = [list(stage.children()) for stage in self.stages]
+        known = type(first) is nn.Conv2d and type(second) is nn.Conv2d
+        if not (_suits(features) and known) or features.requires_grad:
+            return super().convolve(features, lengths)
+        depthwise = _taps_and_bias(second) if second.groups == second.in_channels else None
+        x = first_layers(features.to(_product_dtype(features)), lengths, _taps_and_bias(first), depthwise)
+        x = x.permute(0, 3, 1, 2)
+        for layer in [second, *rest] if depthwise is None else rest:
+            x = layer(x)
+        return run_stages(list(self.stages)[2:], x, None if lengths is None else (lengths + 3) // 4)
+
+
+FUSED: dict[type[nn.Module], type[nn.Module]] = {
+    SelfAttention: FusedAttention,
+    ConvolutionModule: FusedConvolution,
+    FeedForward: FusedFeedForward,
+    Subsampler: FusedSubsampler,
+}
