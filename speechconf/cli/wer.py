@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from speechconf.cli import shared
+from speechconf.cli import analysis, shared
 
 
 def wer(
@@ -15,6 +15,9 @@ def wer(
     normalize: shared.NormalizeOption = "basic",
     cer: shared.CerOption = False,
     as_json: shared.JsonOption = False,
+    compare: analysis.CompareOption = None,
+    details: analysis.DetailsOption = 0,
+    report: analysis.ReportOption = None,
     ids: Annotated[
         bool | None,
         typer.Option(
@@ -30,8 +33,7 @@ def wer(
     of transcribe, a folder with a transcript for each recording, or a LibriSpeech or Kaldi folder.
     Paths pair with ids by file stem.
     """
-    from speechconf import scoring
-    from speechconf.scoring.pairing import pair_files
-
-    score = scoring.wer(*pair_files(reference, hypothesis, ids=ids), normalize=normalize, cer=cer)
-    print(json.dumps(score.as_dict()) if as_json else score.summary())
+    review = analysis.Review(normalize, cer, compare, details, report)
+    findings = review.of_files(reference, hypothesis, ids)
+    print(json.dumps(findings.as_dict()) if as_json else findings.summary(), flush=True)
+    review.write_report(findings)

@@ -1,11 +1,15 @@
 """What the readers of transcripts return."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 Role = Literal["reference", "hypothesis"]
 Lines = Sequence[tuple[int, str]]
+
+# Control characters, the marks that reorder or break a line, and halves of surrogate pairs.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Entry(NamedTuple):
@@ -18,10 +22,18 @@ class Entry(NamedTuple):
     audio: str = ""
     channel: int = 1
     offset_seconds: float = 0.0
+    speaker: str | None = None
 
     @property
     def place(self) -> str:
-        return f"{self.path}, line {self.line}"
+        """A corpus's utterances have no line, which is given as 0."""
+        return f"{self.path}, line {self.line}" if self.line else str(self.path)
+
+    @property
+    def name(self) -> str:
+        name = self.id or self.audio or f"line {self.line}"
+        name += f"#{self.channel}" if self.channel != 1 else ""
+        return f"{name} from {self.offset_seconds:g} s" if self.offset_seconds and not self.id else name
 
 
 class Transcripts(NamedTuple):
@@ -40,3 +52,9 @@ class Transcripts(NamedTuple):
     @property
     def named(self) -> bool:
         return bool(self.entries) and all(entry.id or entry.audio for entry in self.entries)
+
+
+def printable(text: str, longest: int = 1000) -> str:
+    """A user's text cut to length, with an escape for each character that a terminal would act on."""
+    text = text if len(text) <= longest else f"{text[: longest - 1]}…"
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)

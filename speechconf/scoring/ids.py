@@ -9,7 +9,7 @@ from itertools import product
 from typing import NamedTuple
 
 from speechconf.errors import DataError
-from speechconf.scoring.entries import Entry, Transcripts
+from speechconf.scoring.entries import Entry, Transcripts, printable
 
 # Only these are cut from every name: what follows the dot in `spk1.take2` is part of the id.
 AUDIO_SUFFIX = re.compile(
@@ -30,8 +30,12 @@ class _Name(NamedTuple):
     suffix: str
     folders: tuple[str, ...]  # The innermost comes first.
     part: tuple[int, float]  # Which channel and segment of the recording.
-    label: str
+    spelling: str
     entry: Entry
+
+    @property
+    def label(self) -> str:
+        return printable(self.spelling)
 
 
 _Pair = tuple[_Name, _Name]
@@ -42,8 +46,8 @@ def looks_like_id(word: str) -> bool:
     return " " not in word and len(word) < 1000 and bool(_ID.match(word) or AUDIO_SUFFIX.search(word))
 
 
-def match_ids(references: Transcripts, hypotheses: Transcripts) -> list[tuple[str, str]]:
-    """Pair every reference's text with its hypothesis's, or raise `DataError` that lists those left over."""
+def match_ids(references: Transcripts, hypotheses: Transcripts) -> list[tuple[Entry, str]]:
+    """Pair every reference with its hypothesis's text, or raise `DataError` that lists those left over."""
     attempts = []
     for ours, theirs in product(_namings(references), _namings(hypotheses)):
         attempts.append((pairs := list(_match(ours, theirs)), ours, theirs))
@@ -63,7 +67,7 @@ def match_ids(references: Transcripts, hypotheses: Transcripts) -> list[tuple[st
         )
     if moved := next((pair for pair in pairs if _in_other_folders(*pair)), None):
         logger.warning("Paired by file name across folders, such as %s with %s.", *(n.label for n in moved))
-    return [(one.entry.text, other.entry.text) for one, other in pairs] + [(n.entry.text, "") for n in missing]
+    return [(one.entry, other.entry.text) for one, other in pairs] + [(name.entry, "") for name in missing]
 
 
 def share_ids(references: Transcripts, hypotheses: Transcripts) -> bool:

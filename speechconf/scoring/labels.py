@@ -96,7 +96,7 @@ class LabelScore:
         image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         figure.colorbar(image, shrink=0.7, label="Share of the reference's examples")
         if size <= _MOST_WITH_NAMES:
-            names, points = _drawable(list(place)), 10 if size <= 60 else 7
+            names, points = drawable(list(place)), 10 if size <= 60 else 7
             # A label such as "$5 or $10" is not a formula.
             axes.set_yticks(range(size), names, parse_math=False, size=points)
             axes.set_xticks(
@@ -113,7 +113,7 @@ def are_transcripts(labels_and_texts: Iterable[tuple[str, str]]) -> bool:
     return all(normalize_text(label, "basic") == normalize_text(text, "basic") for label, text in labels_and_texts)
 
 
-def _drawable(labels: Sequence[str]) -> list[str]:
+def drawable(labels: Sequence[str]) -> list[str]:
     """Each label, shortened. One that the font cannot draw becomes the number of its row in the summary."""
     from matplotlib import font_manager
 

@@ -2,14 +2,16 @@
 
 import logging
 import re
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from speechconf.errors import DataError
-from speechconf.scoring.entries import Transcripts
+from speechconf.scoring.entries import Entry, Transcripts, printable
 from speechconf.scoring.ids import looks_like_id, match_ids, share_ids
 from speechconf.scoring.read import read_transcripts, split_ids
 
-Texts = tuple[list[str], list[str]]
+_Pairs = list[tuple[Entry, str]]
 
 # Words that start sentences and name no recording. They spare a short file of prose a needless question.
 _OPENERS = frozenset(
@@ -18,17 +20,53 @@ _OPENERS = frozenset(
 )
 
 _PUNCTUATED = re.compile(r"[,.?!]$|\w['’]\w")
+_LIBRISPEECH_ID = re.compile(r"(?:^|[/\\])(\d+)-\d+-0\d{3}(?:\.\w+)?$")
 
 logger = logging.getLogger(__name__)
 
 
-def pair_files(reference: Path, hypothesis: Path, *, ids: bool | None = None) -> Texts:
-    """Read two files or folders, and return their texts in matching order.
+def pair_systems(
+    references: Transcripts, hypotheses: Sequence[Path], *, ids: bool | None = None
+) -> tuple[list[Entry], list[list[str]]]:
+    """Read each system's file or folder. Return the references, and each system's texts in their order.
 
     `ids` says whether the lines of a text file start with an id. With None that is worked out from both
     sides, and `DataError` is raised if they leave a doubt.
     """
-    sides = [read_transcripts(reference, "reference"), read_transcripts(hypothesis, "hypothesis")]
+    systems = [_pair(references, read_transcripts(path, "hypothesis"), ids) for path in hypotheses]
+    if len(systems) == 1:
+        return [entry for entry, _ in systems[0]], [[text for _, text in systems[0]]]
+    keyed = [_by_reference(pairs) for pairs in systems]
+    keys = dict.fromkeys(key for texts in keyed for key in texts)
+    # A line that is blank on both sides was left out, though another system may have heard something there.
+    if any(key[0].text and key not in texts for key in keys for texts in keyed):
+        raise DataError(
+            f"{' and '.join(map(str, hypotheses))} do not divide {references.path} into the same utterances. "
+            "Give all of them the same ids, or the same number of lines."
+        )
+    return [entry for entry, _ in keys], [[texts.get(key, "") for key in keys] for texts in keyed]
+
+
+def speakers_of(references: Sequence[Entry]) -> list[str | None]:
+    """The speakers as they are stated, or else as LibriSpeech's ids give them."""
+    if not any(entry.speaker for entry in references):
+        names = [_LIBRISPEECH_ID.search(entry.id or entry.audio) for entry in references]
+        if all(names):
+            return [name and name[1] for name in names]
+    return [entry.speaker for entry in references]
+
+
+def _by_reference(pairs: _Pairs) -> dict[tuple[Entry, int], str]:
+    seen: Counter[Entry] = Counter()  # Records without ids can be alike, and on one line.
+    texts = {}
+    for entry, text in pairs:
+        texts[entry, seen[entry]] = text
+        seen[entry] += 1
+    return texts
+
+
+def _pair(references: Transcripts, hypotheses: Transcripts, ids: bool | None) -> _Pairs:
+    sides = [references, hypotheses]
     were_lines = {side.path for side in sides if side.kind == "lines"}
     for index in 0, 1:
         side, other = sides[index], sides[1 - index]
@@ -36,8 +74,7 @@ def pair_files(reference: Path, hypothesis: Path, *, ids: bool | None = None) ->
             sides[index] = split_ids(side)
     references, hypotheses = sides
     if references.named and hypotheses.named:
-        pairs = match_ids(references, hypotheses)
-        return [text for text, _ in pairs], [text for _, text in pairs]
+        return match_ids(references, hypotheses)
     for side, other in sides, sides[::-1]:
         if side.named and len(side.entries) > 1 and (ids is not False or other.kind == "document"):
             if not _first_words(other):
@@ -45,7 +82,7 @@ def pair_files(reference: Path, hypothesis: Path, *, ids: bool | None = None) ->
             purpose = "if those are spoken words" if side.path in were_lines else "to pair the texts in order"
             raise DataError(
                 f"{side.path} holds {len(side.entries):,} utterances or channels with ids, such as "
-                f"{side.entries[0].id or side.entries[0].audio}, but {other.path} has none of these ids. "
+                f"{printable(side.entries[0].id or side.entries[0].audio)}, but {other.path} has none of these ids. "
                 f"Give both sides the same ids, or pass --no-ids {purpose}."
             )
     return _pair_in_order(references, hypotheses)
@@ -94,23 +131,24 @@ def _doubt(side: Transcripts, in_doubt: bool) -> bool:
     return False
 
 
-def _pair_in_order(references: Transcripts, hypotheses: Transcripts) -> Texts:
+def _pair_in_order(references: Transcripts, hypotheses: Transcripts) -> _Pairs:
     sides = references, hypotheses
     ours, theirs = ([entry.text.strip() for entry in side.entries] for side in sides)
+    entries = [entry._replace(text=text) for entry, text in zip(references.entries, ours, strict=True)]
     filled = [[text for text in texts if text] for texts in (ours, theirs)]
     used = [max((i + 1 for i, text in enumerate(texts) if text), default=0) for texts in (ours, theirs)]
     if not any(used):
         raise DataError(f"{references.path} and {hypotheses.path} hold no text. Check the two paths.")
     if len(ours) != len(theirs) and used[0] != used[1] and len(filled[0]) == len(filled[1]):
-        return filled[0], filled[1]  # The blank lines are only spacing.
+        spoken = (entry for entry in entries if entry.text)  # The blank lines are only spacing.
+        return list(zip(spoken, filled[1], strict=True))
     if max(used) <= min(len(ours), len(theirs)):
         # A blank line is an utterance in which nothing was said, or nothing was heard.
-        pairs = [pair for pair in zip(ours, theirs, strict=False) if any(pair)]
-        return [text for text, _ in pairs], [text for _, text in pairs]
+        return [(entry, text) for entry, text in zip(entries, theirs, strict=False) if entry.text or text]
     if min(map(len, filled)) <= 1:
         if max(map(len, filled)) > 1 and all(side.kind != "document" for side in sides):
             logger.warning("One side is a single text, so the other's lines were joined into one.")
-        return [" ".join(ours)], [" ".join(theirs)]
+        return [(Entry(" ".join(ours), references.path), " ".join(theirs))]
     raise DataError(
         f"{references.path} has {used[0]:,} lines of text and {hypotheses.path} has {used[1]:,}. "
         "Give each utterance a line on both sides, blank if it is empty, or start the lines with ids and "

@@ -55,8 +55,8 @@ def _read_file(path: Path, role: Role, *, one_recording: bool = False) -> Transc
         if (entries := read_table(path, lines, role)) is not None:
             return Transcripts(path, "records", entries)
     side = Transcripts(path, "lines", [Entry(line, path, number) for number, line in lines])
-    if path.name == "text" and (path.parent / "wav.scp").is_file():
-        return _with_audio_paths(split_ids(side))
+    if path.name == "text" and any(path.with_name(name).is_file() for name in ("wav.scp", "utt2spk")):
+        return _with_kaldi_fields(split_ids(side))
     return split_ids(side) if path.name.endswith(".trans.txt") else side
 
 
@@ -80,11 +80,17 @@ def _read_trn(path: Path, lines: Lines) -> list[Entry]:
     return entries
 
 
-def _with_audio_paths(side: Transcripts) -> Transcripts:
-    """Add the paths of a Kaldi folder's recordings, whose stems need not be its ids."""
-    rows = (line.split(maxsplit=1) for _, line in read_lines(side.path.with_name("wav.scp")))
-    audio = {row[0]: row[1].strip() for row in rows if len(row) == 2 and "|" not in row[1]}
-    return side._replace(entries=[entry._replace(audio=audio.get(entry.id, "")) for entry in side.entries])
+def _with_kaldi_fields(side: Transcripts) -> Transcripts:
+    """Add a Kaldi folder's speakers, and the paths of its recordings, whose stems need not be its ids."""
+
+    def table(name: str) -> dict[str, str]:
+        path = side.path.with_name(name)
+        rows = (line.split(maxsplit=1) for _, line in (read_lines(path) if path.is_file() else ()))
+        return {row[0]: row[1].strip() for row in rows if len(row) == 2 and "|" not in row[1]}
+
+    audio, speakers = table("wav.scp"), table("utt2spk")
+    entries = [entry._replace(audio=audio.get(entry.id, ""), speaker=speakers.get(entry.id)) for entry in side.entries]
+    return side._replace(entries=entries)
 
 
 def _read_folder(folder: Path, role: Role) -> list[Entry]:

@@ -33,6 +33,7 @@ _HYPOTHESIS = (
     "predicted",
     "pred",
 )
+_SPEAKER = ("speaker", "speakerid", "speakername", "spk", "spkid", "clientid")
 _TEXT = {
     "reference": _REFERENCE + TEXT_COLUMNS + _HYPOTHESIS,
     "hypothesis": _HYPOTHESIS + TEXT_COLUMNS + _REFERENCE,
@@ -106,7 +107,10 @@ def _entries(path: Path, records: list[tuple[int, dict[str, Any]]], text_field: 
             offset_seconds = float(str(fields.get("offset") or 0).replace(",", "."))
         except ValueError:
             raise DataError(f'{path}, line {number}: "offset" is not a number. Give it in seconds.') from None
-        entries.append(Entry(text, path, number, name, audio, parse_channel(fields.get("channel")), offset_seconds))
+        speaker = fields.get(first_present(_SPEAKER, fields))
+        speaker = None if speaker is None else str(speaker).strip() or None
+        channel = parse_channel(fields.get("channel"))
+        entries.append(Entry(text, path, number, name, audio, channel, offset_seconds, speaker))
     unnamed = [entry for entry in entries if not (entry.id or entry.audio)]
     if 0 < len(unnamed) < len(entries):
         raise DataError(f"{unnamed[0].place}: this utterance has no id, but others have. Give it one.")

@@ -36,12 +36,17 @@ class Score:
         """Errors per reference unit, as a fraction. With an empty reference, the number of insertions."""
         return self.errors / max(self.reference_words, 1)
 
+    @property
+    def names(self) -> tuple[str, str]:
+        """What the rate and its unit are called."""
+        return ("CER", "character") if self.unit == "character" else ("WER", "word")
+
     def as_dict(self) -> dict[str, float | int | str]:
         cer = {"cer": self.wer} if self.unit == "character" else {}
         return {"wer": self.wer, **cer, "errors": self.errors, **asdict(self)}
 
     def summary(self) -> str:
-        name, unit = ("CER", "character") if self.unit == "character" else ("WER", "word")
+        name, unit = self.names
         rate = f"{self.wer:.2%}" if self.reference_words else "undefined"
         lines = [
             f"{name} {rate}: {counted(self.errors, 'error')} in {counted(self.reference_words, unit)} "

@@ -1,5 +1,6 @@
 """Normalisers: what is done to both texts before their words are compared."""
 
+import re
 import unicodedata
 from collections.abc import Callable
 from functools import cache
@@ -24,9 +25,9 @@ def _normalizer(normalization: Normalization) -> Callable[[str], str]:
         case "basic":
             return _basic()
         case "english":
-            from whisper_normalizer.english import EnglishTextNormalizer
+            from speechconf.text.english import english_normalizer
 
-            english = EnglishTextNormalizer()
+            english = english_normalizer()
             return lambda text: english(_straighten_apostrophes(text))
     raise UsageError(f"Unknown normaliser {normalization!r}. Use {', '.join(get_args(Normalization))}.")
 
@@ -36,12 +37,14 @@ def _basic() -> Callable[[str], str]:
 
     invisible = regex.compile(r"(?V1)[\p{Default_Ignorable_Code_Point}--\u200b]")  # U+200B parts words.
     word = regex.compile(r"[\p{L}\p{N}\p{Sc}][\p{L}\p{M}\p{N}\p{Sc}]*(?:'[\p{L}\p{M}\p{N}]+)*")
+    ascii_word = re.compile(r"[a-z0-9$]+(?:'[a-z0-9]+)*")  # The same, several times as fast.
 
     def basic(text: str) -> str:
-        if not text.isascii():
-            text = unicodedata.normalize("NFKC", invisible.sub("", _straighten_apostrophes(text)))
-            # Folding decomposes some letters, and leaves a second dot on the i from Turkish İ.
-            text = unicodedata.normalize("NFC", text.casefold().replace("i\u0307", "i"))
+        if text.isascii():
+            return " ".join(ascii_word.findall(text.lower()))
+        text = unicodedata.normalize("NFKC", invisible.sub("", _straighten_apostrophes(text)))
+        # Folding decomposes some letters, and leaves a second dot on the i from Turkish İ.
+        text = unicodedata.normalize("NFC", text.casefold().replace("i\u0307", "i"))
         return " ".join(word.findall(text.lower()))
 
     return basic

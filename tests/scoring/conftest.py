@@ -1,6 +1,7 @@
 import pytest
 
-from speechconf.scoring.pairing import pair_files
+from speechconf.scoring.pairing import pair_systems
+from speechconf.scoring.read import read_transcripts
 
 
 @pytest.fixture
@@ -19,7 +20,9 @@ def paired(tmp_path):
         return path
 
     def pair(reference, hypothesis, ids=None):
-        sides = pair_files(write("ref", reference), write("hyp", hypothesis), ids=ids)
+        references = read_transcripts(write("ref", reference), "reference")
+        entries, (heard,) = pair_systems(references, [write("hyp", hypothesis)], ids=ids)
+        sides = [entry.text for entry in entries], heard
         return [tuple(" ".join(text.split()) for text in texts) for texts in zip(*sides, strict=True)]
 
     return pair

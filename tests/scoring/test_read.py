@@ -6,7 +6,8 @@ import pytest
 from speechconf.errors import DataError
 from speechconf.formats import Format, Source, render
 from speechconf.results import Transcript, Word
-from speechconf.scoring.pairing import pair_files
+from speechconf.scoring.pairing import pair_systems
+from speechconf.scoring.read import read_transcripts
 
 KALDI = "utt3 c\nutt1 a\nutt2 b\n"
 FORMATS = [
@@ -199,6 +200,7 @@ def test_a_folder_without_transcripts_is_refused(paired):
 def test_real_corpora_pair_with_their_audio(test_data, tmp_path, corpus, utterances):
     output = tmp_path / "hyp.txt"
     output.write_text("".join(f"{path}\t\n" for path in (test_data / corpus).rglob("*.flac")))
-    references, _ = pair_files(test_data / corpus, output)
+    entries, _ = pair_systems(read_transcripts(test_data / corpus, "reference"), [output])
+    references = [entry.text for entry in entries]
     assert len(references) == utterances
     assert not any(character.isdigit() for text in references for character in text)

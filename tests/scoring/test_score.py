@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from speechconf.errors import DataError, UsageError
 from speechconf.scoring import wer
 from speechconf.scoring.alignment import MAX_UNITS
-from speechconf.scoring.pairing import pair_files
+from speechconf.scoring.pairing import pair_systems
+from speechconf.scoring.read import read_transcripts
 
 
 def counts(score):
@@ -134,7 +135,9 @@ def test_the_example_runs(capsys):
 @pytest.mark.parametrize(("system", "errors"), [("baseline", 1921), ("biased", 1610)])
 def test_published_counts(test_data, system, errors):
     folder = test_data / "scoring"
-    texts = pair_files(folder / "test-clean.ref.tsv", folder / f"test-clean.{system}.hyp.tsv")
+    references = read_transcripts(folder / "test-clean.ref.tsv", "reference")
+    entries, (hypotheses,) = pair_systems(references, [folder / f"test-clean.{system}.hyp.tsv"])
+    texts = [entry.text for entry in entries], hypotheses
     score = wer(*texts, normalize="none")
     assert (score.errors, score.reference_words, score.utterances) == (errors, 52_576, 2620)
     assert wer(*texts).reference_words == 52_576

@@ -1,3 +1,4 @@
+import random
 import unicodedata
 
 import pytest
@@ -50,3 +51,23 @@ def test_composition_never_matters(text, normalization):
 def test_an_unknown_name_lists_the_known_ones():
     with pytest.raises(UsageError, match="none, basic, english"):
         normalize_text("a", "whisper")
+
+
+def test_the_english_shortcut_changes_nothing():
+    whisper, draw = EnglishTextNormalizer(), random.Random(0)
+    rules = [rule.replace(r"\b", "") for rule in whisper.replacers]
+    numbers = sorted(whisper.standardize_numbers.words)
+    others = ["and a half", "per cent", "point", "minus", "um", "won", "let", "he", "x", "been", "got", "Colour"]
+    others += ["the", "1", "3.5", "1,000", "th", "nd", "rd", "s", "é", "hålf", "Σ"]
+    joints = [" "] * 40 + [", ", ". ", "? ", ".. ", *"'.,-$%¢()[>", " '", "' ", "'s ", " $", " % "]
+    texts = [
+        "".join(draw.choice(draw.choice([rules, numbers, *[others] * 4])) + draw.choice(joints) for _ in range(size))
+        for size in list(range(1, 9)) * 250
+    ]
+    for text in [*texts, *map(str.strip, texts[:300]), " ".join(whisper.standardize_spellings.mapping)]:
+        assert normalize_text(text, "english").split() == whisper(text).split(), text
+
+
+@given(st.text(st.characters(max_codepoint=127)))
+def test_the_ascii_shortcut_changes_nothing(text):
+    assert normalize_text(text) == normalize_text(text + " …")

@@ -1,0 +1,181 @@
+"""What is said about one system, or two: as text for a terminal, and as JSON."""
+
+import heapq
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from speechconf.scoring.alignment import Column, Tally
+from speechconf.scoring.analysis import MIN_GROUPS, Analysis, Comparison, compare
+from speechconf.scoring.entries import printable
+from speechconf.scoring.score import counted
+
+LONGEST_NAME, LONGEST_WORD = 120, 40
+_MOST_COLUMNS = 1200  # Only a run of insertions makes a passage longer.
+_KINDS = ("substitutions", "deletions", "insertions")
+
+
+class Passage(NamedTuple):
+    """An utterance, or a part of a long one. `tallies` and `columns` have an item for each system."""
+
+    utterance: int
+    name: str
+    whole: bool
+    tallies: list[Tally]
+    columns: list[list[Column]]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The `systems` called `names`, on the utterances called `ids`. `details` is how many of the worst to list."""
+
+    ids: Sequence[str]
+    names: Sequence[str]
+    systems: Sequence[Analysis]
+    details: int = 0
+
+    @cached_property
+    def comparison(self) -> Comparison | None:
+        return compare(*self.systems) if len(self.systems) == 2 else None
+
+    def worst(self, count: int) -> Iterator[Passage]:
+        """The passages with most errors in either system, from the top."""
+        parts = [
+            (-max(tallies)[0], index, part, tallies)
+            for index, alignments in enumerate(zip(*(system.alignments for system in self.systems), strict=True))
+            for part, tallies in enumerate(zip(*(each.passage_tallies() for each in alignments), strict=True))
+        ]
+        passages = cache(lambda index: [system.alignments[index].passages() for system in self.systems])
+        for _, index, part, tallies in heapq.nsmallest(count, parts):
+            name, total = printable(self.ids[index], LONGEST_NAME), len(passages(index)[0])
+            name += f", part {part + 1:,} of {total:,}" * (total > 1)
+            yield Passage(index, name, total == 1, list(tallies), [_clipped(each[part]) for each in passages(index)])
+
+    def confusions(self, count: int) -> dict[str, list[tuple[str, str, int]]]:
+        """The first system's commonest errors of each kind: what was said, what was heard, and how often."""
+        kinds: dict[str, list[tuple[str, str, int]]] = {kind: [] for kind in _KINDS}
+        for (said, heard), times in self.systems[0].confusions.items():
+            kinds[_KINDS[0 if said and heard else 1 if said else 2]].append((said, heard, times))
+        return {kind: heapq.nsmallest(count, rows, key=lambda row: (-row[2], row)) for kind, rows in kinds.items()}
+
+    def as_dict(self) -> dict[str, object]:
+        first = self.systems[0]
+        figures = _figures(first)
+        if test := self.comparison:
+            paired = asdict(test) | {"significant": test.significant} | ({} if first.resampled else {"interval": None})
+            figures["comparison"] = paired | {"second": _figures(self.systems[1])}
+        if self.details:
+            figures["speakers"] = [
+                {"speaker": name, "wer": tally.rate, "errors": tally.errors, "reference_words": tally.words}
+                for name, tally in first.by_speaker.items()
+            ]
+            figures["confusions"] = {
+                kind: [{"reference": said, "hypothesis": heard, "count": times} for said, heard, times in rows]
+                for kind, rows in self.confusions(self.details).items()
+            }
+            figures["worst"] = [
+                {
+                    "id": self.ids[index],
+                    "errors": first.errors[index],
+                    "reference_words": first.alignments[index].length,
+                }
+                for index in heapq.nlargest(self.details, range(len(self.ids)), key=first.errors.__getitem__)
+                if first.errors[index]
+            ]
+        return figures
+
+    def summary(self) -> str:
+        return "\n".join([self.headline(), *(self._details() if self.details else ())])
+
+    def headline(self) -> str:
+        first = self.systems[0]
+        lines = [first.score.summary(), _describe_interval(first)]
+        if test := self.comparison:
+            second, names = self.systems[1], [printable(name, LONGEST_NAME) for name in self.names]
+            lines = [f"First: {names[0]}", *lines, "", f"Second: {names[1]}", second.score.summary().split("\n")[0]]
+            change = f"Second minus first: {100 * test.difference:+.2f} points"
+            if not first.resampled:
+                return "\n".join([*lines, "", f"{change}. There is too little to test."])
+            low, high = (f"{100 * bound:+.2f}" for bound in test.interval)
+            chance = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.3f}"
+            verdict = f"The second is significantly {'better' if test.difference < 0 else 'worse'}"
+            lines += [_describe_interval(second).split(",")[0], "", f"{change}, 95% interval {low} to {high}"]
+            lines += [
+                f"{verdict if test.significant else 'The difference is not significant'} "
+                f"({chance}, paired by {first.resampled})."
+            ]
+        return "\n".join(lines)
+
+    def _details(self) -> Iterator[str]:
+        first = self.systems[0]
+        rate_name, unit = first.score.names
+        labels = ["1ST", "2ND"] if self.comparison else ["HYP"]
+        if speakers := list(first.by_speaker)[: self.details]:
+            yield f"\nWorst speakers ({len(speakers):,} of {len(first.by_speaker):,})"
+            heads = [f"{label} {rate_name}" for label in labels] if self.comparison else [rate_name]
+            # The name comes last, so that the columns line up in any script.
+            yield "".join(f"{head:>9}{'errors':>9}" for head in heads) + f"{unit + 's':>12}  speaker"
+            for name in speakers:
+                tallies = [system.by_speaker[name] for system in self.systems]
+                figures = "".join(f"{percent(tally):>9}{tally.errors:9,}" for tally in tallies)
+                yield f"{figures}{tallies[0].words:12,}  {printable(name, LONGEST_NAME)}"
+        for kind, rows in self.confusions(self.details).items():
+            if rows:
+                yield f"\nCommonest {kind}{' of the first' if self.comparison else ''}"
+            for *pair, times in rows:
+                yield f"{times:9,}  " + " -> ".join(visible(str(text)) for text in pair if text)
+        for passage in self.worst(self.details):
+            if errors := [tally.errors for tally in passage.tallies if max(passage.tallies).errors]:
+                found = f"{errors[0]:,} and {errors[1]:,} errors" if self.comparison else counted(errors[0], "error")
+                yield f"\n{passage.name}: {found} in {counted(passage.tallies[0].words, unit)}"
+                for label, columns in zip(labels, passage.columns, strict=True):
+                    yield from _aligned(columns, label, gap=0 if unit == "character" else 1)
+
+
+def percent(tally: Tally) -> str:
+    return f"{tally.rate:.2%}" if tally.words else "-"
+
+
+def visible(unit: str) -> str:
+    return "␣" if unit == " " else printable(unit, LONGEST_WORD)
+
+
+def _clipped(columns: list[Column]) -> list[Column]:
+    return columns if len(columns) <= _MOST_COLUMNS else [*columns[:_MOST_COLUMNS], ("…", "…")]
+
+
+def _figures(analysis: Analysis) -> dict[str, object]:
+    interval = analysis.interval if analysis.resampled else None
+    return {**analysis.score.as_dict(), "interval": interval, "resampled": analysis.resampled}
+
+
+def _describe_interval(analysis: Analysis) -> str:
+    if not (kind := analysis.resampled):
+        return f"No interval: that takes {MIN_GROUPS} utterances, or as many passages of a long one."
+    low, high = analysis.interval
+    source = f"resampling {counted(len(analysis.groups(kind)), kind)}"
+    if kind == "speaker" and (unknown := analysis.speakers.count(None)):
+        source = f"resampling {len(analysis.by_speaker):,} speakers and {counted(unknown, 'utterance')} without one"
+    elif kind != "speaker" and analysis.by_speaker:
+        source += f". With only {counted(len(analysis.by_speaker), 'speaker')}, it says nothing of other voices."
+    return f"95% interval {low:.2%} to {high:.2%}, {source if analysis.score.errors else 'by the rule of three'}"
+
+
+def _aligned(columns: list[Column], label: str, gap: int) -> Iterator[str]:
+    """The two texts one above the other, over a line that marks each error, wrapped to the terminal."""
+    from rich.cells import cell_len
+
+    room, starts = shutil.get_terminal_size((120, 0)).columns, ["REF ", f"{label} ", "    "]
+    lines = starts
+    for said, heard in columns:
+        mark = "" if said == heard else "S" if said and heard else "D" if said else "I"
+        cells = [visible(text) if mark else printable(text, LONGEST_WORD) for text in (said, heard)]
+        width = max(*map(cell_len, cells), len(mark))
+        if len(lines[2]) + width > room and lines is not starts:
+            yield from map(str.rstrip, lines)
+            lines = starts
+        cells = [cell or "*" * width for cell in cells] + [mark]
+        lines = [line + cell + " " * (width + gap - cell_len(cell)) for line, cell in zip(lines, cells, strict=True)]
+    yield from map(str.rstrip, lines)

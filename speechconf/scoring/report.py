@@ -1,0 +1,132 @@
+"""The findings as one HTML page, which needs no other file and whose size does not grow with the corpus."""
+
+import base64
+import io
+import logging
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+from itertools import groupby, islice
+from typing import NamedTuple
+
+import jinja2
+import numpy as np
+import soundfile
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from speechconf.audio import SAMPLE_RATE, Excerpt, read
+from speechconf.errors import AudioError
+from speechconf.scoring.alignment import Column
+from speechconf.scoring.entries import printable
+from speechconf.scoring.findings import LONGEST_NAME, LONGEST_WORD, Findings, Passage, percent, visible
+from speechconf.scoring.labels import drawable
+
+MOST_ROWS, MOST_SPEAKERS, MOST_CLIPS = 3000, 500, 20
+_MOST_CONFUSIONS, _MOST_BARS = 20, 40
+_MOST_CHARACTERS = 1_500_000
+_CLIP_SECONDS = 60.0
+_COLOURS = ("#3b6fb6", "#e08a1e")
+
+logger = logging.getLogger(__name__)
+
+
+class _Row(NamedTuple):
+    passage: Passage
+    speaker: str
+    runs: list[list[tuple[bool, str, str]]]  # For each system: whether a stretch is right, and its two texts.
+    clip: str
+
+
+def page(findings: Findings, audio: Sequence[Excerpt] = ()) -> str:
+    """`audio` has each utterance's recording, or is empty."""
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters.update(percent=percent, visible=visible, name=lambda text: printable(text, LONGEST_NAME))
+    template = environment.from_string(files(__package__).joinpath("report.html").read_text(encoding="utf-8"))
+    first = findings.systems[0]
+    speakers = islice(first.by_speaker, MOST_SPEAKERS)
+    return template.render(
+        findings=findings,
+        systems=findings.systems,
+        prefixes=["First: ", "Second: "] if findings.comparison else [""],
+        plot=_plot(findings),
+        speakers=[(name, [each.by_speaker[name] for each in findings.systems]) for name in speakers],
+        confusions=findings.confusions(_MOST_CONFUSIONS),
+        rows=list(_rows(findings, audio)),
+        passages=len(first.groups("passage")),
+    )
+
+
+def _rows(findings: Findings, audio: Sequence[Excerpt]) -> Iterator[_Row]:
+    first = findings.systems[0]
+    separator = "" if first.score.unit == "character" else " "
+    characters = clips = 0
+    for passage in findings.worst(MOST_ROWS):
+        clip = ""
+        # Nothing says when a part of a long recording was spoken, so only whole utterances are played.
+        if audio and clips < MOST_CLIPS and passage.whole and max(passage.tallies).errors:
+            clip, clips = _clip(audio[passage.utterance]), clips + 1
+        runs = [list(_runs(columns, separator)) for columns in passage.columns]
+        yield _Row(passage, first.speakers[passage.utterance] or "", runs, clip)
+        # The constant stands for a stretch's tags.
+        characters += sum(len(said) + len(heard) + 20 for each in runs for _, said, heard in each)
+        if characters > _MOST_CHARACTERS:
+            return
+
+
+def _runs(columns: list[Column], separator: str) -> Iterator[tuple[bool, str, str]]:
+    for right, run in groupby(columns, lambda column: column[0] == column[1]):
+        said, heard = (
+            separator.join(printable(unit, LONGEST_WORD) if right else visible(unit) for unit in side if unit)
+            for side in zip(*run, strict=True)
+        )
+        yield right, said, "" if right else heard
+
+
+def _clip(excerpt: Excerpt) -> str:
+    """The start of a recording as MP3, which every browser plays, in base 64."""
+    seconds = _CLIP_SECONDS if excerpt.duration_seconds is None else min(excerpt.duration_seconds, _CLIP_SECONDS)
+    try:
+        samples = read(Excerpt(excerpt.path, excerpt.offset_seconds, seconds))
+    except AudioError as error:
+        logger.warning("The report lacks a recording. %s", printable(str(error)))
+        return ""
+    if not len(samples):
+        return ""
+    soundfile.write(mp3 := io.BytesIO(), samples / max(1.0, np.abs(samples).max()), SAMPLE_RATE, format="MP3")
+    return base64.b64encode(mp3.getvalue()).decode()
+
+
+def _plot(findings: Findings) -> str:
+    """How the rate is spread over utterances and speakers, as a PNG in base 64."""
+    systems, first = findings.systems, findings.systems[0]
+    rate_name, labels, colours = first.score.names[0], ["First", "Second"][: len(systems)], _COLOURS[: len(systems)]
+    speakers = list(islice(first.by_speaker, _MOST_BARS))
+    figure = Figure(figsize=(11, 3.4), dpi=160, layout="constrained")
+    spread, *others = figure.subplots(1, 2, width_ratios=(2, 3)) if len(speakers) > 1 else [figure.subplots()]
+
+    rates = [np.array([tally.rate for tally in system.groups("passage")]) for system in systems]
+    spread.hist([np.minimum(each, 1) for each in rates], np.linspace(0, 1, 21), color=colours, label=labels, rwidth=0.9)
+    noun = "Utterances" if len(rates[0]) == first.score.utterances else "Passages"
+    spread.set(xlabel=f"{rate_name} (the last bar includes all above)", ylabel=noun)
+    spread.xaxis.set_major_formatter(PercentFormatter(1))
+    spread.yaxis.set_major_locator(MaxNLocator(6, integer=True))
+    if findings.comparison:
+        spread.legend(frameon=False)
+
+    for axes in others:
+        width = 0.8 / len(systems)
+        for index, (system, colour) in enumerate(zip(systems, colours, strict=True)):
+            heights = [system.by_speaker[name].rate for name in speakers]
+            axes.bar(np.arange(len(speakers)) - 0.4 + index * width, heights, width, color=colour, align="edge")
+            axes.axhline(system.score.wer, color=colour, linestyle="--", linewidth=1)
+            if system.resampled:
+                axes.axhspan(*system.interval, color=colour, alpha=0.15, linewidth=0, zorder=0)
+        # A name such as "$5 or $10" is not a formula.
+        axes.set_xticks(range(len(speakers)), drawable(speakers), parse_math=False, size=8, rotation=90)
+        which = "Speakers" if len(speakers) == len(first.by_speaker) else f"The {len(speakers)} worst speakers"
+        axes.set(xlabel=f"{which}, with the overall rate and its interval", ylabel=rate_name)
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(png := io.BytesIO(), format="png")
+    return base64.b64encode(png.getvalue()).decode()

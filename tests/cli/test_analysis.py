@@ -1,0 +1,107 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from speechconf import DataError, SpeechconfError
+from speechconf.audio import Excerpt
+from speechconf.cli.analysis import Review
+from speechconf.cli.wer import wer
+from speechconf.corpora import Utterance
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Write the files, of which the first two are REF and HYP, and give what `wer` prints."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(files, **options):
+        for name, text in files.items():
+            Path(name).write_text(text, encoding="utf-8")
+        wer(*map(Path, list(files)[:2]), **options)
+        printed = capsys.readouterr().out
+        return json.loads(printed) if options.get("as_json") else printed
+
+    return run
+
+
+def lines(pattern, count=8):
+    return "".join(pattern.format(index) + "\n" for index in range(count))
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"ref": lines("{}-1-0000 a b"), "hyp": lines("{}-1-0000 a c")},
+        {"ref.csv": "ID;Speaker;Text\n" + lines("utt{0};{0};a b"), "hyp": lines("utt{} a c")},
+        {"ref.jsonl": lines('{{"id": "utt{0}", "speaker": {0}, "text": "a b"}}'), "hyp": lines("utt{} a c")},
+        {"text": lines("utt{} a b"), "hyp": lines("utt{} a c"), "utt2spk": lines("utt{0} {0}")},
+    ],
+)
+def test_speakers_are_found(run, files):
+    figures = run(files, as_json=True, details=1)
+    assert (figures["resampled"], figures["interval"]) == ("speaker", [0.5, 0.5])
+    assert [row["speaker"] for row in figures["speakers"]] == list("01234567")
+    assert figures["confusions"]["substitutions"] == [{"reference": "b", "hypothesis": "c", "count": 8}]
+
+
+def test_few_speakers_and_few_utterances_are_owned_up_to(run):
+    assert "8 utterances. With only 1 speaker" in run({"ref": lines("1-1-000{} a"), "hyp": lines("1-1-000{} b")})
+    files = {"ref": "the cat", "hyp": "the hat"}
+    assert "too little to test" in run(files, compare=Path("ref"))
+    figures = run(files, compare=Path("ref"), as_json=True)
+    assert figures["interval"] is figures["resampled"] is figures["comparison"]["interval"] is None
+
+
+def test_the_second_system_pairs_by_id(run):
+    second = "".join(reversed(lines("utt{0} a {0}").splitlines(keepends=True)))
+    files = {"ref": lines("utt{0} a {0}"), "hyp": lines("utt{} a"), "second": second}
+    assert "The second is significantly better" in run(files, compare=Path("second"))
+    test = run(files, compare=Path("second"), as_json=True)["comparison"]
+    assert (test["difference"], test["significant"], test["second"]["errors"]) == (-0.5, True, 0)
+
+
+def test_a_line_that_only_one_system_filled_is_compared(run):
+    files = {"ref": "the cat\n\nthe dog\n", "hyp": "the cat\n\nthe dog\n", "second": "the cat\noh\nthe dog\n"}
+    assert run(files, compare=Path("second"), as_json=True)["comparison"]["difference"] == 0.25
+    with pytest.raises(DataError, match="same utterances"):
+        run(files | {"second": "the cat the dog"}, compare=Path("second"))
+
+
+def test_sentences_are_aligned(run):
+    printed = run({"ref": "the black cat sat on 猫", "hyp": "the cat sat down on 犬"}, details=1)
+    assert printed.splitlines()[-3:] == [
+        "REF the black cat sat **** on 猫",
+        "HYP the ***** cat sat down on 犬",
+        "        D             I       S",
+    ]
+
+
+def test_the_terminal_gets_no_control_characters(run):
+    record = {"id": "u\x1b[2J", "speaker": "s\x9b\ud800", "ref": "[red]a\x1b[0m b\x07", "hyp": "[/bold] \u202eb\x08"}
+    files = {"ref.json": json.dumps(record), "hyp.json": json.dumps(record)}
+    printed = run(files, details=3, normalize="none")
+    assert printed.replace("\n", "").isprintable()
+    assert r"[red]a\x1b[0m -> [/bold]" in printed
+    with pytest.raises(DataError, match=r"u\\x1b\[2J"):
+        run(files | {"hyp.json": json.dumps(record | {"id": "other"})})
+
+
+@pytest.mark.parametrize(("name", "message"), [("old", "exists"), ("old/a.html", "Cannot write"), ("n" * 300, "long")])
+def test_a_bad_report_file_is_refused_before_anything_is_read(tmp_path, name, message):
+    (tmp_path / "old").write_text("kept")
+    with pytest.raises(SpeechconfError, match=message):
+        wer(tmp_path / "absent", tmp_path / "absent", report=tmp_path / name)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["kept"]
+
+
+@pytest.mark.parametrize("line", ['{{"id": "utt{0}", "text": "a {0}"}}', "audio/take{0}.wav\ta {0}"])
+def test_a_corpus_is_compared_with_the_output_of_evaluate_or_transcribe(tmp_path, line):
+    corpus = [Utterance(f"utt{n}", Excerpt(Path(f"audio/take{n}.wav")), f"a {n}", f"s{n}") for n in range(8)]
+    (second := tmp_path / "second").write_text(lines(line))
+    review = Review("basic", False, second, 0, None)
+    with pytest.raises(DataError, match="same utterances"):
+        review.expect(Path("data"), corpus[1:])
+    review.expect(Path("data"), corpus)
+    figures = review.of_corpus("model", [(utterance, "a") for utterance in corpus[1:]]).as_dict()
+    assert (figures["errors"], figures["resampled"], figures["comparison"]["second"]["errors"]) == (7, "speaker", 0)
