@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-real lint
+.PHONY: demo test test-real test-gpu benchmark-gpu lint
 
 demo: .venv/.installed
 	$(BIN)/speechconf transcribe egs/demo.flac
@@ -13,6 +13,15 @@ test: .venv/.installed-dev
 # On the pretrained checkpoints, and on the speech in SPEECHCONF_TEST_DATA.
 test-real: .venv/.installed-dev
 	$(BIN)/pytest -q -m real
+
+# On a CUDA device. Without one it fails, where the tests alone would skip.
+test-gpu: .venv/.installed-dev
+	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch finds no GPU')"
+	HF_HUB_OFFLINE=1 $(BIN)/pytest -q -m gpu
+
+# Against transformers and torchaudio, offline. For example: ARGS="--rows clip --json clip.json"
+benchmark-gpu: .venv/.installed-dev
+	$(BIN)/python -m tools.benchmark_gpu $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

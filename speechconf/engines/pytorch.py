@@ -30,6 +30,9 @@ from speechconf.results import Token
 
 T = TypeVar("T")
 
+# One worker turns its tokens into words while the other has the GPU.
+GPU_WORKERS = 2
+GPU_BATCH_SAMPLES = 4800 * SAMPLE_RATE
 # Compiling takes some 20 s and saves some 30%, so by now it would have paid for itself.
 COMPILE_AFTER_SECONDS = 70.0
 # A lone clip is padded to a multiple of this, which leaves 20 shapes to record.
@@ -67,10 +70,9 @@ class TorchEngine:
         self.description = ", ".join(["PyTorch", str(self._dtype).removeprefix("torch."), str(device), *paths])
 
         on_gpu = device.type == "cuda"
-        # One worker turns its tokens into words while the other has the GPU.
-        self.workers = 2 if on_gpu else 1
+        self.workers = GPU_WORKERS if on_gpu else 1
         # Many padded batches' worth, so that each can be made of similar lengths.
-        self.batch_samples = (4800 if on_gpu else 240) * SAMPLE_RATE
+        self.batch_samples = GPU_BATCH_SAMPLES if on_gpu else 240 * SAMPLE_RATE
         self._padded_samples = (600 if on_gpu else 60) * SAMPLE_RATE
         self._padding_samples = (15 if on_gpu else 2) * SAMPLE_RATE
         self._upload = Uploader(device, own_stream="streams" in fast)

@@ -38,7 +38,8 @@ def suits_int8(config: ModelConfig) -> bool:
 def exported(stored: StoredModel) -> Path:
     """The folder of the model's graphs, which are exported now if they are not there."""
     try:
-        key = _digest(f"{_weights_digest(stored.weights)} {stored.config.model_dump_json()}")
+        base = f" {stored.base.hub_name}" if stored.base else ""
+        key = _digest(f"{_weights_digest(stored.weights)} {stored.config.model_dump_json()}{base}")
         bits = exact_weight_bits(cache_root() / "saturation.onnx")
         folder = cache_root() / f"v{EXPORTER_VERSION}-{bits}bit-{key}" / "graphs"
         if not _is_whole(folder):
