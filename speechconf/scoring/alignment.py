@@ -63,8 +63,8 @@ class Alignment(NamedTuple):
         if (last := self.length // size - 1) <= 0:
             return [Tally(len(self.edits), self.length)]
         errors = [0] * (last + 1)
-        for _, position, _ in self.edits.as_list():
-            errors[min(position // size, last)] += 1
+        for edit in self.edits:
+            errors[min(edit.src_pos // size, last)] += 1
         return [Tally(count, size + (index == last) * (self.length % size)) for index, count in enumerate(errors)]
 
     def passages(self) -> list[list[Column]]:
@@ -83,8 +83,8 @@ class Alignment(NamedTuple):
     def mistakes(self) -> list[Column]:
         said, heard = _split(self.reference, self.unit), _split(self.hypothesis, self.unit)
         return [
-            ("" if tag == "insert" else said[ours], "" if tag == "delete" else heard[theirs])
-            for tag, ours, theirs in self.edits.as_list()
+            ("" if edit.tag == "insert" else said[edit.src_pos], "" if edit.tag == "delete" else heard[edit.dest_pos])
+            for edit in self.edits
         ]
 
 

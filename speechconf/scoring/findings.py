@@ -43,7 +43,7 @@ class Findings:
     def worst(self, count: int) -> Iterator[Passage]:
         """The passages with most errors in either system, from the top."""
         parts = [
-            (-max(tallies)[0], index, part, tallies)
+            (-max(tallies).errors, index, part, tallies)
             for index, alignments in enumerate(zip(*(system.alignments for system in self.systems), strict=True))
             for part, tallies in enumerate(zip(*(each.passage_tallies() for each in alignments), strict=True))
         ]
@@ -127,7 +127,7 @@ class Findings:
             for *pair, times in rows:
                 yield f"{times:9,}  " + " -> ".join(visible(str(text)) for text in pair if text)
         for passage in self.worst(self.details):
-            if errors := [tally.errors for tally in passage.tallies if max(passage.tallies).errors]:
+            if any(errors := [tally.errors for tally in passage.tallies]):
                 found = f"{errors[0]:,} and {errors[1]:,} errors" if self.comparison else counted(errors[0], "error")
                 yield f"\n{passage.name}: {found} in {counted(passage.tallies[0].words, unit)}"
                 for label, columns in zip(labels, passage.columns, strict=True):

@@ -21,8 +21,8 @@ from speechconf.scoring.entries import printable
 from speechconf.scoring.findings import LONGEST_NAME, LONGEST_WORD, Findings, Passage, percent, visible
 from speechconf.scoring.labels import drawable
 
-MOST_ROWS, MOST_SPEAKERS, MOST_CLIPS = 3000, 500, 20
-_MOST_CONFUSIONS, _MOST_BARS = 20, 40
+MOST_ROWS, MOST_CLIPS = 3000, 20
+_MOST_SPEAKERS, _MOST_CONFUSIONS, _MOST_BARS = 500, 20, 40
 _MOST_CHARACTERS = 1_500_000
 _CLIP_SECONDS = 60.0
 _COLOURS = ("#3b6fb6", "#e08a1e")
@@ -43,7 +43,7 @@ def page(findings: Findings, audio: Sequence[Excerpt] = ()) -> str:
     environment.filters.update(percent=percent, visible=visible, name=lambda text: printable(text, LONGEST_NAME))
     template = environment.from_string(files(__package__).joinpath("report.html").read_text(encoding="utf-8"))
     first = findings.systems[0]
-    speakers = islice(first.by_speaker, MOST_SPEAKERS)
+    speakers = islice(first.by_speaker, _MOST_SPEAKERS)
     return template.render(
         findings=findings,
         systems=findings.systems,
@@ -105,7 +105,8 @@ def _plot(findings: Findings) -> str:
     spread, *others = figure.subplots(1, 2, width_ratios=(2, 3)) if len(speakers) > 1 else [figure.subplots()]
 
     rates = [np.array([tally.rate for tally in system.groups("passage")]) for system in systems]
-    spread.hist([np.minimum(each, 1) for each in rates], np.linspace(0, 1, 21), color=colours, label=labels, rwidth=0.9)
+    top = float(np.clip(np.ceil(5 * np.quantile(rates, 0.99)) / 5, 0.2, 1))
+    spread.hist([np.minimum(each, top) for each in rates], 20, range=(0, top), color=colours, label=labels, rwidth=0.9)
     noun = "Utterances" if len(rates[0]) == first.score.utterances else "Passages"
     spread.set(xlabel=f"{rate_name} (the last bar includes all above)", ylabel=noun)
     spread.xaxis.set_major_formatter(PercentFormatter(1))

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from speechconf import DataError, UsageError
 from speechconf.scoring import analyze, compare, resampling, wer
 from speechconf.scoring.alignment import Alignment, Tally
+from speechconf.scoring.pairing import pair_systems, speakers_of
+from speechconf.scoring.read import read_transcripts
 
 
 def system(errors, speakers=None, words=10):
@@ -99,3 +101,13 @@ def test_mismatches_are_refused():
     for speakers in ["ann"], "ab", {"a": "ann", "b": "bob"}:
         with pytest.raises(UsageError, match="one speaker"):
             analyze(["a", "b"], ["a", "b"], speakers=speakers)
+
+
+@pytest.mark.real
+def test_the_published_gain_on_test_clean_is_significant(test_data):
+    ref, *systems = (test_data / f"scoring/test-clean.{name}.tsv" for name in ("ref", "baseline.hyp", "biased.hyp"))
+    entries, texts = pair_systems(read_transcripts(ref, "reference"), systems)
+    references, speakers = [entry.text for entry in entries], speakers_of(entries)
+    first, second = (analyze(references, each, speakers=speakers, normalize="none") for each in texts)
+    test = compare(first, second)
+    assert (len(first.by_speaker), test.difference, test.significant) == (40, (1610 - 1921) / 52576, True)

@@ -5,6 +5,7 @@ from base64 import b64decode
 import numpy as np
 import pytest
 import soundfile
+from playwright.sync_api import expect, sync_playwright
 
 from speechconf.audio import Excerpt
 from speechconf.scoring import analyze, report
@@ -18,8 +19,6 @@ def tab(tmp_path_factory):
     """A report in a browser. Utterance n has n % 12 errors, and the last one is all markup."""
     if not (program := next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)):
         pytest.skip("Chromium is not installed")
-    from playwright.sync_api import sync_playwright
-
     folder = tmp_path_factory.mktemp("report")
     soundfile.write(folder / "a.wav", np.r_[np.zeros(8000), 0.3 * np.sin(np.arange(8000) / 3)], 8000)
     references = ["a " * 20] * 220 + [f"{MARKUP[:40]} <b>" + " <i>" * 20]
@@ -60,8 +59,8 @@ def test_the_worst_utterances_play(tab):
     samples, rate = soundfile.read(io.BytesIO(b64decode(players.first.get_attribute("src").partition(",")[2])))
     assert (len(samples) / rate, samples.std()) == pytest.approx((1, 0.3 / 2**0.5), rel=0.1)
     players.first.click(position={"x": 20, "y": 16})
-    players.first.evaluate("player => new Promise(done => player.ontimeupdate = () => player.currentTime && done())")
-    assert players.first.evaluate("player => [player.error, player.played.length]") == [None, 1]
+    expect(players.first).to_have_js_property("ended", True, timeout=60_000)
+    assert players.first.evaluate("player => player.played.end(0)") == pytest.approx(1, abs=0.2)
 
 
 def test_sorting_paging_and_filtering(tab):
@@ -75,8 +74,7 @@ def test_sorting_paging_and_filtering(tab):
         assert errors == sorted(errors, reverse=descending)
     tab.fill("#filter", "UTT219")
     assert shown(tab) == ["utt219"]
-    tab.fill("#filter", "")
-    tab.click("#utterances th:has-text('First: errors')")
+    tab.reload()
 
 
 @pytest.mark.parametrize(
