@@ -109,7 +109,8 @@ def _plot(findings: Findings) -> str:
     spread.hist([np.minimum(each, top) for each in rates], 20, range=(0, top), color=colours, label=labels, rwidth=0.9)
     noun = "Utterances" if len(rates[0]) == first.score.utterances else "Passages"
     spread.set(xlabel=f"{rate_name} (the last bar includes all above)", ylabel=noun)
-    spread.xaxis.set_major_formatter(PercentFormatter(1))
+    spread.set_xticks(np.linspace(0, top, 5))
+    spread.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     spread.yaxis.set_major_locator(MaxNLocator(6, integer=True))
     if findings.comparison:
         spread.legend(frameon=False)
