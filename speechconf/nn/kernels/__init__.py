@@ -1,4 +1,7 @@
-"""Triton kernels, each behind the plain method that it replaces. Only `use_kernels` imports Triton."""
+"""Triton kernels, each behind the plain method that it replaces. Only `use_kernels` imports Triton.
+
+Triton compiles annotations, so the kernels have them on their constants alone.
+"""
 
 from importlib.util import find_spec
 

@@ -1,3 +1,4 @@
+# mypy: disable-error-code=no-untyped-def
 """The feed-forward module's SiLU: inside its matrix product in inference, and joined to its dropout in training.
 
 Training must write the product out for the backward pass anyway. There the library's product, which is the faster

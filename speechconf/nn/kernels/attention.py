@@ -1,3 +1,4 @@
+# mypy: disable-error-code=no-untyped-def
 """Attention with relative positions, a square tile of scores at a time, so that no time-by-time tensor exists.
 
 A tile of B queries and B keys spans 2B - 1 distances: a lower and an upper block of B. Each query needs the end of
@@ -61,7 +62,7 @@ def _scores(content, position, key, real, distances, lead, frames, lanes, HEAD: 
     upper = product(position, tl.trans(_distance_keys(distances, rows, frames, lanes, HEAD, WIDTH)))
     by_key = tl.gather(_merged(lower, upper, BLOCK), (steps[None, :] - steps[:, None] - 1) & (BLOCK - 1), 1)
     scores = product(content, tl.trans(key)) * HEAD**-0.5 + by_key
-    return tl.where(real[None, :], scores * 1.4426950408889634, -float("inf"))
+    return scores * 1.4426950408889634 + tl.where(real, 0.0, -float("inf"))[None, :]
 
 
 @triton.jit(do_not_specialize=["frames"])
@@ -118,8 +119,8 @@ def _through_distances(
 
 @triton.jit(do_not_specialize=["frames"])
 def _backward_queries(
-    projected, distances, content_bias, position_bias, mask, seed, log_sums, means, d_output, d_projected,
-    d_distances, d_biases, frames,
+    projected, distances, mask, seed, log_sums, means, d_output, biased, d_projected, content_bias, position_bias,
+    d_distances, frames,
     RATE: tl.constexpr, WIDTH: tl.constexpr, HEAD: tl.constexpr, LANES: tl.constexpr, BLOCK: tl.constexpr,
 ):  # fmt: skip
     first, start, channel, statistic = _place(frames, HEAD, BLOCK)
@@ -129,10 +130,14 @@ def _backward_queries(
     content, position = _queries(
         projected, content_bias + channel, position_bias + channel, times, frames, lanes, HEAD, WIDTH
     )
+    # For the keys' kernel, which would run out of registers if it added the biases for every tile.
+    biased += first * 2 * WIDTH + channel
+    store_tile(biased, times, times < frames, lanes, HEAD, 2 * WIDTH, content)
+    store_tile(biased + WIDTH, times, times < frames, lanes, HEAD, 2 * WIDTH, position)
     d_attended = load_tile(d_output + first * WIDTH + channel, times, times < frames, lanes, HEAD, WIDTH)
     log_sum = tl.load(log_sums + statistic + times, times < frames, float("inf"))
     mean = tl.load(means + statistic + times, times < frames, 0.0)
-    d_content, d_position = tl.zeros((BLOCK, LANES), tl.float32), tl.zeros((BLOCK, LANES), tl.float32)
+    d_query = tl.zeros((BLOCK, LANES), tl.float32)
     # One tile's upper block of distances is the next one's lower block, so each block is finished a tile later.
     pending = tl.zeros((BLOCK, BLOCK), content.dtype)
     rows = frames - BLOCK - start + steps
@@ -143,29 +148,23 @@ def _backward_queries(
         _, d_scores = _through_softmax(
             scores, log_sum, mean, d_attended, value, seed, statistic + times, other + steps, RATE
         )
-        d_content += product(d_scores, key)
+        d_query += product(d_scores * HEAD**-0.5, key)
         rotated = tl.gather(d_scores.to(key.dtype), (steps[None, :] + steps[:, None] + 1) & (BLOCK - 1), 1)
         d_block = _merged(rotated, pending, BLOCK)
-        d_position += _through_distances(
+        d_query += _through_distances(
             d_block, position, distances, d_distances, channel, rows + other, frames, lanes, HEAD, WIDTH
         )
         pending = rotated
     d_last = _merged(tl.zeros_like(pending), pending, BLOCK)
     rows += tl.cdiv(frames, BLOCK) * BLOCK
-    d_position += _through_distances(
-        d_last, position, distances, d_distances, channel, rows, frames, lanes, HEAD, WIDTH
-    )
-    d_content *= HEAD**-0.5
+    d_query += _through_distances(d_last, position, distances, d_distances, channel, rows, frames, lanes, HEAD, WIDTH)
     d_projected += first * 3 * WIDTH + channel
-    store_tile(d_projected, times, times < frames, lanes, HEAD, 3 * WIDTH, d_content + d_position)
-    if d_biases is not None:
-        tl.atomic_add(d_biases + channel + lanes, tl.sum(d_content, 0), lanes < HEAD, sem="relaxed")
-        tl.atomic_add(d_biases + WIDTH + channel + lanes, tl.sum(d_position, 0), lanes < HEAD, sem="relaxed")
+    store_tile(d_projected, times, times < frames, lanes, HEAD, 3 * WIDTH, d_query)
 
 
 @triton.jit(do_not_specialize=["frames"])
 def _backward_keys(
-    projected, distances, content_bias, position_bias, mask, seed, log_sums, means, d_output, d_projected, frames,
+    projected, distances, mask, seed, log_sums, means, d_output, biased, d_projected, d_content_bias, frames,
     RATE: tl.constexpr, WIDTH: tl.constexpr, HEAD: tl.constexpr, LANES: tl.constexpr, BLOCK: tl.constexpr,
 ):  # fmt: skip
     first, start, channel, statistic = _place(frames, HEAD, BLOCK)
@@ -175,11 +174,12 @@ def _backward_keys(
     key, value = _keys_and_values(projected, own, frames, lanes, HEAD, WIDTH)
     real = real_frames(mask, first, own, frames)
     d_key, d_value = tl.zeros((BLOCK, LANES), tl.float32), tl.zeros((BLOCK, LANES), tl.float32)
+    d_sums = tl.zeros((BLOCK,), tl.float32)
+    biased += first * 2 * WIDTH + channel
     for other in range(0, frames, BLOCK):
         times = other + steps
-        content, position = _queries(
-            projected, content_bias + channel, position_bias + channel, times, frames, lanes, HEAD, WIDTH
-        )
+        content = load_tile(biased, times, times < frames, lanes, HEAD, 2 * WIDTH)
+        position = load_tile(biased + WIDTH, times, times < frames, lanes, HEAD, 2 * WIDTH)
         scores = _scores(content, position, key, real, distances + channel, start - other, frames, lanes, HEAD, WIDTH)
         d_attended = load_tile(d_output + first * WIDTH + channel, times, times < frames, lanes, HEAD, WIDTH)
         log_sum = tl.load(log_sums + statistic + times, times < frames, float("inf"))
@@ -187,19 +187,27 @@ def _backward_keys(
         kept, d_scores = _through_softmax(scores, log_sum, mean, d_attended, value, seed, statistic + times, own, RATE)
         d_value += product(tl.trans(kept.to(key.dtype)), d_attended)
         d_key += product(tl.trans(d_scores.to(key.dtype)), content)
+        if d_content_bias is not None:
+            d_sums += tl.sum(d_scores, 0)
+    if d_content_bias is not None:
+        share = tl.sum(d_sums[:, None] * key, 0) * HEAD**-0.5
+        tl.atomic_add(d_content_bias + channel + lanes, share, lanes < HEAD, sem="relaxed")
     d_projected += first * 3 * WIDTH + channel
     store_tile(d_projected + WIDTH, own, own < frames, lanes, HEAD, 3 * WIDTH, d_key * HEAD**-0.5)
     store_tile(d_projected + 2 * WIDTH, own, own < frames, lanes, HEAD, 3 * WIDTH, d_value)
 
 
 def _plan(projected: Tensor, distances: Tensor, backward: bool) -> tuple[tuple[int, int], tuple[int, ...], int]:
-    """The grid, the kernels' last four constants, and their warps."""
+    """The grid, the kernels' last four constants, and their pipeline stages.
+
+    Larger blocks would spill a kilobyte a thread or more, and more stages would pass 99 KiB of shared memory.
+    """
     batch, frames, _ = projected.shape
     _, heads, head_width = distances.shape
     lanes = max(16, triton.next_power_of_2(head_width))
-    block = 64 if projected.itemsize == 2 else 32
-    warps = 4
-    return (batch * triton.cdiv(frames, block), heads), (heads * head_width, head_width, lanes, block), warps
+    block = 16 if projected.itemsize == 4 else 32 if backward and lanes > 64 else 64
+    stages = 2 if block * lanes * projected.itemsize <= 8192 and not (backward and block == 64) else 1
+    return (batch * triton.cdiv(frames, block), heads), (heads * head_width, head_width, lanes, block), stages
 
 
 @torch.library.custom_op("speechconf::relative_attention", mutates_args=())
@@ -210,9 +218,9 @@ def relative_attention(
     """`SelfAttention.attend`, and the log of each softmax's sum. `distances` is `(2 * time, heads, head width)`."""
     output, log_sums = _outputs(projected, distances)
     inputs = map(dense, (projected, distances, content_bias, position_bias, mask, seed))
-    grid, sizes, warps = _plan(projected, distances, backward=False)
+    grid, sizes, stages = _plan(projected, distances, backward=False)
     with torch.cuda.device_of(projected):
-        _forward[grid](*inputs, output, log_sums, projected.shape[1], rate, *sizes, num_warps=warps, num_stages=1)
+        _forward[grid](*inputs, output, log_sums, projected.shape[1], rate, *sizes, num_stages=stages)
     return output, log_sums
 
 
@@ -226,25 +234,26 @@ def _outputs(projected: Tensor, distances: Tensor, *_: object) -> tuple[Tensor, 
 @torch.library.custom_op("speechconf::relative_attention_backward", mutates_args=())
 def _gradients(
     projected: Tensor, distances: Tensor, content_bias: Tensor, position_bias: Tensor, mask: Tensor | None,
-    seed: Tensor | None, log_sums: Tensor, means: Tensor, d_output: Tensor, rate: float, wanted: list[bool],
+    seed: Tensor | None, log_sums: Tensor, means: Tensor, d_output: Tensor, rate: float,
+    distances_wanted: bool, biases_wanted: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
-    d_projected, d_distances, d_biases = _blank_gradients(projected, distances)
-    inputs = [*map(dense, (projected, distances, content_bias, position_bias, mask, seed, log_sums, means, d_output))]
-    sums = d_distances if wanted[1] else None, d_biases if wanted[2] or wanted[3] else None
-    grid, sizes, warps = _plan(projected, distances, backward=True)
-    frames = projected.shape[1]
+    d_projected, d_distances, d_content_bias = _blank_gradients(projected, distances)
+    batch, frames, triple = projected.shape
+    biased = projected.new_empty(batch, frames, triple // 3 * 2)
+    shared = [*map(dense, (projected, distances, mask, seed, log_sums, means, d_output)), biased, d_projected]
+    for_queries = dense(content_bias), dense(position_bias), d_distances if distances_wanted else None
+    for_keys = d_content_bias if biases_wanted else None
+    grid, sizes, stages = _plan(projected, distances, backward=True)
     with torch.cuda.device_of(projected):
-        _backward_queries[grid](*inputs, d_projected, *sums, frames, rate, *sizes, num_warps=warps, num_stages=1)
-        if wanted[0]:
-            _backward_keys[grid](*inputs, d_projected, frames, rate, *sizes, num_warps=warps, num_stages=1)
-    return d_projected, d_distances, d_biases
+        _backward_queries[grid](*shared, *for_queries, frames, rate, *sizes, num_stages=stages)
+        _backward_keys[grid](*shared, for_keys, frames, rate, *sizes, num_stages=stages)
+    return d_projected, d_distances, d_content_bias
 
 
 @_gradients.register_fake
 def _blank_gradients(projected: Tensor, distances: Tensor, *_: object) -> tuple[Tensor, Tensor, Tensor]:
     d_distances = distances.new_zeros(distances.shape, dtype=torch.float32)
-    d_biases = d_distances.new_zeros(2, distances.shape[1], 1, distances.shape[2])
-    return projected.new_empty(projected.shape), d_distances, d_biases
+    return projected.new_empty(projected.shape), d_distances, d_distances.new_zeros(distances.shape[1:])
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
@@ -256,9 +265,13 @@ def _backward(ctx: Any, d_output: Tensor, _: Tensor) -> tuple[Tensor | None, ...
     *inputs, output, log_sums = ctx.saved_tensors
     # The mean gradient of a query's weights, under those weights.
     means = (d_output.float() * output).unflatten(-1, (log_sums.shape[1], -1)).sum(-1).mT
-    wanted = list(ctx.needs_input_grad[:4])
-    d_projected, d_distances, d_biases = _gradients(*inputs, log_sums, means, d_output, ctx.rate, wanted)
-    return d_projected if wanted[0] else None, d_distances, d_biases[0], d_biases[1], None, None, None
+    wanted = ctx.needs_input_grad[1], any(ctx.needs_input_grad[2:4])
+    d_projected, d_distances, d_content = _gradients(*inputs, log_sums, means, d_output, ctx.rate, *wanted)
+    if not wanted[1]:
+        return d_projected, d_distances, None, None, None, None, None
+    # A query's gradient is the sum of the two that the biases get.
+    d_both = d_projected[..., : output.shape[-1]].sum((0, 1), dtype=torch.float32).view_as(d_content)
+    return d_projected, d_distances, d_content[:, None], (d_both - d_content)[:, None], None, None, None
 
 
 relative_attention.register_autograd(_backward, setup_context=_save)

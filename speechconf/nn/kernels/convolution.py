@@ -1,3 +1,4 @@
+# mypy: disable-error-code=no-untyped-def
 """The GLU, the mask and the depthwise convolution in one pass over `(batch, time, channels)`.
 
 Each row of a tile makes four neighbouring frames, from a window of four that slides along in registers. A frame

@@ -1,3 +1,4 @@
+# mypy: disable-error-code=no-untyped-def
 """Dropout whose mask is never stored: the backward pass draws it again from the same seed."""
 
 import torch
@@ -12,15 +13,18 @@ def draw_seed(like: Tensor) -> Tensor:
 
 
 @triton.jit
+def _mixed(bits):
+    bits *= 0x21F0AAAD
+    return (bits ^ (bits >> 15)) * 0x735A2D97
+
+
+@triton.jit
 def dropped(x, seed, rows, columns, RATE: tl.constexpr):
-    """A tile after dropout. Philox for each element would cost more than attention's softmax, so it keys each row,
-    and two rounds of multiplying and shifting mix the column in."""
+    """A tile after dropout, by a hash of the seed, the row and the column. Philox would cost more than a softmax."""
     if RATE > 0:
-        keys = tl.randint(tl.load(seed), rows.to(tl.uint32)).to(tl.uint32)
-        bits = keys[:, None] ^ (columns.to(tl.uint32) * 0x61C88647)[None, :]
-        bits = (bits ^ (bits >> 16)) * 0x21F0AAAD
-        bits = (bits ^ (bits >> 15)) * 0x735A2D97
-        x = tl.where((bits >> 8).to(tl.int32) >= tl.full((), RATE * 2**24, tl.float32).to(tl.int32), x, 0.0)
-        if RATE < 1:
-            x *= 1 / (1 - RATE)
+        key = tl.load(seed)
+        keys = _mixed(rows.to(tl.uint32) + key.to(tl.uint32))
+        keys = _mixed(keys ^ (keys >> 16) ^ (key >> 32).to(tl.uint32))
+        bits = _mixed(keys[:, None] ^ (columns.to(tl.uint32) * 0x61C88647)[None, :])
+        x = tl.where(bits >= tl.full((), RATE * 2**32, tl.float32).to(tl.uint32), x * (1 / (1 - RATE)), 0.0)
     return x

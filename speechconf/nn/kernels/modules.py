@@ -36,26 +36,24 @@ def _rate(dropout: nn.Dropout) -> float:
     return dropout.p if dropout.training else 0.0
 
 
-def _taps(conv: nn.Module) -> Tensor:
+def _taps(conv: nn.Conv2d) -> Tensor:
     """`(taps, channels)`, for a convolution with one input to each channel."""
-    assert isinstance(conv, nn.Conv2d)
     return conv.weight.flatten(1).T
 
 
-def _taps_and_bias(conv: nn.Module) -> Tensor:
-    assert isinstance(conv, nn.Conv2d) and conv.bias is not None
+def _taps_and_bias(conv: nn.Conv2d) -> Tensor:
+    assert conv.bias is not None
     return torch.cat([_taps(conv), conv.bias[None]])
 
 
 class FusedAttention(SelfAttention):
     def attend(self, projected: Tensor, mask: Tensor | None) -> Tensor:
-        positions, frames = self.positions, projected.shape[1]
-        known = isinstance(positions, RelativePositions | PositionTable)
-        if not (_suits(projected) and known and self.content_bias.shape[-1] <= MAX_HEAD_WIDTH):
+        positions, frames, rate = self.positions, projected.shape[1], _rate(self.dropout)
+        applies = _suits(projected) and self.content_bias.shape[-1] <= MAX_HEAD_WIDTH and rate < 1
+        if not (applies and isinstance(positions, (RelativePositions, PositionTable))):
             return super().attend(projected, mask)
         keys = nearest(positions.keys, frames) if isinstance(positions, PositionTable) else positions.keys(frames)
         distances = keys.permute(2, 0, 1).to(projected.dtype)
-        rate = _rate(self.dropout)
         seed = draw_seed(projected) if rate else None
         return relative_attention(projected, distances, self.content_bias, self.position_bias, mask, seed, rate)[0]
 
@@ -70,9 +68,10 @@ class FusedConvolution(ConvolutionModule):
 class FusedFeedForward(FeedForward):
     def activate(self, normed: Tensor) -> Tensor:
         expand, rate, dtype = self.expand, _rate(self.dropout), _product_dtype(normed)
-        if _suits(normed) and rate:
+        if _suits(normed) and 0 < rate < 1:
             return silu_dropout(expand(normed), draw_seed(normed), rate, None)
-        if _suits(normed) and type(expand) is nn.Linear and dtype.itemsize == 2 and not torch.is_grad_enabled():
+        infers = not (rate or torch.is_grad_enabled())
+        if _suits(normed) and infers and type(expand) is nn.Linear and dtype.itemsize == 2:
             return linear_silu(normed.to(dtype), expand.weight.to(dtype), expand.bias)
         return super().activate(normed)
 
@@ -80,8 +79,7 @@ class FusedFeedForward(FeedForward):
 class FusedSubsampler(Subsampler):
     def convolve(self, features: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor | None]:
         (first, *_), (second, *rest), *_ = [list(stage.children()) for stage in self.stages]
-        known = type(first) is nn.Conv2d and type(second) is nn.Conv2d
-        if not (_suits(features) and known) or features.requires_grad:
+        if not (_suits(features) and type(first) is nn.Conv2d and type(second) is nn.Conv2d) or features.requires_grad:
             return super().convolve(features, lengths)
         depthwise = _taps_and_bias(second) if second.groups == second.in_channels else None
         x = first_layers(features.to(_product_dtype(features)), lengths, _taps_and_bias(first), depthwise)

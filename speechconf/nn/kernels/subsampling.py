@@ -1,3 +1,4 @@
+# mypy: disable-error-code=no-untyped-def
 """The subsampler's first convolution with its ReLU and both masks, and the depthwise convolution if one follows.
 
 The first activation is the largest tensor in the model, and nine products make each of its elements. So it is made

@@ -1,3 +1,4 @@
+# mypy: disable-error-code=no-untyped-def
 """What the kernels share: reading, writing and multiplying tiles of row-major matrices."""
 
 import triton
@@ -40,5 +41,5 @@ def real_frames(mask, first, times, frames):
 
 @triton.jit
 def product(left, right):
-    """In the precision of `right`, summed in float32. Triton's default would round float32 to 10 bits."""
-    return tl.dot(left.to(right.dtype), right, input_precision="ieee")
+    """In the precision of `right`. One TF32 product would round float32 to 10 bits, and three do not."""
+    return tl.dot(left.to(right.dtype), right, input_precision="tf32x3")
