@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from speechconf.nn.conformer import ConformerEncoder
+from speechconf.nn.conformer import ConformerBlock, ConformerEncoder
 from speechconf.nn.folding import fold_input_scale, fold_norms
 
 FP8 = torch.float8_e4m3fn
@@ -23,6 +23,7 @@ def narrow_encoder(encoder: ConformerEncoder, device: torch.device, dtype: torch
     fold_input_scale(encoder)
     encoder.subsampler.to(device, first_dtype)
     for index, block in enumerate(encoder.blocks):
+        assert isinstance(block, ConformerBlock)
         fold_norms(block.to(device))
         block.to(dtype if index and dtype != FP8 else first_dtype)
         if dtype == FP8:
