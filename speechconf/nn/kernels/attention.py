@@ -200,13 +200,13 @@ def _backward_keys(
 def _plan(projected: Tensor, distances: Tensor, backward: bool) -> tuple[tuple[int, int], tuple[int, ...], int]:
     """The grid, the kernels' last four constants, and their pipeline stages.
 
-    Larger blocks would spill a kilobyte a thread or more, and more stages would pass 99 KiB of shared memory.
+    On some cards, larger blocks would spill kilobytes a thread, and more stages would not fit in shared memory.
     """
     batch, frames, _ = projected.shape
     _, heads, head_width = distances.shape
     lanes = max(16, triton.next_power_of_2(head_width))
-    block = 16 if projected.itemsize == 4 else 32 if backward and lanes > 64 else 64
-    stages = 2 if block * lanes * projected.itemsize <= 8192 and not (backward and block == 64) else 1
+    block = 16 if projected.itemsize == 4 else 32 if backward else 64
+    stages = 2 if block * lanes * projected.itemsize <= 8192 else 1
     return (batch * triton.cdiv(frames, block), heads), (heads * head_width, head_width, lanes, block), stages
 
 
