@@ -225,22 +225,38 @@ train() {
 average() {
   is_done "$work/model" && return
   [[ -e $work/run/model && -e $work/training.settings ]] || die "$work/run has not finished. Run the train stage."
-  rm -rf -- "$work/decode" "$work/results.md" # They describe a model that has been removed.
+  rm -rf -- "$work/decode" "$work"/results{,-lm}.md # They describe a model that has been removed.
   once "$work/model" speechconf average "$work/run" --last "$1" --output "$work/model"
+}
+
+# What decode and score use: what to add to the names of their files, how to describe the search, and its options.
+variant='' search='Greedy search' search_options=()
+
+# use_language_model ORDER: from here on, decode with an n-gram of the training text, tuned on the validation set.
+use_language_model() {
+  local arpa=$work/data/lm.arpa.gz tuned=$work/decode/$precision/lm.options
+  needs "$work/model" && needs "$work/data/train.jsonl" && needs "$work/data/valid.jsonl"
+  [[ -e $arpa ]] || rm -f -- "$work"/decode/*/{lm.options,*-lm.jsonl} # They are of an n-gram that has been removed.
+  once "$arpa" speechconf lm "$work/data/train.jsonl" --order "$1" --output "$arpa"
+  once "$tuned" speechconf tune "$work/data/valid.jsonl" \
+    --model "$work/model" --precision "$precision" --normalize none --lm "$arpa" --output "$tuned"
+  read -ra search_options < "$tuned"
+  variant=-lm search="A beam of 8 with an n-gram (${search_options[*]})"
+  search_options+=(--lm "$arpa")
 }
 
 # decode SET: transcribe WORK/data/SET.jsonl.
 decode() {
-  local hypotheses=$work/decode/$precision/$1.jsonl
+  local hypotheses=$work/decode/$precision/$1$variant.jsonl
   needs "$work/model" && needs "$work/data/$1.jsonl"
   # Standard output is kept for the table.
-  once "$hypotheses" speechconf evaluate "$work/data/$1.jsonl" \
+  once "$hypotheses" speechconf evaluate "$work/data/$1.jsonl" "${search_options[@]}" \
     --model "$work/model" --precision "$precision" --normalize none --output "$hypotheses" >&2
 }
 
-# score SET...: print a Markdown table, and keep it as WORK/results.md. A set with no manifest is marked absent.
+# score SET...: print a Markdown table, and keep it in WORK. A set with no manifest is marked absent.
 score() {
-  local name json key hundredths rows=''
+  local name hypotheses json key hundredths rows='' results=$work/results$variant.md
   local -A count
   needs "$work/model"
   for name; do
@@ -248,8 +264,9 @@ score() {
       rows+="| $name | absent | | | | | |"$'\n'
       continue
     fi
-    needs "$work/decode/$precision/$name.jsonl"
-    json=$(speechconf wer "$work/data/$name.jsonl" "$work/decode/$precision/$name.jsonl" --normalize none --json)
+    hypotheses=$work/decode/$precision/$name$variant.jsonl
+    needs "$hypotheses"
+    json=$(speechconf wer "$work/data/$name.jsonl" "$hypotheses" --normalize none --json)
     for key in errors utterances reference_words substitutions deletions insertions; do
       [[ $json =~ \"$key\":\ ([0-9]+) ]] || die "speechconf wer gave no $key: $json"
       count[$key]=${BASH_REMATCH[1]}
@@ -259,14 +276,14 @@ score() {
       "${count[utterances]}" "${count[reference_words]}" \
       "${count[substitutions]}" "${count[deletions]}" "${count[insertions]}")$'\n'
   done
-  tee "$work/results.md.part" << END
+  tee "$results.part" << END
 # ${recipe##*/}: $config${overrides[*]:+ ${overrides[*]}}
 
-Greedy search, precision $precision, no text normalisation.
+$search, precision $precision, no text normalisation.
 
 | Set | WER % | Utterances | Words | Substitutions | Deletions | Insertions |
 |---|---|---|---|---|---|---|
 ${rows%$'\n'}
 END
-  mv -- "$work/results.md.part" "$work/results.md"
+  mv -- "$results.part" "$results"
 }

@@ -3,10 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from speechconf.decoding.weights import Weights
 from speechconf.errors import AudioError, DataError, ModelError, SpeechconfError, UsageError
-from speechconf.results import Classification, Mismatch, Transcript, Word
+from speechconf.results import Classification, Hypothesis, Mismatch, Transcript, Word
 
 if TYPE_CHECKING:
+    from speechconf.decoding.ngrams.arpa import read_arpa as load_lm
     from speechconf.inference.classifier import Classifier, load_classifier
     from speechconf.inference.recognizer import Recognizer, load
     from speechconf.scoring import Score, wer
@@ -16,6 +18,7 @@ __all__ = [
     "Classification",
     "Classifier",
     "DataError",
+    "Hypothesis",
     "Mismatch",
     "ModelError",
     "Recognizer",
@@ -23,9 +26,11 @@ __all__ = [
     "SpeechconfError",
     "Transcript",
     "UsageError",
+    "Weights",
     "Word",
     "load",
     "load_classifier",
+    "load_lm",
     "wer",
 ]
 
@@ -38,6 +43,8 @@ def __getattr__(name: str) -> Any:
         return getattr(import_module("speechconf.inference.recognizer"), name)
     if name in ("load_classifier", "Classifier"):
         return getattr(import_module("speechconf.inference.classifier"), name)
+    if name == "load_lm":
+        return import_module("speechconf.decoding.ngrams.arpa").read_arpa
     if name in ("wer", "Score"):
         return getattr(import_module("speechconf.scoring"), name)
     raise AttributeError(f"module 'speechconf' has no attribute {name!r}")

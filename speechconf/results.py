@@ -1,7 +1,8 @@
 """What recognition and classification return."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import product
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,12 +40,26 @@ class Mismatch:
 
 
 @dataclass(frozen=True, slots=True)
+class Hypothesis:
+    """One entry of an n-best list. `score` is in nats, hotwords and language model included, and 0 for the best."""
+
+    words: tuple[Word, ...]
+    score: float = 0.0
+
+    @property
+    def text(self) -> str:
+        return " ".join(word.text for word in self.words)
+
+
+@dataclass(frozen=True, slots=True)
 class Transcript:
-    """The words of one recording, which lasts `duration` seconds."""
+    """The words of one recording, which lasts `duration` seconds. If asked for, `nbest` has them and their rivals."""
 
     words: tuple[Word, ...]
     duration: float
     mismatches: tuple[Mismatch, ...] = ()
+    nbest: tuple[Hypothesis, ...] = ()
+    nbest_limit: int = field(default=0, repr=False)
 
     @property
     def text(self) -> str:
@@ -54,11 +69,31 @@ class Transcript:
     def join(cls, parts: Iterable["Transcript"]) -> "Transcript":
         """The whole of a recording that was decoded in parts."""
         parts = list(parts)
+        limit = max((part.nbest_limit for part in parts), default=0)
         return cls(
             tuple(word for part in parts for word in part.words),
             parts[-1].duration if parts else 0.0,
             tuple(mismatch for part in parts for mismatch in part.mismatches),
+            distinct(_best_joins([part.nbest for part in parts if part.nbest], limit)),
+            limit,
         )
+
+
+def distinct(hypotheses: Iterable[Hypothesis]) -> tuple[Hypothesis, ...]:
+    """The best hypothesis with each text, best first."""
+    by_text: dict[str, Hypothesis] = {}
+    for hypothesis in sorted(hypotheses, key=lambda one: -one.score):
+        by_text.setdefault(hypothesis.text, hypothesis)
+    return tuple(by_text.values())
+
+
+def _best_joins(lists: Sequence[Sequence[Hypothesis]], limit: int) -> Sequence[Hypothesis]:
+    """The best ways to take one of each list. It goes by halves, or the words of hours would be copied for each."""
+    if len(lists) < 2:
+        return lists[0] if lists else ()
+    pairs = product(_best_joins(lists[: len(lists) // 2], limit), _best_joins(lists[len(lists) // 2 :], limit))
+    best = sorted(pairs, key=lambda pair: -pair[0].score - pair[1].score)[:limit]
+    return [Hypothesis(a.words + b.words, a.score + b.score) for a, b in best]
 
 
 @dataclass(frozen=True, slots=True)

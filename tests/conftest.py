@@ -2,6 +2,7 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -50,8 +51,38 @@ def classifier_folder(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def tone_model(tmp_path_factory):
+    """A tiny CTC model that has learnt the language of tones."""
+    from singing import PLAIN, sung_entries, trainer, write_manifest
+
+    folder = tmp_path_factory.mktemp("tones")
+    write_manifest(folder / "train.jsonl", sung_entries(folder, 120))
+    write_manifest(folder / "valid.jsonl", sung_entries(folder, 4))
+    changes = ["optimizer.learning_rate=1e-2", "schedule={epochs: 12, warmup_steps: 20}", "checkpoints.every_epochs=12"]
+    return trainer(folder, folder / "run", *PLAIN, *changes).run()
+
+
 @pytest.fixture
 def tones():
     from support import tone_recognizer
 
     return tone_recognizer()
+
+
+@pytest.fixture
+def lisping(tones):
+    """The recogniser of tones, but it takes "la" for "fa", by a little."""
+    hear, (fa, la) = tones.engine.hear, (tones.model.tokenizer.encode(word)[0] for word in ("fa", "la"))
+
+    def lisp(waveform):
+        log_probs = hear(waveform)
+        log_probs[log_probs < -1] = -30
+        sung = log_probs[:, la] > -1
+        log_probs[sung, la], log_probs[sung, -1] = -30, 0
+        first = np.flatnonzero(np.diff(sung, prepend=False) & sung)
+        log_probs[first, fa], log_probs[first, la], log_probs[first, -1] = -0.5, -1, -30
+        return log_probs
+
+    tones.engine.hear = lisp
+    return tones

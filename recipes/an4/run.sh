@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Train a small Conformer-CTC on CMU's AN4, and score it on the test set. A CPU is enough.
 #
-# Stages: 1 download, 2 prepare, 3 tokenizer, 4 train, 5 average, 6 decode, 7 score.
+# Stages: 1 download, 2 prepare, 3 tokenizer, 4 train, 5 average, 6 decode, 7 score, 8 language model.
 #
 #   --config NAME|FILE  small, or a YAML file [default: small]
 
@@ -50,5 +50,11 @@ if stage 6 decode; then
 fi
 
 if stage 7 score; then
+  score test
+fi
+
+if stage 8 'language model'; then
+  use_language_model 3
+  decode test
   score test
 fi

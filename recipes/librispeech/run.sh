@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Train a Conformer-CTC on LibriSpeech, and score it on the dev and test sets.
 #
-# Stages: 1 download, 2 prepare, 3 pack, 4 tokenizer, 5 train, 6 average, 7 decode, 8 score.
+# Stages: 1 download, 2 prepare, 3 pack, 4 tokenizer, 5 train, 6 average, 7 decode, 8 score, 9 language model.
 #
 #   --config NAME|FILE  conformer-s, conformer-m, conformer-l or fastconformer (960 hours), train-clean-100,
 #                       mini, tiny, or a YAML file [default: conformer-m]
@@ -99,7 +99,8 @@ if stage 6 average; then
   average "$checkpoints"
 fi
 
-if stage 7 decode; then
+decode_test_sets() {
+  local name
   for name in "${test_sets[@]}"; do
     if [[ -e $data/$name.jsonl || -d $librispeech/$name ]]; then
       decode "$name"
@@ -107,8 +108,18 @@ if stage 7 decode; then
       note "$name is absent from $librispeech, and is not decoded"
     fi
   done
+}
+
+if stage 7 decode; then
+  decode_test_sets
 fi
 
 if stage 8 score; then
+  score "${test_sets[@]}"
+fi
+
+if stage 9 'language model'; then
+  use_language_model 3
+  decode_test_sets
   score "${test_sets[@]}"
 fi

@@ -10,7 +10,8 @@ import typer
 
 from speechconf import progress, ranks
 from speechconf.atomic import new_file
-from speechconf.cli import shared
+from speechconf.cli import decoding, shared
+from speechconf.decoding.weights import Weights
 from speechconf.errors import AudioError, UsageError, WriteError
 from speechconf.formats import Format, Source, render
 from speechconf.options import DEFAULT_MODEL
@@ -18,6 +19,7 @@ from speechconf.options import DEFAULT_MODEL
 if TYPE_CHECKING:
     from speechconf.inference.jobs import Task
     from speechconf.inference.recognizer import Recognizer
+    from speechconf.inference.search import Search
 
 
 def transcribe(
@@ -33,6 +35,14 @@ def transcribe(
         Literal["mix", "separate"],
         typer.Option(help="separate transcribes each channel on its own, as for calls."),
     ] = "mix",
+    hotwords: decoding.HotwordsOption = None,
+    beam: decoding.BeamOption = None,
+    lm: decoding.LmOption = None,
+    nbest: decoding.NbestOption = None,
+    hotword_weight: decoding.HotwordWeightOption = None,
+    lm_weight: decoding.LmWeightOption = None,
+    word_bonus: decoding.WordBonusOption = None,
+    unknown_penalty: decoding.UnknownPenaltyOption = None,
     device: shared.DeviceOption = "auto",
     precision: shared.PrecisionOption = "auto",
     threads: shared.ThreadsOption = None,
@@ -41,7 +51,11 @@ def transcribe(
     from speechconf.inference import jobs
     from speechconf.inference.recognizer import load
 
+    if nbest and format != "json":
+        raise UsageError(f"{format} has no place for an n-best list. Add --format json.")
     paths = shared.audio_paths(audio)
+    weights = Weights(hotword_weight, lm_weight, word_bonus, unknown_penalty)
+    options = decoding.Decoding(hotwords, beam, lm, nbest, weights)
     with ExitStack() as stack:
         outputs = jobs.Outputs(output_dir, format, overwrite) if output_dir else None
         plan = jobs.plan(paths, channels == "separate", outputs, stack)
@@ -59,7 +73,7 @@ def transcribe(
         if plan.tasks:
             recognizer = load(model, device=device, precision=precision, threads=threads)
             labelled = not output_dir and (plan.recordings > 1 or channels == "separate" or paths[0].is_dir())
-            failures += _run(recognizer, plan.tasks, format, labelled)
+            failures += _run(recognizer, options.search(recognizer), plan.tasks, format, labelled)
     ranks.wait_for_all()
     if failures:
         raise typer.Exit(1)
@@ -74,13 +88,13 @@ def _check_one_stream(tasks: "list[Task]", format: Format) -> None:
             raise UsageError(f"CTM names a recording by its stem, and {count} are called {stem}. Add --output-dir.")
 
 
-def _run(recognizer: "Recognizer", tasks: "list[Task]", format: Format, labelled: bool) -> int:
+def _run(recognizer: "Recognizer", search: "Search | None", tasks: "list[Task]", format: Format, labelled: bool) -> int:
     """Write each task's result, and count those that fail."""
     from speechconf.audio import blocks
     from speechconf.inference import origin
 
     failures = 0
-    results = recognizer.stream(blocks(task.path, channel=task.channel) for task in tasks)
+    results = recognizer.stream((blocks(task.path, channel=task.channel) for task in tasks), search)
     total = shared.total_seconds(task.duration_seconds for task in tasks)
     with progress.bar("Transcribing", total, audio_time=True) as advance:
         for task, parts in zip(tasks, results, strict=True):

@@ -13,8 +13,9 @@ from speechconf.corpora.jsonl import EXAMPLE, Objects
 from speechconf.corpora.problems import Problems
 from speechconf.corpora.utterance import Utterance
 from speechconf.errors import DataError
+from speechconf.text.hotwords import hotword_list
 
-_KEYS = frozenset(("audio_filepath", "text", "label", "id", "offset", "duration", "speaker"))
+_KEYS = frozenset(("audio_filepath", "text", "label", "id", "offset", "duration", "speaker", "hotwords"))
 
 
 def read_manifest(path: Path, objects: Objects, problems: Problems) -> Iterator[Utterance]:
@@ -40,13 +41,14 @@ def read_manifest(path: Path, objects: Objects, problems: Problems) -> Iterator[
             audio, duration = _excerpt(entry, home(name[:cut]) / name[cut:])
             text, label = _text_and_label(entry)
             speaker, given = json_name(entry, "speaker"), json_name(entry, "id")
+            hotwords = () if (listed := entry.get("hotwords")) in (None, "") else hotword_list(listed)
             name = ids.given(given, number) if given else ids.default(audio.path.stem, number)
             if problems.all_wanted and not os.path.exists(audio.path):  # noqa: PTH110 - Path's own may raise.
                 raise DataError(f"found no recording {audio.path}. Correct the path, or remove the line.")
         except DataError as error:
             problems.report(str(error), path, number)
         else:
-            yield Utterance(name, audio, text, speaker, label, duration)
+            yield Utterance(name, audio, text, speaker, label, duration, hotwords)
 
 
 def _respell_keys(entry: dict[str, Any]) -> None:

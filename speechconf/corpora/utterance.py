@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from speechconf.audio import Excerpt
+from speechconf.text.hotwords import Hotword
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +18,7 @@ class Utterance:
     label: str | None = None
     duration_seconds: float | None = None
     """As the corpus states it. `None` means that the audio must be asked."""
+    hotwords: tuple[Hotword, ...] = ()
 
     @property
     def category(self) -> str:

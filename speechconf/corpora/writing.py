@@ -7,6 +7,7 @@ from os.path import relpath
 from pathlib import Path
 
 from speechconf.corpora.utterance import Utterance
+from speechconf.text.hotwords import Hotword
 
 
 def manifest_lines(utterances: Iterable[Utterance], folder: Path) -> Iterator[str]:
@@ -33,5 +34,10 @@ def manifest_lines(utterances: Iterable[Utterance], folder: Path) -> Iterator[st
             "text": None if utterance.text == utterance.label else utterance.text,
             "label": utterance.label,
             "speaker": utterance.speaker,
+            "hotwords": _listed(utterance.hotwords) if utterance.hotwords else None,
         }
         yield json.dumps({key: value for key, value in entry.items() if value is not None}, ensure_ascii=False) + "\n"
+
+
+def _listed(hotwords: tuple[Hotword, ...]) -> list[str] | dict[str, float]:
+    return [text for text, _ in hotwords] if all(weight == 1 for _, weight in hotwords) else dict(hotwords)

@@ -11,7 +11,7 @@ from typing import Literal, get_args
 
 from speechconf.errors import UsageError
 from speechconf.formats.cues import Cue, cues
-from speechconf.results import Transcript
+from speechconf.results import Transcript, Word
 
 Format = Literal["txt", "json", "srt", "vtt", "ctm"]
 
@@ -72,16 +72,8 @@ def _json(source: Source, parts: Iterable[Transcript]) -> Iterator[str]:
         **({} if source.channel is None else {"channel": source.channel}),
         "text": whole.text,
         "duration": _rounded(whole.duration),
-        "words": [
-            {
-                "text": word.text,
-                "start": _rounded(word.start),
-                "end": _rounded(word.end),
-                "confidence": round(float(word.confidence), 4),
-                **({} if word.matched else {"matched": False}),
-            }
-            for word in whole.words
-        ],
+        "words": _word_records(whole.words),
+        **nbest_records(whole),
     }
     if whole.mismatches:
         record["mismatches"] = [
@@ -90,6 +82,27 @@ def _json(source: Source, parts: Iterable[Transcript]) -> Iterator[str]:
         ]
     line = json.dumps(record, ensure_ascii=False)
     yield _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", line) + "\n"
+
+
+def nbest_records(transcript: Transcript) -> dict[str, object]:
+    """The JSON field of a transcript's n-best list, if it has one."""
+    records = [
+        {"text": one.text, "score": round(one.score, 3), "words": _word_records(one.words)} for one in transcript.nbest
+    ]
+    return {"nbest": records} if records else {}
+
+
+def _word_records(words: Iterable[Word]) -> list[dict[str, object]]:
+    return [
+        {
+            "text": word.text,
+            "start": _rounded(word.start),
+            "end": _rounded(word.end),
+            "confidence": round(float(word.confidence), 4),
+            **({} if word.matched else {"matched": False}),
+        }
+        for word in words
+    ]
 
 
 def _ctm(source: Source, parts: Iterable[Transcript]) -> Iterator[str]:

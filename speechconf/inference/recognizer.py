@@ -2,13 +2,20 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from functools import cached_property
+from itertools import chain, groupby, islice, repeat
 
 import numpy as np
 
 from speechconf.audio import SAMPLE_RATE, Audio, blocks
 from speechconf.config import ClassifierConfig
 from speechconf.decoding.alignment import align_words, words_to_align
+from speechconf.decoding.beam import Ranking
+from speechconf.decoding.letters import Alphabet
+from speechconf.decoding.ngrams import NgramModel
+from speechconf.decoding.ngrams.arpa import read_arpa
+from speechconf.decoding.spelling import respelled
+from speechconf.decoding.weights import Weights
 from speechconf.decoding.words import Clock, timed_words
 from speechconf.engines import Engine, create_engine
 from speechconf.errors import AudioError, UsageError
@@ -17,17 +24,23 @@ from speechconf.inference.classifier import Classifier
 from speechconf.inference.greedy import greedy
 from speechconf.inference.inputs import require_one, require_several
 from speechconf.inference.recovery import hear_fully
+from speechconf.inference.search import Search, beam_search, default_scales
 from speechconf.inference.stitching import stitched
 from speechconf.inference.timing import fitted_to_sound
 from speechconf.inference.windows import LONE_WORD_SAMPLES, Window, windows
 from speechconf.options import DEFAULT_MODEL, Precision
-from speechconf.results import Transcript, Word
+from speechconf.results import Hypothesis, Transcript
 from speechconf.store import StoredModel, open_model
+from speechconf.text.hotwords import GivenHotwords, hotword_list
 
 # Zeros around a lone word. Normalised over nothing but itself, it would lose its vowel's colour.
 _MARGIN_SAMPLES = SAMPLE_RATE // 4
 # A window of the recording with this index, or the reason why no more of it can be read.
 _Item = tuple[int, Window | AudioError]
+# Many token sequences are one text, cut differently. For each entry of an n-best list, this many are tried.
+_TRIES = 4
+
+GivenLm = str | os.PathLike[str] | NgramModel
 
 
 class Recognizer:
@@ -35,6 +48,7 @@ class Recognizer:
 
     Audio is a path, a binary file, or an array with its `sample_rate`. Channels are mixed, unless `channel`
     picks one, counting from 0. With a classifier as the model, a recording's label is its transcript.
+    See `search` for the options of decoding.
     """
 
     def __init__(self, model: StoredModel, engine: Engine) -> None:
@@ -42,17 +56,74 @@ class Recognizer:
         self.engine = engine
         self.classifier = Classifier(model, engine) if isinstance(model.config.head, ClassifierConfig) else None
 
-    def transcribe(self, audio: Audio, *, sample_rate: int | None = None, channel: int | None = None) -> Transcript:
+    def transcribe(
+        self,
+        audio: Audio,
+        *,
+        sample_rate: int | None = None,
+        channel: int | None = None,
+        hotwords: GivenHotwords | None = None,
+        beam: int | None = None,
+        lm: GivenLm | None = None,
+        nbest: int | None = None,
+        weights: Weights | None = None,
+    ) -> Transcript:
         require_one(audio, "transcribe")
-        return self.transcribe_many([audio], sample_rate=sample_rate, channel=channel)[0]
+        search = self.search(hotwords, beam, lm, nbest, weights)
+        (transcript,) = map(
+            Transcript.join, self.stream([blocks(audio, sample_rate=sample_rate, channel=channel)], search)
+        )
+        return transcript
 
     def transcribe_many(
-        self, audios: Iterable[Audio], *, sample_rate: int | None = None, channel: int | None = None
+        self,
+        audios: Iterable[Audio],
+        *,
+        sample_rate: int | None = None,
+        channel: int | None = None,
+        hotwords: GivenHotwords | None = None,
+        beam: int | None = None,
+        lm: GivenLm | None = None,
+        nbest: int | None = None,
+        weights: Weights | None = None,
     ) -> list[Transcript]:
         """The transcripts, in input order. This is faster than one call each, and gives the same text."""
         require_several(audios, "transcribe")
         recordings = (blocks(audio, sample_rate=sample_rate, channel=channel) for audio in audios)
-        return [Transcript.join(parts) for parts in self.stream(recordings)]
+        return [
+            Transcript.join(parts) for parts in self.stream(recordings, self.search(hotwords, beam, lm, nbest, weights))
+        ]
+
+    def search(
+        self,
+        hotwords: GivenHotwords | None = None,
+        beam: int | None = None,
+        lm: GivenLm | None = None,
+        nbest: int | None = None,
+        weights: Weights | None = None,
+    ) -> Search | None:
+        """Options of decoding, made ready for `stream`. Without any, decoding is greedy, and this gives `None`.
+
+        `hotwords` is a list of words and phrases, a mapping from each to its weight, or the `Path` of a file.
+        `lm` is an ARPA file, or a model from `speechconf.load_lm`. `nbest` fills `Transcript.nbest`. Each of the
+        three implies a `beam` of 8.
+        """
+        if hotwords is None and beam is None and lm is None and nbest is None:
+            return None
+        if self.classifier:
+            raise UsageError(f"{self.model.name} is a classifier, which has no use for hotwords or a search.")
+        if not isinstance(weights, Weights | None):
+            raise UsageError(f"weights is {weights!r}. Give a speechconf.Weights, such as Weights(lm_weight=0.5).")
+        lm = lm if lm is None or isinstance(lm, NgramModel) else read_arpa(lm)
+        search = Search(self._alphabet, default_scales(self.model.config, self._alphabet), None, beam, lm, nbest)
+        return search.with_weights(weights or Weights()).with_hotwords(
+            hotword_list(() if hotwords is None else hotwords)
+        )
+
+    @cached_property
+    def _alphabet(self) -> Alphabet:
+        assert self.model.tokenizer is not None
+        return Alphabet(self.model.tokenizer.token_texts())
 
     def align(
         self, audio: Audio, text: str, *, sample_rate: int | None = None, channel: int | None = None
@@ -69,34 +140,59 @@ class Recognizer:
                 "Align with a speech recogniser, such as the default model."
             )
 
-    def stream(self, recordings: Iterable[Iterable[np.ndarray]]) -> Iterator[Iterator[Transcript]]:
+    def stream(
+        self, recordings: Iterable[Iterable[np.ndarray]], search: Search | Iterable[Search | None] | None = None
+    ) -> Iterator[Iterator[Transcript]]:
         """For each recording, given as `speechconf.audio.blocks`, its transcript in parts as they are decoded.
 
         A part's `duration` is the audio read so far. The parts of a recording that cannot be read raise
         `AudioError`, and the next recording is not affected. Finish with one before you take the next.
+        `search` is one for all the recordings, or one for each.
         """
         if self.classifier:
             yield from self.classifier.transcripts(recordings)
             return
-        heard = map_in_batches(self._hear, _items(recordings), _size, self.engine.batch_samples, self.engine.workers)
+        items = _items(recordings, search if isinstance(search, Iterable) else repeat(search))
+        heard = map_in_batches(self._hear, items, _size, self.engine.batch_samples, self.engine.workers)
         for _, results in groupby(heard, lambda result: result[0][0]):
-            yield stitched((_window(item), words or ()) for item, words in results)
+            yield _parts((_window(item), hypotheses or ()) for item, hypotheses in results)
 
-    def _hear(self, items: list[_Item], alone: bool) -> list[list[Word]]:
+    def _hear(self, items: list[_Item], alone: bool) -> list[list[Hypothesis]]:
         return hear_fully(lambda batch: self._decode(batch, alone), [_window(item) for item in items])
 
-    def _decode(self, batch: Sequence[Window], alone: bool) -> list[list[Word]]:
+    def _decode(self, batch: Sequence[Window], alone: bool) -> list[list[Hypothesis]]:
         config, tokenizer = self.model.config, self.model.tokenizer
         assert tokenizer is not None
         margin = _MARGIN_SAMPLES * config.frontend.pad_lone_words
         margins = [margin if len(window.samples) < LONE_WORD_SAMPLES else 0 for window in batch]
         waveforms = [np.pad(w.samples, m) if m else w.samples for w, m in zip(batch, margins, strict=True)]
-        decoded = greedy(self.engine, config, waveforms, alone)
         heard = []
-        for window, margin, tokens in zip(batch, margins, decoded, strict=True):
+        for window, margin, ranking in zip(batch, margins, self._rank(batch, waveforms, alone), strict=True):
             clock = Clock(window.start - margin, config.frame_samples, *window.seconds)
-            heard.append(fitted_to_sound(timed_words(tokens, tokenizer, clock), window))
+            count = (window.search and window.search.nbest) or 1
+            by_text: dict[str, Hypothesis] = {}
+            for tokens, score in islice(ranking, _TRIES * count):
+                words = timed_words(tokens, tokenizer, clock)
+                if (text := " ".join(word.text for word in words)) not in by_text:
+                    by_text[text] = Hypothesis(tuple(fitted_to_sound(words, window)), score)
+                if len(by_text) == count:
+                    break
+            heard.append(list(by_text.values()))
         return heard
+
+    def _rank(self, batch: Sequence[Window], waveforms: Sequence[np.ndarray], alone: bool) -> list[Ranking]:
+        config = self.model.config
+        beams = {
+            row: w.search.new_beam(config, w.cut) for row, w in enumerate(batch) if w.search and not w.search.is_greedy
+        }
+        rankings: dict[int, Ranking] = {}
+        if plain := [row for row in range(len(batch)) if row not in beams]:
+            decoded = greedy(self.engine, config, [waveforms[row] for row in plain], alone)
+            rankings |= {row: iter([(tokens, 0.0)]) for row, tokens in zip(plain, decoded, strict=True)}
+        if beams:
+            found = beam_search(self.engine, config, [waveforms[row] for row in beams], list(beams.values()), alone)
+            rankings |= zip(beams, found, strict=True)
+        return [rankings[row] for row in range(len(batch))]
 
 
 def load(
@@ -115,12 +211,21 @@ def load(
     return Recognizer(stored, create_engine(stored, str(device), precision, threads))
 
 
-def _items(recordings: Iterable[Iterable[np.ndarray]]) -> Iterator[_Item]:
+def _items(recordings: Iterable[Iterable[np.ndarray]], searches: Iterable[Search | None]) -> Iterator[_Item]:
+    searches = iter(searches)
     for index, recording in enumerate(recordings):
+        if (search := next(searches, ...)) is ...:
+            raise UsageError(f"There are only {index} searches, and more recordings. Give one for each.")
         try:
-            yield from ((index, window) for window in windows(recording))
+            yield from ((index, window) for window in windows(recording, search))
         except AudioError as error:
             yield index, error
+
+
+def _parts(heard: Iterator[tuple[Window, Sequence[Hypothesis]]]) -> Iterator[Transcript]:
+    first = next(heard)
+    parts, search = stitched(chain([first], heard)), first[0].search
+    yield from respelled(parts, search.hotwords) if search and search.hotwords else parts
 
 
 def _size(item: _Item) -> int:

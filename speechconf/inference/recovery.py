@@ -5,13 +5,13 @@ blank for the rest, or mumbles, though it hears that part well by itself.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 
 from rapidfuzz import fuzz
 
 from speechconf.inference import activity
 from speechconf.inference.windows import Window
-from speechconf.results import Word
+from speechconf.results import Hypothesis, Word
 from speechconf.text.normalize import normalize_text
 
 _SURE = 0.8
@@ -22,18 +22,22 @@ _SOUND_SECONDS = 0.6
 _EDGE_SECONDS = 0.3
 _LISTENINGS = 3
 
-Decode = Callable[[Sequence[Window]], list[list[Word]]]
+Decode = Callable[[Sequence[Window]], list[list[Hypothesis]]]
 
 
-def hear_fully(decode: Decode, batch: Sequence[Window], listenings: int = _LISTENINGS) -> list[list[Word]]:
-    """The words of each window, where `decode` gives those of a single listening."""
+def hear_fully(decode: Decode, batch: Sequence[Window], listenings: int = _LISTENINGS) -> list[list[Hypothesis]]:
+    """The hypotheses for each window, best first, where `decode` gives those of a single listening."""
     heard = decode(batch)
     if listenings == 1:
         return heard
-    gaps = [(row, gap) for row, window in enumerate(batch) for gap in _gaps(window, heard[row])]
+    gaps = [(row, gap) for row, window in enumerate(batch) for gap in _gaps(window, heard[row][0].words)]
     if gaps:
         for (row, gap), found in zip(gaps, hear_fully(decode, [gap for _, gap in gaps], listenings - 1), strict=True):
-            heard[row] = _merged(heard[row], found, *gap.seconds)
+            if _merged(heard[row][0].words, found[0].words, *gap.seconds) is not heard[row][0].words:
+                heard[row] = [
+                    Hypothesis(_merged(old.words, new.words, *gap.seconds), old.score + new.score)
+                    for old, new in [*product(heard[row], found[:1]), *product(heard[row][:1], found[1:])]
+                ]
     return heard
 
 
@@ -58,7 +62,7 @@ def _gaps(window: Window, words: Sequence[Word]) -> Iterator[Window]:
             yield from (window.part(start, middle), window.part(middle, end))
 
 
-def _merged(words: list[Word], found: list[Word], start: float, end: float) -> list[Word]:
+def _merged(words: tuple[Word, ...], found: Sequence[Word], start: float, end: float) -> tuple[Word, ...]:
     """`words`, with those between the two times replaced by `found` if that is clearly the better hearing."""
     before = [word for word in words if word.end <= start + 1e-3]
     after = [word for word in words[len(before) :] if word.start >= end - 1e-3]
@@ -69,7 +73,7 @@ def _merged(words: list[Word], found: list[Word], start: float, end: float) -> l
         found = found[:-1]
     # It must gain a sure word's worth: given a cough or a door by itself, a model makes up a doubtful one.
     gain = sum(word.confidence for word in found) - sum(word.confidence for word in doubtful)
-    return [*before, *found, *after] if gain > 0.9 else words
+    return (*before, *found, *after) if gain > 0.9 else words
 
 
 def _is_echo(word: Word, neighbour: Word) -> bool:

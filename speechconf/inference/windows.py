@@ -2,7 +2,7 @@
 
 import mmap
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from speechconf.audio import SAMPLE_RATE
 from speechconf.inference import activity
 from speechconf.inference.activity import FRAME_SAMPLES, frames
+from speechconf.inference.search import Search
 
 # A window shorter than this is left bare, and the recogniser puts zeros around it.
 LONE_WORD_SAMPLES = SAMPLE_RATE
@@ -32,6 +33,10 @@ class Window:
     start: int
     samples: np.ndarray
     overlaps_next: bool = False
+    cut: tuple[bool, bool] = False, False
+    """Whether its start, and its end, may lie within a sentence."""
+    search: Search | None = None
+    """How to decode it, if not greedily."""
 
     @property
     def end(self) -> int:
@@ -44,11 +49,19 @@ class Window:
     def part(self, start_seconds: float, end_seconds: float) -> "Window":
         """The samples between two times of the recording."""
         first, last = (round(seconds * SAMPLE_RATE) - self.start for seconds in (start_seconds, end_seconds))
-        return Window(self.start + first, self.samples[first:last])
+        cut = self.cut[0] or first > 0, self.cut[1] or last < len(self.samples)
+        return Window(self.start + first, self.samples[first:last], cut=cut, search=self.search)
 
 
-def windows(blocks: Iterable[np.ndarray]) -> Iterator[Window]:
+def windows(blocks: Iterable[np.ndarray], search: Search | None = None) -> Iterator[Window]:
     """The windows that may hold speech, in order. The last has no samples, and starts where the recording ends."""
+    follows_cut = False
+    for window in _windows(blocks):
+        yield replace(window, cut=(follows_cut, window.cut[1]), search=search)
+        follows_cut = window.cut[1] if len(window.samples) else follows_cut
+
+
+def _windows(blocks: Iterable[np.ndarray]) -> Iterator[Window]:
     nothing = np.empty(0, np.float32)
     # The buffer has a fixed size, so that the cuts do not depend on the size of the decoder's blocks.
     buffer, held, offset = np.empty(_BUFFER_SAMPLES, np.float32), 0, 0
@@ -69,7 +82,8 @@ def windows(blocks: Iterable[np.ndarray]) -> Iterator[Window]:
     yield Window(offset + held, nothing)
 
 
-_Span = tuple[int, int, bool]  # The start and end in frames, and whether the next span overlaps it.
+# The start and end in frames, whether the next span overlaps it, and whether it ends only because it is long.
+_Span = tuple[int, int, bool, bool]
 
 
 def _spans(buffer: np.ndarray, final: bool) -> tuple[list[_Span], int]:
@@ -97,20 +111,20 @@ def _spans(buffer: np.ndarray, final: bool) -> tuple[list[_Span], int]:
                 earliest = (earliest + latest) // 2
                 cut, _ = activity.best_cut(levels[:, earliest:latest])
             overlap = 0 if is_pause else _OVERLAP_FRAMES
-            spans.append((start, earliest + cut + overlap, not is_pause))
+            spans.append((start, earliest + cut + overlap, not is_pause, True))
             start = earliest + cut - overlap
         if unfinished:
             return spans, start
-        spans.append((start, end, False))
+        spans.append((start, end, False, False))
     return spans, total - _LONG_SILENCE_FRAMES + _MARGIN_FRAMES
 
 
 def _cut_out(buffer: np.ndarray, offset: int, spans: Iterable[_Span]) -> Iterator[Window]:
-    for first, last, overlaps_next in spans:
+    for first, last, overlaps_next, is_cut in spans:
         start = first * FRAME_SAMPLES
         samples, skipped = _without_digital_silence(buffer[start : last * FRAME_SAMPLES])
         if len(samples) >= _SHORTEST_SAMPLES:
-            yield Window(offset + start + skipped, _copied(samples), overlaps_next)
+            yield Window(offset + start + skipped, _copied(samples), overlaps_next, (False, is_cut))
 
 
 def _copied(samples: np.ndarray) -> np.ndarray:

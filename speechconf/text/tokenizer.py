@@ -1,11 +1,15 @@
 """Text to token ids and back, with SentencePiece."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
 
 from sentencepiece import SentencePieceProcessor
 
 WORD_START = "▁"
+# Korean may be learnt by the letter, and is written in syllables.
+_HANGUL_LETTERS = re.compile("[\u1100-\u11ff]+")
 
 
 class Tokenizer:
@@ -33,6 +37,10 @@ class Tokenizer:
         """The characters of `text` that have no token."""
         return [character for character in text if self.unknown_id in self.encode(character)]
 
+    def normalized(self, text: str) -> str:
+        """`text` as it is looked up: many tokenizers first apply Unicode's compatibility forms."""
+        return self._processor.normalize(text).replace(WORD_START, " ").strip()
+
     def recased(self, texts: list[str]) -> list[str]:
         """The texts in the tokenizer's letter case, if it has only one."""
         spelling = self._spelling
@@ -46,7 +54,12 @@ class Tokenizer:
 
     def decode(self, ids: Sequence[int]) -> str:
         """The text of `ids`. The unknown token and control tokens have none."""
-        return self._processor.decode([id for id in ids if id != self.unknown_id])
+        text = self._processor.decode([id for id in ids if id != self.unknown_id])
+        return text if text.isascii() else _HANGUL_LETTERS.sub(lambda run: unicodedata.normalize("NFC", run[0]), text)
+
+    def token_texts(self) -> list[str]:
+        """The text of each token, after a space if it starts a word."""
+        return [" " * self.starts_word(id) + self.decode([id]).strip() for id in range(len(self))]
 
     def starts_word(self, id: int) -> bool:
         return self._processor.id_to_piece(id).startswith(WORD_START)

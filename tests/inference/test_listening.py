@@ -7,7 +7,7 @@ import pytest
 import scenes
 from support import RATE, melody, noise, sing
 
-from speechconf import Word
+from speechconf import Hypothesis, Word
 from speechconf.inference.recovery import hear_fully
 from speechconf.inference.stitching import stitched
 from speechconf.inference.timing import fitted_to_sound
@@ -29,7 +29,7 @@ def test_times_move_to_the_edges_of_the_sound():
 def test_the_seam_drops_an_edges_capitals_and_stops_and_doubles_no_word():
     left = [word("We", 6), word("walk", 7.5), word("by", 8.45), word("the.", 9.7)]
     right = [word("Walk", 7.55), word("by", 8.55), word("the", 9.7), word("river.", 11)]
-    heard = [(Window(0, noise(10), overlaps_next=True), left), (Window(7 * RATE, noise(5)), right)]
+    heard = [(Window(0, noise(10), True), [Hypothesis(left)]), (Window(7 * RATE, noise(5)), [Hypothesis(right)])]
     assert " ".join(part.text for part in stitched(heard)).split() == ["We", "walk", "by", "the", "river."]
 
 
@@ -44,10 +44,10 @@ def test_the_seam_drops_an_edges_capitals_and_stops_and_doubles_no_word():
 def test_sound_without_words_is_heard_again(second_hearing, expected):
     def decode(batch):
         answers = {(0, 6): [word("first", 0), word("last", 5.6)], (0.3, 5.6): second_hearing}
-        return [answers.get(tuple(np.round(window.seconds, 2)), []) for window in batch]
+        return [[Hypothesis(answers.get(tuple(np.round(window.seconds, 2)), []))] for window in batch]
 
-    (words,) = hear_fully(decode, [Window(0, sing(melody(19))[: 6 * RATE])])
-    assert " ".join(w.text for w in words) == expected
+    ((best,),) = hear_fully(decode, [Window(0, sing(melody(19))[: 6 * RATE])])
+    assert best.text == expected
 
 
 def test_a_loud_and_a_quiet_speaker_get_a_window_each():

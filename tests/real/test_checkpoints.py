@@ -87,6 +87,7 @@ def test_examples(script):
         "blocks": "MrCnn [2, 384]",
         "classify": "Heard: down up",
         "encoder": "[2, 50, 144]",
+        "hotwords": "0.00  The Morning Train was late again,",
         "score": "WER",
         "transcribe": DEMO_TEXT,
     }

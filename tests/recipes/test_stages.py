@@ -18,18 +18,25 @@ def stamps(work):
     return {path: path.stat().st_mtime_ns for path in work.glob("*/**/*") if path.is_file()}
 
 
-def check_row(table, work, name):
+def check_row(work, name, variant=""):
     references = {utterance.id: utterance.text for utterance in read_corpus(work / "data" / f"{name}.jsonl")}
-    lines = map(json.loads, (work / "decode" / "float32" / f"{name}.jsonl").read_text().splitlines())
+    lines = map(json.loads, (work / "decode" / "float32" / f"{name}{variant}.jsonl").read_text().splitlines())
     score = speechconf.wer(references, {line["id"]: line["text"] for line in lines}, normalize="none")
     counts = f"{score.substitutions} | {score.deletions} | {score.insertions}"
-    assert f"| {name} | {100 * score.wer:.2f} | 12 | 18 | {counts} |" in table.splitlines()
+    assert (
+        f"| {name} | {100 * score.wer:.2f} | 12 | 18 | {counts} |"
+        in (work / f"results{variant}.md").read_text().splitlines()
+    )
 
 
 def run_twice(shell, command, work):
     first = shell(*command)
     before = stamps(work)
-    assert shell(*command).stdout == first.stdout == (work / "results.md").read_text()
+    assert (
+        shell(*command).stdout
+        == first.stdout
+        == "".join((work / f"results{variant}.md").read_text() for variant in ("", "-lm"))
+    )
     assert stamps(work) == before and (work / "model" / "model.safetensors") in before
     train, valid = ({u.speaker for u in read_corpus(work / "data" / f"{name}.jsonl")} for name in ("train", "valid"))
     assert (len(train), len(valid), len(train | valid)) == (2, 1, 3)
@@ -40,7 +47,8 @@ def test_librispeech(shell, recipes, work, librispeech):
     corpus = librispeech("train-clean-5", "dev-other")
     command = recipes / "librispeech" / "run.sh", "--corpus", corpus, "--work", work, "--config", "tiny", *QUICK
     done = run_twice(shell, command, work)
-    check_row(done.stdout, work, "dev-other")
+    check_row(work, "dev-other")
+    check_row(work, "dev-other", "-lm")
     for name in "dev-clean", "test-clean", "test-other":
         assert f"| {name} | absent |" in done.stdout and f"{name} is absent" in done.stderr
 
@@ -49,7 +57,7 @@ def test_librispeech(shell, recipes, work, librispeech):
         assert "was made with other" in refused.stderr and not refused.stdout
     config = recipes / "librispeech" / "conf" / "tiny.yaml"
     config.write_text(f"# A remark.\n\n{config.read_text()}")
-    assert shell(*command, "--stage", "8").stdout == done.stdout
+    assert shell(*command, "--stage", "8", "--stop-stage", "8").stdout == (work / "results.md").read_text()
     config.write_text(f"{config.read_text()}\nseed: 7\n")
     assert "seed: 7" in shell(*command, status=1).stderr
 
@@ -57,7 +65,9 @@ def test_librispeech(shell, recipes, work, librispeech):
 def test_an4(shell, recipes, work, an4):
     config = recipes / "librispeech" / "conf" / "tiny.yaml"
     command = recipes / "an4" / "run.sh", "--corpus", an4, "--work", work.name, "--config", config, *QUICK
-    check_row(run_twice(shell, command, work).stdout, work, "test")
+    assert "with an n-gram (--lm-weight " in run_twice(shell, command, work).stdout
+    check_row(work, "test")
+    check_row(work, "test", "-lm")
 
 
 def test_a_faulty_corpus_stops_every_run(shell, recipes, work, an4):

@@ -1,0 +1,53 @@
+"""`speechconf lm`"""
+
+import gzip
+from collections.abc import Callable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from speechconf import progress
+from speechconf.atomic import check_replaceable, new_file
+from speechconf.cli import shared
+from speechconf.text.files import read_gzip_lines, read_lines
+
+_CORPUS_ENDINGS = (".csv", ".tsv", ".scp", ".srt", ".vtt", ".trans.txt", ".transcription")
+
+
+def lm(
+    text: Annotated[
+        list[Path], typer.Argument(metavar="TEXT...", help="Text with a sentence a line, or corpora in any layout.")
+    ],
+    output: Annotated[Path, typer.Option(metavar="FILE.arpa[.gz]", help="The model to write, for --lm.")],
+    order: Annotated[int, typer.Option(metavar="N", min=1, max=6, help="The most words in an n-gram.")] = 3,
+    overwrite: shared.OverwriteOption = False,
+) -> None:
+    """Build a word n-gram language model from text."""
+    from speechconf.decoding.ngrams.arpa import arpa_text
+    from speechconf.decoding.ngrams.estimate import estimate
+
+    check_replaceable(output, overwrite)
+    problems = shared.ProblemTally()
+    words, tables = estimate((sentence for path in text for sentence in _sentences(path, problems.report)), order)
+    with new_file(output) as file:
+        for piece in arpa_text(words, tables):
+            # Gzip members in a row are one file.
+            content = piece.encode()
+            file.buffer.write(gzip.compress(content, 3, mtime=0) if output.suffix.lower() == ".gz" else content)
+    counts = ", ".join(f"{len(table.words):,} {n}-grams" for n, table in enumerate(tables, start=1))
+    progress.note(f"Wrote {output}: {counts}")
+    problems.finish()
+
+
+def _sentences(path: Path, on_problem: Callable[[str], None]) -> Iterator[str]:
+    from speechconf.corpora import iter_corpus
+
+    is_kaldi = path.name == "text" and path.with_name("wav.scp").exists()
+    if not (path.is_dir() or is_kaldi or path.name.lower().endswith(_CORPUS_ENDINGS)):
+        read = read_gzip_lines if path.suffix.lower() == ".gz" else read_lines
+        lines = (line for _, line in read(path) if line.strip())
+        if not (first := next(lines, "")).lstrip().startswith('{"'):
+            return chain([first], lines)
+    return (utterance.text for utterance in iter_corpus(path, on_problem, audit=False))

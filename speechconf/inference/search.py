@@ -1,0 +1,83 @@
+"""How to decode: the options of a search, and the search itself for either head."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+
+import numpy as np
+
+from speechconf.config import ModelConfig, TdtConfig
+from speechconf.decoding.beam import Beam, Ranking
+from speechconf.decoding.ctc_beam import ctc_beam
+from speechconf.decoding.guide import Guide, Scales
+from speechconf.decoding.hotwords import Hotwords
+from speechconf.decoding.letters import Alphabet
+from speechconf.decoding.ngrams import NgramModel
+from speechconf.decoding.tdt_beam import tdt_beam
+from speechconf.decoding.weights import DEFAULT_BEAM, MAX_BEAM, Weights
+from speechconf.engines import Engine
+from speechconf.errors import UsageError
+from speechconf.text.hotwords import Hotword
+
+# A model of characters knows far less of the language than one of subwords, and gains more from being told.
+_CHARACTER_SCALES = Scales(hotword_letter=1.0, lm_weight=0.6, word_bonus=0.5, unknown_penalty=2.0)
+_CTC_SCALES = Scales(hotword_letter=1.0, lm_weight=0.2, word_bonus=1.0, unknown_penalty=0.5)
+_TDT_SCALES = Scales(hotword_letter=1.0, lm_weight=0.2, word_bonus=1.0, unknown_penalty=0.5)
+# See `Beam`. Each of a transducer's prefixes costs calls of the model, and those further behind hardly ever win.
+_SLACK, _TDT_SLACK = 2.0, 1.25
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    """See `Recognizer.search`."""
+
+    alphabet: Alphabet
+    scales: Scales
+    hotwords: Hotwords | None
+    beam: int | None
+    lm: NgramModel | None
+    nbest: int | None
+
+    def __post_init__(self) -> None:
+        for name, value in ("beam", self.beam), ("nbest", self.nbest):
+            if value is not None and not (isinstance(value, Integral) and 1 <= value <= MAX_BEAM):
+                raise UsageError(f"{name} is {value!r}. Give a whole number from 1 to {MAX_BEAM}.")
+
+    @property
+    def width(self) -> int:
+        if self.beam or not (self.hotwords or self.lm or self.nbest):
+            return int(self.beam or 1)
+        return max(DEFAULT_BEAM, int(self.nbest or 0))
+
+    @property
+    def is_greedy(self) -> bool:
+        return self.width == 1 and not (self.hotwords or self.lm)
+
+    def with_hotwords(self, more: Sequence[Hotword]) -> "Search":
+        """This search, with these hotwords beside its own."""
+        if not more:
+            return self
+        own = self.hotwords.by_key.values() if self.hotwords else ()
+        return replace(self, hotwords=Hotwords([*own, *more], self.alphabet))
+
+    def with_weights(self, weights: Weights) -> "Search":
+        return replace(self, scales=replace(self.scales, **weights.given()))
+
+    def new_beam(self, config: ModelConfig, cut: tuple[bool, bool]) -> Beam:
+        slack = _TDT_SLACK if isinstance(config.head, TdtConfig) and not self.nbest else _SLACK
+        return Beam(self.width, Guide(self.alphabet, self.hotwords, self.lm, self.scales, cut), slack)
+
+
+def default_scales(config: ModelConfig, alphabet: Alphabet) -> Scales:
+    if alphabet.longest == 1:
+        return _CHARACTER_SCALES
+    return _TDT_SCALES if isinstance(config.head, TdtConfig) else _CTC_SCALES
+
+
+def beam_search(
+    engine: Engine, config: ModelConfig, waveforms: Sequence[np.ndarray], beams: Sequence[Beam], alone: bool
+) -> list[Ranking]:
+    encoded = engine.encode(waveforms, alone=alone)
+    if isinstance(config.head, TdtConfig):
+        return tdt_beam(engine, config.head, encoded, beams)
+    return [ctc_beam(*pair) for pair in zip(encoded, beams, strict=True)]
