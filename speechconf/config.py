@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 HOP_SAMPLES = 160
 
 # The upper limits are far above any real model. They keep a damaged config from exhausting memory.
@@ -68,6 +68,14 @@ class CtcConfig(Settings):
     kind: Literal["ctc"] = "ctc"
     vocabulary_size: Size
     """The tokenizer's size. The blank takes the next id."""
+    upsampling: Annotated[int, Field(gt=0, le=4, exclude_if=lambda factor: factor == 1)] = 1
+    """Outputs for each of the encoder's frames. At 80 ms, those are too few to spell speech letter by letter."""
+
+    @model_validator(mode="after")
+    def _check_upsampling(self) -> Self:
+        if HOP_SAMPLES % self.upsampling:
+            raise ValueError("upsampling is 1, 2 or 4")
+        return self
 
 
 class TdtConfig(Settings):
@@ -126,7 +134,8 @@ class ClassifierConfig(Settings):
 
 
 class ModelConfig(Settings):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
+    """A folder has the oldest format that can hold it: 2 for an adapter or a head that upsamples."""
     frontend: FrontendConfig = FrontendConfig()
     encoder: EncoderConfig | None = None
     """Without one, a classifier takes the log-mel frames themselves."""
@@ -154,8 +163,12 @@ class ModelConfig(Settings):
 
     @property
     def frame_samples(self) -> int:
-        """The audio samples from one frame that the head takes to the next."""
-        return self.encoder.frame_samples if self.encoder else HOP_SAMPLES
+        """The audio samples from one of a recogniser's outputs to the next."""
+        return (self.encoder.frame_samples if self.encoder else HOP_SAMPLES) // self.upsampling
+
+    @property
+    def upsampling(self) -> int:
+        return self.head.upsampling if isinstance(self.head, CtcConfig) else 1
 
 
 def _paper(layers: int, width: int, heads: int) -> EncoderConfig:

@@ -41,6 +41,7 @@ def info(
         stored = open_model(model)
         config, head = stored.config, stored.config.head
         facts |= {"model": model, "folder": str(stored.folder), "parameters": stored.count_parameters()}
+        facts |= {"adapter_of": stored.base.name} if stored.base else {}
         facts["head"] = head.kind
         if isinstance(head, ClassifierConfig):
             # The encoder has a width, layers and heads too.

@@ -31,7 +31,7 @@ def nearest(table: Tensor, frames: int) -> Tensor:
 def fold(model: SpeechModel, max_samples: int) -> SpeechModel:
     """Turn a float32 model, in place, into one that only infers, on at most `max_samples` at a time."""
     model.eval().requires_grad_(False)
-    max_frames = -(-max_samples // model.config.frame_samples)
+    max_frames = -(-max_samples // (model.config.encoder or model.config).frame_samples)
     for module in list(model.modules()):
         if isinstance(module, SelfAttention) and isinstance(module.positions, RelativePositions):
             module.positions = PositionTable(module.positions, max_frames)

@@ -9,11 +9,15 @@ from speechconf.config import CtcConfig, TdtConfig
 class CtcHead(nn.Module):
     def __init__(self, encoder_width: int, config: CtcConfig) -> None:
         super().__init__()
-        self.output = nn.Linear(encoder_width, config.vocabulary_size + 1)
+        self.upsampling, self.outputs = config.upsampling, config.vocabulary_size + 1
+        self.output = nn.Linear(encoder_width, self.upsampling * self.outputs)
 
     def forward(self, x: Tensor) -> Tensor:
-        """`(batch, time, width)` to float32 log-probabilities, `(batch, time, vocabulary + 1)`."""
-        return self.output(x).float().log_softmax(-1)
+        """`(batch, time, width)` to float32 log-probabilities, `(batch, upsampling * time, vocabulary + 1)`."""
+        logits = self.output(x).float()
+        if self.upsampling > 1:
+            logits = logits.reshape(x.shape[0], -1, self.outputs)
+        return logits.log_softmax(-1)
 
 
 class LstmCell(nn.Module):

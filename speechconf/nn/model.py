@@ -10,23 +10,22 @@ from speechconf.nn.frontend import LogMel
 from speechconf.nn.heads import CtcHead, TdtHead
 
 
+def create_head(config: ModelConfig) -> CtcHead | TdtHead | ClassifierHead:
+    width = config.encoder.width if config.encoder else config.mel_bins
+    if isinstance(config.head, CtcConfig):
+        return CtcHead(width, config.head)
+    return TdtHead(width, config.head) if isinstance(config.head, TdtConfig) else ClassifierHead(width, config.head)
+
+
 class SpeechModel(nn.Module):
     """A frontend, an encoder and a head. A classifier may have no encoder."""
-
-    head: CtcHead | TdtHead | ClassifierHead
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.config = config
         self.frontend = LogMel(config.mel_bins, config.frontend.statistics)
         self.encoder = ConformerEncoder(config.encoder) if config.encoder else None
-        width = config.encoder.width if config.encoder else config.mel_bins
-        if isinstance(config.head, CtcConfig):
-            self.head = CtcHead(width, config.head)
-        elif isinstance(config.head, TdtConfig):
-            self.head = TdtHead(width, config.head)
-        else:
-            self.head = ClassifierHead(width, config.head)
+        self.head = create_head(config)
 
     def forward(self, waveforms: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         """`(batch, samples)` at 16 kHz, at least 160 wide, to `(batch, frames, outputs)` and its lengths.
@@ -43,4 +42,4 @@ class SpeechModel(nn.Module):
             x = x.to(features.dtype)
         if isinstance(self.head, ClassifierHead):
             return self.head(x, lengths), None if lengths is None else torch.ones_like(lengths)
-        return self.head(x), lengths
+        return self.head(x), None if lengths is None else lengths * self.config.upsampling

@@ -15,6 +15,7 @@ from safetensors import SafetensorError, safe_open
 from speechconf.config import FORMAT_VERSION, ClassifierConfig, ModelConfig
 from speechconf.errors import ModelError
 from speechconf.store import hub, parakeet
+from speechconf.store.adapter import BaseName
 from speechconf.text.tokenizer import Tokenizer
 
 
@@ -28,12 +29,28 @@ class StoredModel:
     """A classifier has none."""
     imported: bool
     """Whether the tensors have the names of transformers and not ours."""
+    base: "StoredModel | None" = None
+    """What an adapter's tensors are merged into."""
 
     @property
     def weights(self) -> Path:
         return self.folder / hub.WEIGHTS
 
+    @property
+    def hub_name(self) -> BaseName | None:
+        """None for a folder outside the Hub's cache, which nobody else could find."""
+        found = hub.name_of(self.folder)
+        return found and BaseName(name=found[0], revision=found[1])
+
+    @property
+    def title(self) -> str:
+        """Its name without a path."""
+        if self.hub_name:
+            return self.hub_name.name
+        return self.folder.resolve().name
+
     def count_parameters(self) -> int:
+        """Those in its own file, which for an adapter are few."""
         tensors = safe_open(self.weights, "numpy")
         learnt = (name for name in tensors.keys() if not re.search(r"running_|num_batches|^frontend\.", name))  # noqa: SIM118
         return sum(math.prod(tensors.get_slice(name).get_shape()) for name in learnt)
@@ -45,8 +62,7 @@ class StoredModel:
                 return parakeet.card(name, revision)
         if (self.folder / hub.CARD).is_file():
             return (self.folder / hub.CARD).read_text(encoding="utf-8", errors="replace")
-        origin = Path(self.name).resolve().name if Path(self.name).is_dir() else self.name
-        return f"# {origin}\n\nCopied from `{origin}`, whose licence applies.\n"
+        return f"# {self.title}\n\nCopied from `{self.title}`, whose licence applies.\n"
 
 
 @contextmanager
@@ -80,7 +96,9 @@ def open_model(model: str | os.PathLike[str]) -> StoredModel:
     with reading(folder / hub.CONFIG) as path:
         settings = json.loads(path.read_bytes())
         imported = "format_version" not in settings and "model_type" in settings
+        base = None if imported else settings.pop("base", None)
         config = parakeet.convert_config(settings) if imported else _parse_config(settings)
+        base_name = None if base is None else BaseName.model_validate(base)
     if imported:
         for name in hub.FOREIGN_FRONTENDS:
             if (folder / name).exists():
@@ -90,7 +108,9 @@ def open_model(model: str | os.PathLike[str]) -> StoredModel:
     tokenizer = None if isinstance(head, ClassifierConfig) else _read_tokenizer(folder, imported, head.vocabulary_size)
     with reading(folder / hub.WEIGHTS) as path:
         safe_open(path, "numpy")  # Checks the header against the file's size.
-    return StoredModel(str(model), folder, config, tokenizer, imported)
+    return StoredModel(
+        str(model), folder, config, tokenizer, imported, open_model(str(base_name)) if base_name else None
+    )
 
 
 def _read_tokenizer(folder: Path, imported: bool, size: int) -> Tokenizer:

@@ -38,6 +38,12 @@ def locate(model: str | os.PathLike[str]) -> Path:
     return Path(cached).parent if isinstance(cached, str) and _has_config(cached) else _download(name, revision)
 
 
+def name_of(folder: Path) -> tuple[str, str] | None:
+    """The name and the commit of a folder in the Hub's cache."""
+    found = re.search(r"/models--(\w[\w.-]*?)--(\w[\w.-]*)/snapshots/([0-9a-f]{40})$", folder.absolute().as_posix())
+    return (f"{found[1]}/{found[2]}", found[3]) if found else None
+
+
 def _has_config(weights: str) -> bool:
     """Another program may have fetched the weights and not the rest."""
     folder = Path(weights).parent

@@ -99,7 +99,7 @@ def test_a_damaged_file_is_named(folder, name, damage):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda c: c.update(format_version=2, news=1), "format version 2.*Upgrade speechconf"),
+        (lambda c: c.update(format_version=3, news=1), "format version 3.*Upgrade speechconf"),
         (lambda c: c.pop("format_version"), "lacks 'format_version'"),
         (lambda c: c.pop("encoder"), "json: Value error, a ctc head needs an encoder"),
         (lambda c: c["encoder"].update(causal=True), "encoder.causal: Extra inputs"),
