@@ -51,19 +51,22 @@ def _display() -> "Progress":
 def bar(
     description: str, total: float | None, *, audio_time: bool = False, done: float = 0.0
 ) -> Iterator[Callable[..., None]]:
-    """Show a bar, and give the function that advances it, and may set a status. `audio_time` shows h:mm:ss."""
+    """Show a bar, and give the function that advances it, and may set a status and a new total.
+
+    `audio_time` shows h:mm:ss.
+    """
     if not sys.stderr.isatty():
-        yield lambda amount, status="": None
+        yield lambda amount, status="", new_total=None: None
         return
 
     def show(amount: float) -> str:
         return str(timedelta(seconds=round(amount)) if audio_time else round(amount))
 
-    def advance(amount: float, status: str = "") -> None:
-        nonlocal done
-        done += amount
+    def advance(amount: float, status: str = "", new_total: float | None = None) -> None:
+        nonlocal done, total
+        done, total = done + amount, new_total or total
         count = show(done) + (f" / {show(total)}" if total else "")
-        display.update(task, completed=done, count=f"{count}, {status}" if status else count)
+        display.update(task, completed=done, total=total, count=f"{count}, {status}" if status else count)
 
     display = _display()
     task = display.add_task(description, total=total, completed=int(done), count="")

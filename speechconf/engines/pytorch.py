@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,6 +23,7 @@ from speechconf.engines.device.tdt import GreedyTdt
 from speechconf.engines.protocol import MAX_SAMPLES
 from speechconf.errors import UsageError
 from speechconf.nn import SpeechModel, TdtHead
+from speechconf.nn.compiling import compile_blocks
 from speechconf.nn.folding import fold
 from speechconf.nn.precision import narrow_encoder
 from speechconf.results import Token
@@ -169,14 +169,7 @@ class TorchEngine:
 
     def _compile(self) -> None:
         self._seconds_to_compile = math.inf
-        for block in self._model.encoder.blocks if self._model.encoder else ():
-            block.forward = partial(_with_any_size, torch.compile(block.forward))
+        if self._model.encoder:
+            compile_blocks(self._model.encoder)
         if self._replayed:  # Those so far hold the plain kernels.
             self._replayed = Replayed(self._from_features)
-
-
-def _with_any_size(block: Callable[[Tensor, Tensor], Tensor], x: Tensor, mask: Tensor) -> Tensor:
-    """All blocks and shapes then share one compiled program, though a size of 1 has its own."""
-    for tensor in x, mask:
-        torch._dynamo.maybe_mark_dynamic(tensor, [0, 1])
-    return block(x, mask)

@@ -3,7 +3,8 @@
 import json
 import re
 import shutil
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -15,11 +16,10 @@ from torch import Tensor
 
 from speechconf.atomic import new_folder
 from speechconf.errors import UsageError
-from speechconf.nn import SpeechModel
 from speechconf.store import hub
 from speechconf.store.folder import reading
-from speechconf.store.weights import write_description, write_tensors, write_weights
-from speechconf.text.tokenizer import Tokenizer
+from speechconf.store.weights import write_tensors
+from speechconf.training.settings import CheckpointSettings
 
 FORMAT_VERSION = 1
 _LOCK, _PROGRESS, _TENSORS = ".lock", "trainer.json", "trainer.safetensors"
@@ -35,6 +35,8 @@ class Progress:
     seconds: float = 0.0
     curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
     format_version: int = FORMAT_VERSION
+    last_step: int | None = None
+    """Where a limit on time cuts the run short, at its pace so far."""
 
 
 @contextmanager
@@ -65,22 +67,34 @@ def checkpoints_of(run: Path) -> list[Path]:
 
 def save_checkpoint(
     run: Path,
-    averaged: SpeechModel,
-    tokenizer: Tokenizer | None,
-    card: str,
+    write_model: Callable[[Path], None],
     progress: Progress,
     tensors: dict[str, Tensor],
-    keep: int,
+    keep: CheckpointSettings,
 ) -> None:
     """Older checkpoints go only once the new one is whole."""
     with new_folder(run / "checkpoints" / f"step-{progress.step}") as draft:
-        write_description(draft, averaged.config, tokenizer, card)
-        write_weights(draft, averaged)
+        write_model(draft)
         write_tensors(draft / _TENSORS, tensors)
         (draft / _PROGRESS).write_text(json.dumps(asdict(progress)), encoding="utf-8")
-    for old in checkpoints_of(run)[:-keep]:
+    best = best_checkpoint(run, progress) if keep.best else None
+    for old in set(checkpoints_of(run)[: -keep.keep]) - {best}:
         # Renamed first, so that a kill cannot leave half a checkpoint under its name.
         shutil.rmtree(old.rename(old.with_name(f".{old.name}.partial")))
+
+
+def best_checkpoint(run: Path, progress: Progress) -> Path | None:
+    """The newest of those with the least validation error. WER and CER together vary less by chance than either."""
+    errors: dict[str, float] = defaultdict(float)
+    for name, curve in progress.curves.items():
+        for step, value in curve if name.startswith("valid/") else ():
+            errors[f"step-{step}"] += value
+    validated = [path for path in reversed(checkpoints_of(run)) if path.name in errors]
+    return min(validated, key=lambda path: errors[path.name], default=None)
+
+
+def copy_model(checkpoint: Path, folder: Path) -> None:
+    shutil.copytree(checkpoint, folder, ignore=shutil.ignore_patterns(_PROGRESS, _TENSORS), dirs_exist_ok=True)
 
 
 def read_progress(checkpoint: Path) -> Progress:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, distributed
 
 from speechconf import progress, ranks
+from speechconf.engines.choice import fast_paths
 from speechconf.errors import TrainingError
 
 T = TypeVar("T")
@@ -26,6 +27,10 @@ class Group:
     def leads(self) -> bool:
         """Whether this is the one rank that writes files and messages."""
         return self.rank == 0
+
+    @property
+    def fast_paths(self) -> frozenset[str]:
+        return fast_paths() if self.device.type == "cuda" else frozenset()
 
     def note(self, message: str) -> None:
         if self.leads:
@@ -52,7 +57,9 @@ def joined(device: torch.device) -> Iterator[Group]:
     if ranks.world_size() == 1 or distributed.is_initialized():
         yield Group(device, ranks.rank(), ranks.world_size())
         return
-    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(minutes=30))
+    # What the hosts agree on among themselves goes through gloo, and so does not wait for the GPUs.
+    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+    distributed.init_process_group(backend, timeout=timedelta(minutes=30))
     try:
         yield Group(device, ranks.rank(), ranks.world_size())
     except RuntimeError as error:

@@ -16,6 +16,8 @@ from torch.utils.checkpoint import checkpoint
 from speechconf.audio import SAMPLE_RATE
 from speechconf.errors import TrainingError
 from speechconf.nn import ConformerBlock, SpeechModel
+from speechconf.nn.compiling import compile_blocks
+from speechconf.nn.kernels import use_kernels
 from speechconf.training.augment import Augmenter
 from speechconf.training.group import Group
 from speechconf.training.loader import Batch
@@ -26,10 +28,17 @@ from speechconf.training.task import Task
 
 @dataclass(frozen=True)
 class Outcome:
-    """A step's figures, which are the same on every rank."""
+    """A step's figures, which are the same on every rank. Reading them waits for the device."""
 
-    loss: float
-    gradient_norm: float
+    figures: Tensor
+
+    @property
+    def loss(self) -> float:
+        return float(self.figures[0])
+
+    @property
+    def gradient_norm(self) -> float:
+        return float(self.figures[1])
 
     @property
     def applied(self) -> bool:
@@ -68,11 +77,16 @@ class Learner:
             warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
             self._objective = DistributedDataParallel(self._objective)
         self.average = RunningAverage(model, settings.optimizer.average_share)
+        # Validation keeps the plain model, which the average has copied by now.
+        if "kernels" in group.fast_paths:
+            use_kernels(model)
+        if "compile" in group.fast_paths and model.encoder:
+            compile_blocks(model.encoder)
         if settings.activation_checkpointing:
             for block in model.modules():
                 if isinstance(block, ConformerBlock):
                     block.forward = partial(checkpoint, block.forward, use_reentrant=False)  # type: ignore[method-assign]
-        self._optimizers = create_optimizers(model, settings.optimizer, bfloat16)
+        self._optimizers = create_optimizers(model, settings, bfloat16)
         self._parameters = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
         self._owners = {w: one for one in self._optimizers for part in one.param_groups for w in part["params"]}
         self._statistics = [tensor for name, tensor in changing_tensors(model).items() if name not in self._parameters]
@@ -87,17 +101,18 @@ class Learner:
         norm = nn.utils.clip_grad_norm_(
             self._parameters.values(), self._settings.optimizer.max_gradient_norm, foreach=True
         )
-        outcome = Outcome(*torch.stack([loss, norm]).tolist())
-        if outcome.applied:
-            for optimizer in self._optimizers:
-                for group in optimizer.param_groups:
-                    group["lr"] = learning_rate
-                optimizer.step()
-            self.average.update(step)
-        else:
-            self._restore(statistics)
+        figures = torch.stack([loss, norm])
+        # The device decides, so that the host can go on to queue the next step.
+        applied = figures.isfinite().all()
+        for optimizer in self._optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = learning_rate * group.get("rate_factor", 1.0)
+            optimizer.found_inf = (~applied).float()  # type: ignore[attr-defined]
+            optimizer.step()
+        self._restore([now.where(applied, before) for now, before in zip(self._statistics, statistics, strict=True)])
+        self.average.update(step)
         self.model.zero_grad()
-        return outcome
+        return Outcome(figures)
 
     def accumulate(self, passes: Sequence[Batch], target_count: int, step: int, speed: float | None = None) -> Tensor:
         """Leave the gradient of the global batch's loss per target on the parameters, and return that loss."""
@@ -124,19 +139,22 @@ class Learner:
         self._restore(statistics)
 
     def state(self) -> dict[str, Tensor]:
-        """All that resuming needs beside the averaged model."""
+        """All that resuming needs beside the averaged model, which with adapters may be saved merged."""
         tensors = {f"model/{name}": tensor for name, tensor in changing_tensors(self.model).items()}
+        if self._settings.model.adapted:
+            tensors |= {f"average/{name}": tensor for name, tensor in changing_tensors(self.average.model).items()}
         for name, weight in self._parameters.items():
             tensors |= {f"{kind}/{name}": value for kind, value in self._state_of(weight).items()}
         return tensors
 
     def load(self, averaged: dict[str, Tensor], state: dict[str, Tensor]) -> None:
-        self.average.model.load_state_dict(averaged)
-        weights = changing_tensors(self.model)
+        if not self._settings.model.adapted:
+            self.average.model.load_state_dict(averaged)
+        weights = {"model": changing_tensors(self.model), "average": changing_tensors(self.average.model)}
         for key, value in state.items():
             kind, name = key.split("/")
-            if kind == "model":
-                weights[name].copy_(value)
+            if kind in weights:
+                weights[kind][name].copy_(value)
             else:
                 self._state_of(self._parameters[name])[kind] = value.to(self._group.device, copy=True)
 

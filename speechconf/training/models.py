@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,53 +9,77 @@ import torch
 from pydantic import ValidationError
 
 from speechconf.audio import read
-from speechconf.config import HOP_SAMPLES, ClassifierConfig, EncoderConfig, ModelConfig
+from speechconf.config import HOP_SAMPLES, ClassifierConfig, EncoderConfig, ModelConfig, TdtConfig
 from speechconf.corpora import Utterance, iter_corpus
 from speechconf.errors import AudioError, DataError, UsageError
 from speechconf.nn import CtcHead, LogMel, SpeechModel
+from speechconf.nn.model import create_head
 from speechconf.store import StoredModel, open_model
-from speechconf.store.weights import load_network
 from speechconf.text.tokenizer import Tokenizer
 from speechconf.text.tokenizer_training import train_tokenizer
+from speechconf.text.vocabulary import pieces
 from speechconf.training.classification import ClassifierTask, labels_of
 from speechconf.training.ctc import CtcTask
 from speechconf.training.dataset import TrainingSet
+from speechconf.training.pretrained import continued
 from speechconf.training.reading import explain
 from speechconf.training.settings import PRESETS, LossSettings, TrainSettings
 from speechconf.training.task import Task
+from speechconf.training.tdt import TdtTask
 
 _STATISTICS_UTTERANCES = 300
 _BLANK_ODDS = 4
 
 
-def create_model(settings: TrainSettings, valid: Sequence[Utterance]) -> tuple[SpeechModel, Task, str]:
-    """The model, its task, and a sentence on where its weights come from."""
-    base = open_model(settings.model.pretrained) if settings.model.pretrained else None
-    task: Task
-    match settings.model.head.get("kind", "ctc"):
-        case "classifier":
-            labels = labels_of(iter_corpus(settings.data.train), valid)
-            config = model_config(settings, base, {"labels": labels})
-            task = ClassifierTask(labels, settings.loss)
-        case "ctc":
-            tokenizer = _tokenizer(settings)
-            config = model_config(settings, base, {"kind": "ctc", "vocabulary_size": len(tokenizer)})
-            assert config.encoder is not None
-            _check_taps(settings.loss, config.encoder)
-            task = CtcTask(tokenizer, config.encoder, settings.loss)
-        case kind:
-            raise UsageError(f"model.head.kind is ctc or classifier, not {kind!r}.")
+def create_model(
+    settings: TrainSettings, valid: Sequence[Utterance], frozen_dtype: torch.dtype
+) -> tuple[SpeechModel, Task, StoredModel | None]:
+    """The model, its task, and the model that its weights come from. Adapted layers are kept in `frozen_dtype`."""
+    chosen = settings.model
+    base = open_model(name) if (name := chosen.base or chosen.pretrained) else None
+    keeps_head = bool(chosen.base and not chosen.head)
+    tokenizer = None
+    if base is not None and keeps_head:
+        tokenizer = _continued_tokenizer(settings, base)
+        head = base.config.head.model_dump() | {"vocabulary_size": len(tokenizer)}
+    elif (kind := chosen.head.get("kind", "ctc")) == "classifier":
+        head = {"labels": labels_of(iter_corpus(settings.data.train), valid)}
+    elif kind in ("ctc", "tdt"):
+        tokenizer = _tokenizer(settings)
+        head = {"kind": kind, "vocabulary_size": len(tokenizer)}
+    else:
+        raise UsageError(f"model.head.kind is ctc, tdt or classifier, not {kind!r}.")
+    config = model_config(settings, base, head)
+    task = _task(config, tokenizer, settings.loss)
+
     torch.manual_seed(settings.seed)
-    model = SpeechModel(config)
-    if isinstance(model.head, CtcHead):
+    new = None if keeps_head else create_head(config) if base else (model := SpeechModel(config)).head
+    if isinstance(new, CtcHead):
         # From even odds, the word start may become what fills the pauses, and the letters drift from their sounds.
-        model.head.output.bias.data[-1] = math.log(_BLANK_ODDS * task.outputs)
-    if base is None:
-        return model, task, "It started from random weights."
-    pretrained = load_network(base)
-    model.frontend, model.encoder = pretrained.frontend, pretrained.requires_grad_(False).encoder
-    name = base.folder.resolve().name if Path(base.name).expanduser().is_dir() else base.name
-    return model, task, f"Its encoder is that of `{name}`, unchanged, and that model's licence applies."
+        new.output.bias.data[task.outputs - 1 :: task.outputs] = math.log(_BLANK_ODDS * task.outputs)
+    return continued(base, config, tokenizer, new, settings, frozen_dtype) if base else model, task, base
+
+
+def _task(config: ModelConfig, tokenizer: Tokenizer | None, loss: LossSettings) -> Task:
+    if isinstance(config.head, ClassifierConfig):
+        return ClassifierTask(config.head.labels, loss)
+    assert tokenizer is not None and config.encoder is not None
+    if isinstance(config.head, TdtConfig):
+        return TdtTask(tokenizer, config.encoder, config.head)
+    return CtcTask(tokenizer, config, loss)
+
+
+def _continued_tokenizer(settings: TrainSettings, base: StoredModel) -> Tokenizer:
+    if base.tokenizer is None:
+        raise UsageError(f"{base.name} is a classifier, whose head cannot be kept. Set model.head.kind.")
+    if settings.data.tokenizer is None:
+        return base.tokenizer
+    tokenizer = _tokenizer(settings)
+    if pieces(tokenizer)[: len(base.tokenizer)] != pieces(base.tokenizer):
+        raise UsageError(
+            f"data.tokenizer does not start with the tokens of {base.name}. Set model.head.kind for a new head."
+        )
+    return tokenizer
 
 
 def _tokenizer(settings: TrainSettings) -> Tokenizer:
@@ -76,18 +99,18 @@ def model_config(settings: TrainSettings, base: StoredModel | None, from_data: d
         raise UsageError(f"model.head.{fixed.pop()} follows from the data. Leave it out.")
     frontend, encoder = chosen.frontend, (PRESETS[chosen.preset].model_dump() if chosen.preset else {}) | chosen.encoder
     if base is not None:
-        if frontend or encoder or base.config.encoder is None:
+        if frontend or encoder.keys() - {"dropout"} or base.config.encoder is None:
             raise UsageError(
-                "model.pretrained names a model with an encoder, and brings that and its frontend. "
-                "Leave model.preset, model.encoder and model.frontend out."
+                f"model.{'base' if chosen.base else 'pretrained'} names a model with an encoder, and brings that and "
+                "its frontend. Leave model.preset, model.frontend and all of model.encoder but dropout out."
             )
-        frontend, encoder = base.config.frontend.model_dump(), base.config.encoder.model_dump()
+        frontend, encoder = base.config.frontend.model_dump(), base.config.encoder.model_dump() | encoder
     elif "labels" in from_data:
         # An utterance's own statistics would take away much of what tells its label.
         frontend = {"statistics": "corpus"} | frontend
     elif not encoder:
         raise UsageError(f"The model has no encoder. Set model.preset to one of {', '.join(PRESETS)}.")
-    if "labels" not in from_data:
+    if "labels" not in from_data and (chosen.head or not chosen.base):
         # A new head learns short clips as they are, and would take the zeros for sound.
         frontend = frontend | {"pad_lone_words": False} | chosen.frontend
     try:
@@ -96,11 +119,6 @@ def model_config(settings: TrainSettings, base: StoredModel | None, from_data: d
     except ValidationError as error:
         names = [*EncoderConfig.model_fields, *ClassifierConfig.model_fields]
         raise UsageError(explain(error, lambda _: names, {}, prefix=("model",))) from None
-
-
-def _check_taps(loss: LossSettings, encoder: EncoderConfig) -> None:
-    if loss.intermediate and max(loss.intermediate_layers, default=1) >= encoder.layers:
-        raise UsageError(f"loss.intermediate_layers must come before the last layer, {encoder.layers}.")
 
 
 @torch.no_grad()

@@ -14,7 +14,12 @@ _UPDATE_RMS = 0.2
 
 
 class Muon(torch.optim.Optimizer):
-    """Unlike torch's, it takes all matrices of one shape in one product, and can do without bfloat16."""
+    """Unlike torch's, it takes all matrices of one shape in one product, and can do without bfloat16.
+
+    Like torch's fused optimisers, it changes nothing in a step before which `found_inf` was set to 1.
+    """
+
+    found_inf = torch.zeros(())
 
     def __init__(self, matrices: Sequence[Tensor], weight_decay: float, dtype: torch.dtype) -> None:
         by_shape = defaultdict(list)
@@ -25,16 +30,18 @@ class Muon(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
+        applied = self.found_inf == 0
         for group in self.param_groups:
             weights, rate = group["params"], group["lr"]
             for weight in weights:
                 if not self.state[weight]:
                     self.state[weight]["momentum"] = torch.zeros_like(weight)
-            gradients, momenta = [w.grad for w in weights], [self.state[w]["momentum"] for w in weights]
+            momenta = [self.state[weight]["momentum"] for weight in weights]
+            gradients = torch.stack([weight.grad for weight in weights]).where(applied, torch.stack(momenta)).unbind()
             torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
             ahead = torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM))
-            updates = _orthogonalized(ahead, self._dtype).float().unbind()
-            torch._foreach_mul_(weights, 1 - rate * group["weight_decay"])
+            updates = (_orthogonalized(ahead, self._dtype).float() * applied).unbind()
+            torch._foreach_mul_(weights, torch.where(applied, 1 - rate * group["weight_decay"], 1.0))
             torch._foreach_add_(weights, updates, alpha=-rate * _UPDATE_RMS * max(weights[0].shape) ** 0.5)
 
 

@@ -2,31 +2,41 @@
 
 import copy
 import math
+from collections import defaultdict
 
 import torch
 from torch import Tensor, nn
 
 from speechconf.nn import SpeechModel
 from speechconf.training.muon import Muon
-from speechconf.training.settings import OptimizerSettings, ScheduleSettings
+from speechconf.training.settings import ScheduleSettings, TrainSettings
 
 _MAX_WARMUP_SHARE = 0.25
 
 
-def create_optimizers(model: SpeechModel, settings: OptimizerSettings, bfloat16: bool) -> list[torch.optim.Optimizer]:
+def create_optimizers(model: SpeechModel, run: TrainSettings, bfloat16: bool) -> list[torch.optim.Optimizer]:
     """AdamW, which leaves biases and norms undecayed, and Muon for the Conformer blocks' matrices if it is chosen."""
-    matrices, decayed, plain = [], [], []
+    settings, matrices = run.optimizer, []
+    alike: dict[tuple[bool, bool], list[Tensor]] = defaultdict(list)
     for name, weight in model.named_parameters():
         if not weight.requires_grad:
             continue
         if settings.kind == "muon" and weight.ndim == 2 and ".blocks." in name:
             matrices.append(weight)
-        elif weight.ndim > 1 and not name.endswith("bias"):
-            decayed.append(weight)
         else:
-            plain.append(weight)
-    groups = [{"params": decayed, "weight_decay": settings.weight_decay}, {"params": plain, "weight_decay": 0.0}]
-    optimizers: list[torch.optim.Optimizer] = [torch.optim.AdamW(groups, betas=settings.betas, fused=True)]
+            alike[weight.ndim > 1 and not name.endswith("bias"), name.startswith("head.")].append(weight)
+    groups = [
+        {
+            "params": weights,
+            # Beside adapters, a head may hold pretrained rows that must stay as they are.
+            "weight_decay": settings.weight_decay * (decayed and not (in_head and run.model.adapted)),
+            "rate_factor": settings.head_rate_factor if in_head else 1.0,
+        }
+        for (decayed, in_head), weights in alike.items()
+    ]
+    optimizers: list[torch.optim.Optimizer] = []
+    if groups:
+        optimizers.append(torch.optim.AdamW(groups, betas=settings.betas, fused=True))
     if matrices:
         optimizers.append(Muon(matrices, settings.weight_decay, torch.bfloat16 if bfloat16 else torch.float32))
     return optimizers

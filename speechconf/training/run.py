@@ -14,6 +14,7 @@ from speechconf.engines.choice import has_bfloat16, torch_device
 from speechconf.errors import DataError, UsageError
 from speechconf.nn import SpeechModel
 from speechconf.nn.convolution import MaskedBatchNorm
+from speechconf.training import int8
 from speechconf.training.checkpoints import claimed
 from speechconf.training.dataset import TrainingSet
 from speechconf.training.group import Group, joined
@@ -28,13 +29,17 @@ _LISTED_UTTERANCES = 5
 
 def train(settings: TrainSettings) -> Path:
     """Start, resume or recognise as finished the run in `settings.output`, and return its model's folder."""
+    set_up_process(settings)
+    with joined(torch_device(settings.device)) as group, claimed(settings.output) if group.leads else nullcontext():
+        return _run(settings, group)
+
+
+def set_up_process(settings: TrainSettings) -> None:
     # torch and oneDNN each cache CPU kernels by shape. With a corpus's many shapes, that costs a gigabyte for no gain.
     os.environ.setdefault("LRU_CACHE_CAPACITY", "1")
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
     if settings.threads or ranks.world_size() > 1:  # torchrun would leave each rank one thread.
         torch.set_num_threads(min(settings.threads or ranks.usable_cores(), os.cpu_count() or 1))
-    with joined(torch_device(settings.device)) as group, claimed(settings.output) if group.leads else nullcontext():
-        return _run(settings, group)
 
 
 def _run(settings: TrainSettings, group: Group) -> Path:
@@ -49,13 +54,16 @@ def _run(settings: TrainSettings, group: Group) -> Path:
 
 def create_trainer(settings: TrainSettings, group: Group) -> Trainer:
     valid = read_corpus(settings.data.valid)
-    model, task, origin = create_model(settings, valid)
+    bfloat16 = settings.precision == "bfloat16" or (settings.precision == "auto" and has_bfloat16(group.device))
+    frozen_dtype = torch.bfloat16 if bfloat16 else torch.float32
+    if settings.precision == "auto" and int8.is_fast(group.device):
+        frozen_dtype = torch.int8
+    model, task, base = create_model(settings, valid, frozen_dtype)
     corpus = _training_set(settings, task, group)
-    if model.frontend.statistics == "corpus" and not settings.model.pretrained:
+    if model.frontend.statistics == "corpus" and base is None:
         measure_statistics(model.frontend, corpus)
     _check_batch_norm(model, settings, group)
-    bfloat16 = settings.precision == "bfloat16" or (settings.precision == "auto" and has_bfloat16(group.device))
-    trainer = Trainer(settings, model, task, corpus, valid, group, bfloat16, origin)
+    trainer = Trainer(settings, model, task, corpus, valid, group, bfloat16, base)
 
     learnt = sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
     group.note(

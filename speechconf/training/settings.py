@@ -15,6 +15,7 @@ Few = Annotated[int, Field(ge=0, le=1000)]
 Steps = Annotated[int, Field(gt=0)]
 Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
+MAX_VALID_SECONDS = 120
 PRESETS = {
     "conformer-xs": EncoderConfig(
         layers=4, width=144, heads=4, feed_forward_width=576, kernel_size=15, subsampling_channels=32
@@ -57,6 +58,18 @@ class ModelSettings(Section):
     encoder: dict[str, Any] = Field(default_factory=dict)
     head: dict[str, Any] = Field(default_factory=dict)
     pretrained: str | None = None
+    base: str | None = None
+    adapter_rank: Annotated[int, Field(ge=0, le=1024)] = 16
+
+    @model_validator(mode="after")
+    def _check_origin(self) -> Self:
+        if self.base and self.pretrained:
+            raise ValueError("set base, which goes on learning, or pretrained, which stays frozen, but not both")
+        return self
+
+    @property
+    def adapted(self) -> bool:
+        return bool(self.base and self.adapter_rank)
 
 
 class AugmentSettings(Section):
@@ -95,6 +108,7 @@ class OptimizerSettings(Section):
     learning_rate: Positive = 1.5e-3
     betas: tuple[Annotated[float, Field(ge=0, lt=1)], Annotated[float, Field(ge=0, lt=1)]] = (0.9, 0.98)
     weight_decay: Weight = 0.01
+    head_rate_factor: Positive = 1.0
     max_gradient_norm: Positive = 5.0
     average_share: Share = 0.05
 
@@ -103,12 +117,14 @@ class ScheduleSettings(Section):
     kind: Literal["cosine", "noam"] = "cosine"
     epochs: Positive = 50.0
     warmup_steps: Annotated[int, Field(ge=0)] = 1000
+    max_minutes: Positive | None = None
 
 
 class CheckpointSettings(Section):
     every_epochs: Positive = 1.0
     every_minutes: Positive = 30.0
     keep: Steps = 5
+    best: bool = False
 
 
 class TrainSettings(Section):
@@ -128,6 +144,8 @@ class TrainSettings(Section):
 
     def resolved(self, config: ModelConfig) -> Self:
         """With the model written out, as the preset and the defaults made it."""
+        if self.model.base:
+            return self
         head = config.head.model_dump(mode="json", exclude={"vocabulary_size", "labels"})
         if self.model.pretrained:
             return self.model_copy(update={"model": ModelSettings(head=head, pretrained=self.model.pretrained)})
@@ -138,7 +156,7 @@ class TrainSettings(Section):
     def defining(self) -> dict[str, Any]:
         """The settings that a run must keep to be resumed, by dotted name. The corpus is known by its content."""
         kept = self.model_dump(mode="json", include={"seed", "model", "augment", "loss", "optimizer", "schedule"})
-        del kept["augment"]["noise"]
+        del kept["augment"]["noise"], kept["schedule"]["max_minutes"]
         return dict(_dotted(kept)) | {"data.batch_seconds": self.data.batch_seconds}
 
 

@@ -7,31 +7,31 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from datetime import timedelta
 from pathlib import Path
-from statistics import fmean
 
 import torch
 
 from speechconf import progress, ranks
+from speechconf.atomic import new_folder
 from speechconf.audio import SAMPLE_RATE
 from speechconf.corpora import Utterance
 from speechconf.errors import TrainingError, UsageError
 from speechconf.nn import SpeechModel
-from speechconf.store.weights import save_model
+from speechconf.store import StoredModel
+from speechconf.store.weights import write_adapter, write_description, write_weights
 from speechconf.training import checkpoints
 from speechconf.training.dataset import TrainingSet
 from speechconf.training.group import Group
-from speechconf.training.learner import Learner, Outcome
+from speechconf.training.journal import Journal
+from speechconf.training.learner import Learner
 from speechconf.training.loader import Batch, load_batch, prefetched
 from speechconf.training.monitor import Monitor, plot_curves
-from speechconf.training.optimization import rate_share, warmup_steps
+from speechconf.training.optimization import changing_tensors, rate_share, warmup_steps
 from speechconf.training.sampler import Rows, Sampler
 from speechconf.training.settings import TrainSettings
 from speechconf.training.task import Task
 from speechconf.training.validation import Validator
 
-_MAX_SKIPPED_STEPS = 10
 _MAX_UNREADABLE_SHARE = 0.05
-_LOGGED_POINTS = 400
 _BLANK_STAGE_STEPS = 1000
 _ONLY_BLANKS = (
     "warning: the model outputs only blanks. If that lasts, lower optimizer.learning_rate, or use fewer masks, "
@@ -49,13 +49,13 @@ class Trainer:
         valid: list[Utterance],
         group: Group,
         bfloat16: bool,
-        origin: str,
+        base: StoredModel | None,
     ) -> None:
-        """`origin` says, for the model's README, where its first weights came from."""
-        self._settings, self._task, self.corpus, self._group, self._origin = settings, task, corpus, group, origin
+        """`base` is where the first weights came from."""
+        self._settings, self._task, self.corpus, self._group, self._base = settings, task, corpus, group, base
         data = settings.data
         self.sampler = Sampler(corpus.samples, round(data.batch_seconds * SAMPLE_RATE), settings.seed)
-        self.total_steps = math.ceil(settings.schedule.epochs * self.sampler.steps_per_epoch)
+        self._planned_steps = math.ceil(settings.schedule.epochs * self.sampler.steps_per_epoch)
         self.learner = Learner(model, task, settings, group, bfloat16)
         self._pass_samples = round(data.pass_seconds * SAMPLE_RATE)
         # On a CPU, reading is a small share of the work, and a thread for it would disturb torch's own.
@@ -66,6 +66,10 @@ class Trainer:
         identity = settings.resolved(model.config).defining() | {"data.train": corpus.fingerprint()}
         self.progress = checkpoints.Progress(identity)
         self._unreadable: set[str] = set()
+
+    @property
+    def total_steps(self) -> int:
+        return min(self._planned_steps, self.progress.last_step or self._planned_steps)
 
     def resume(self) -> None:
         """Take up the newest checkpoint in the output folder, if there is one."""
@@ -78,12 +82,12 @@ class Trainer:
             if (now := self.progress.identity.get(name, before)) != before:
                 change = "other utterances or tokens" if name == "data.train" else f"{name}={before}, not {now}"
                 raise UsageError(f"The run in {run} was started with {change}. Undo that, or set a new output.")
+        self.progress = stored
         if stored.step < self.total_steps and (run / "model").exists():
             raise UsageError(f"{run} holds a finished model, but not its last checkpoint. Set a new output.")
         if not newest:
             return
         self.learner.load(*checkpoints.read_tensors(newest[0]))
-        self.progress = stored
         if stored.step < self.total_steps:
             self._group.note(f"Resuming from step {stored.step:,} of {self.total_steps:,}.")
 
@@ -100,7 +104,9 @@ class Trainer:
                 self._loop(monitor, advance, received)
         if self._group.leads and not (run / "model").exists():
             plot_curves(run / "curves.png", state.curves, self.sampler.steps_per_epoch)
-            save_model(run / "model", self.learner.average.model, self._task.tokenizer, self._card())
+            best = checkpoints.best_checkpoint(run, state) if self._settings.checkpoints.best else None
+            with new_folder(run / "model") as draft:
+                checkpoints.copy_model(best or checkpoints.checkpoints_of(run)[-1], draft)
         return run / "model"
 
     def load(self, rows: Rows) -> tuple[Rows, list[Batch]]:
@@ -111,54 +117,47 @@ class Trainer:
 
     def _loop(self, monitor: Monitor, advance: Callable[..., None], received: list[int]) -> None:
         settings, state, group = self._settings, self.progress, self._group
-        warmup = warmup_steps(settings.schedule, self.total_steps)
-        log_steps = min(100, math.ceil(self.total_steps / _LOGGED_POINTS))
+        journal = Journal(monitor, group, self._planned_steps)
         valid_steps = math.ceil(settings.checkpoints.every_epochs * self.sampler.steps_per_epoch)
         # Blanks alone are the usual first stage of CTC, and a fault only if they last. This step looks for that.
-        check_step = math.ceil(min(max(warmup, _BLANK_STAGE_STEPS), self.total_steps / 4))
-        recent: list[Outcome] = []
-        skipped, audio_seconds, status = 0, 0.0, ""
-        logged_at = saved_at = time.monotonic()
-        started_at = saved_at - state.seconds
-        plan = map(self.sampler.batch, range(state.step, self.total_steps))
+        warmup = warmup_steps(settings.schedule, self._planned_steps)
+        check_step = math.ceil(min(max(warmup, _BLANK_STAGE_STEPS), self._planned_steps / 4))
+        started_at, saved_seconds = time.monotonic() - state.seconds, state.seconds
+        plan = map(self.sampler.batch, range(state.step, self._planned_steps))
         for rows, passes in prefetched(self.load, plan, self._workers):
-            self._report_unreadable(passes)
-            rate = settings.optimizer.learning_rate * rate_share(settings.schedule, state.step, self.total_steps)
-            target_count = int(self.corpus.target_lengths[rows.indices].clip(min=1).sum())
-            outcome = self.learner.step(passes, target_count, state.step, rate)
-            state.step += 1
-            state.seconds = (now := time.monotonic()) - started_at
-            audio_seconds += int(self.corpus.samples[rows.indices].sum()) / SAMPLE_RATE
-            skipped = 0 if outcome.applied else skipped + 1
-            if outcome.applied:
-                recent.append(outcome)
-            else:
-                self._report_skip(outcome, skipped)
-            if recent and state.step % log_steps == 0:
-                loss, speed = fmean(o.loss for o in recent), audio_seconds / (now - logged_at)
-                figures = {"loss": loss, "learning rate": rate, "audio seconds per second": speed}
-                figures["gradient norm"] = fmean(o.gradient_norm for o in recent)
-                monitor.scalars(state.step, {f"train/{name}": value for name, value in figures.items()})
-                status = f"loss {loss:.3f}, {speed:,.0f} audio s/s"
-                recent, audio_seconds, logged_at = [], 0.0, now
-            advance(1, status)
-
+            self._step(rows, passes, journal)
             # A signal may reach one rank alone, and clocks differ, so the ranks decide together.
-            overdue = now - saved_at > 60 * settings.checkpoints.every_minutes
-            wishes = torch.tensor([bool(received), overdue], dtype=torch.float32, device=group.device)
-            stopping, overdue = group.sum(wishes).tolist()
-            validating = state.step % valid_steps == 0 or state.step == self.total_steps
+            shares = torch.tensor([bool(received), (time.monotonic() - started_at) / group.size], dtype=torch.float64)
+            stopping, state.seconds = group.sum(shares).tolist()
+            if minutes := settings.schedule.max_minutes:
+                state.last_step = max(state.step, int(state.step * 60 * minutes / state.seconds))
+            advance(1, journal.status, self.total_steps)
+
+            finished = state.step == self.total_steps
+            validating = finished or state.step % valid_steps == 0
             if validating or state.step == check_step:
-                predictions = self._validate(monitor, passes[0], status)
+                predictions = self._validate(monitor, passes[0], journal.status)
                 if state.step >= check_step and not any(map(str.strip, predictions)):
                     group.note(_ONLY_BLANKS)
-            if validating or stopping or overdue:
+            if validating or stopping or state.seconds - saved_seconds > 60 * settings.checkpoints.every_minutes:
+                journal.read()
                 self._save()
-                saved_at = time.monotonic()
-            if stopping and state.step < self.total_steps:
+                saved_seconds = state.seconds
+            if finished:
+                return
+            if stopping:
                 group.note(f"Saved step {state.step:,}. Run the same command to go on.")
                 group.gather(None)  # torchrun kills every rank once one has left.
                 raise SystemExit(128 + (received[0] if received else signal.SIGTERM))
+
+    def _step(self, rows: Rows, passes: list[Batch], journal: Journal) -> None:
+        settings, state = self._settings, self.progress
+        self._report_unreadable(passes)
+        rate = settings.optimizer.learning_rate * rate_share(settings.schedule, state.step, self.total_steps)
+        target_count = int(self.corpus.target_lengths[rows.indices].clip(min=1).sum())
+        outcome = self.learner.step(passes, target_count, state.step, rate)
+        state.step += 1
+        journal.record(state.step, outcome, rate, int(self.corpus.samples[rows.indices].sum()) / SAMPLE_RATE)
 
     def _validate(self, monitor: Monitor, batch: Batch, status: str) -> list[str]:
         state, augmenter = self.progress, self.learner.augmenter
@@ -172,15 +171,6 @@ class Trainer:
         self._group.note(f"Epoch {self._epochs():g}, step {state.step:,}: {', '.join(filter(None, parts))}")
         return result.predictions
 
-    def _report_skip(self, outcome: Outcome, in_a_row: int) -> None:
-        cause = "gradient" if math.isfinite(outcome.loss) else "loss"
-        if in_a_row >= min(_MAX_SKIPPED_STEPS, self.total_steps):
-            raise TrainingError(
-                f"The {cause} was not finite for {in_a_row} steps in a row, up to step {self.progress.step:,}. "
-                "Start a new run with a lower optimizer.learning_rate, or go on with precision=float32."
-            )
-        self._group.note(f"warning: skipped step {self.progress.step:,}, whose {cause} is not finite.")
-
     def _report_unreadable(self, passes: list[Batch]) -> None:
         for problem in {problem for batch in passes for problem in batch.problems} - self._unreadable:
             progress.note(f"warning: left out of its batch: {problem}")
@@ -193,16 +183,16 @@ class Trainer:
 
     def _save(self) -> None:
         if self._group.leads:
-            settings, learner = self._settings, self.learner
-            checkpoints.save_checkpoint(
-                settings.output,
-                learner.average.model,
-                self._task.tokenizer,
-                self._card(),
-                self.progress,
-                learner.state(),
-                settings.checkpoints.keep,
-            )
+            run, keep = self._settings.output, self._settings.checkpoints
+            checkpoints.save_checkpoint(run, self._write_model, self.progress, self.learner.state(), keep)
+
+    def _write_model(self, folder: Path) -> None:
+        model, tokenizer = self.learner.average.model, self._task.tokenizer
+        if self._base and self._settings.model.adapted:
+            write_adapter(folder, model.config, tokenizer, self._card(), self._base, changing_tensors(model))
+        else:
+            write_description(folder, model.config, tokenizer, self._card())
+            write_weights(folder, model)
 
     def _epochs(self) -> float:
         return round(self.progress.step / self.sampler.steps_per_epoch, 1)
@@ -213,8 +203,13 @@ class Trainer:
         return ", ".join(f"{name.removeprefix('valid/')} {curve[-1][1]:.2f}%" for name, curve in curves.items())
 
     def _card(self) -> str:
+        origin = "It started from random weights."
+        if self._base and self._settings.model.pretrained:
+            origin = f"Its encoder is that of `{self._base.title}`, unchanged, and that model's licence applies."
+        elif self._base:
+            origin = f"It started from `{self._base.title}`, and that model's licence applies."
         return (
-            f"# A model trained with speechconf\n\n{self._origin} It was trained for {self._epochs():g} epochs "
+            f"# A model trained with speechconf\n\n{origin} It was trained for {self._epochs():g} epochs "
             f"({self.progress.step:,} steps) on `{self._settings.data.train.name}`: {self.corpus.summary()}. "
             f"The licence of that data may apply.\n\n"
             f"Last validation, on `{self._settings.data.valid.name}`: {self._scores() or 'none yet'}.\n"

@@ -14,9 +14,8 @@ from speechconf.training.dataset import seconds_of
 from speechconf.training.group import Group
 from speechconf.training.loader import Batch, padded, prefetched, read_clip
 from speechconf.training.sampler import Rows, Sampler
+from speechconf.training.settings import MAX_VALID_SECONDS
 from speechconf.training.task import Targets, Task
-
-_MAX_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -36,10 +35,10 @@ class Validator:
         for path in {utterance.audio.path for utterance in utterances if utterance.duration_seconds}:
             probe(path)
         seconds = np.array([seconds_of(utterance) for utterance in utterances])
-        if seconds.max() > _MAX_SECONDS:
+        if seconds.max() > MAX_VALID_SECONDS:
             raise DataError(
                 f"The validation utterance {utterances[int(seconds.argmax())].id} lasts {seconds.max():.0f} s, "
-                f"and the limit is {_MAX_SECONDS} s. Cut it into sentences, or leave it out."
+                f"and the limit is {MAX_VALID_SECONDS} s. Cut it into sentences, or leave it out."
             )
         sampler = Sampler((seconds * SAMPLE_RATE).astype(int).clip(min=SAMPLE_RATE // 10), pass_samples, seed=0)
         self._batches = [sampler.batch(step) for step in range(group.rank, sampler.steps_per_epoch, group.size)]

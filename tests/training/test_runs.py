@@ -87,15 +87,15 @@ def test_kills_and_signals_leave_the_weights_of_an_uninterrupted_run(finished, s
 @pytest.mark.parametrize("options", [["optimizer.kind=adamw"], ["model.encoder.conv_norm=batch", "precision=bfloat16"]])
 def test_a_full_disk_spares_the_last_checkpoint_and_the_run_resumes_exactly(sung, tmp_path, monkeypatch, options):
     whole, broken = (settings(sung, tmp_path / name, *options) for name in "ab")
-    write_weights = checkpoints.write_weights
+    write_tensors = checkpoints.write_tensors
 
-    def fill_disk(folder, model):
-        write_weights(folder, model)
+    def fill_disk(path, tensors):
+        write_tensors(path, tensors)
         if checkpoints_of(broken.output):
             raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(WriteError, match="No space left"):
-        patch.setattr(checkpoints, "write_weights", fill_disk)
+        patch.setattr(checkpoints, "write_tensors", fill_disk)
         train(settings(sung, broken.output, *options, "checkpoints.keep=1"))
     assert len(list((broken.output / "checkpoints").iterdir())) == 1
     torch.testing.assert_close(weights(train(broken)), weights(train(whole)), atol=0, rtol=0)
@@ -145,7 +145,7 @@ def test_different_models_have_no_average(finished, model_folders, tmp_path):
     [
         ("model.encoder.layer=3", "no setting model.encoder.layer. Do you mean layers"),
         ("model.encoder.heads=5", "multiple of heads"),
-        ("model.head.kind=tdt", "ctc or classifier"),
+        ("model.head.kind=rnnt", "ctc, tdt or classifier"),
         ("loss={intermediate: 0.3, intermediate_layers: [2]}", "before the last layer"),
         ("data.tokenizer=gone.model", "Cannot read data.tokenizer"),
     ],

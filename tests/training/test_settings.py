@@ -66,7 +66,10 @@ def test_what_is_missing_is_named():
         read_settings("conformer-z")
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("recipes/*/conf/*.yaml")), ids=lambda path: path.stem)
+TRAINING_CONFIGS = sorted(set(ROOT.glob("recipes/*/conf/*.yaml")) - set(ROOT.glob("recipes/finetune/conf/*")))
+
+
+@pytest.mark.parametrize("path", TRAINING_CONFIGS, ids=lambda path: path.stem)
 def test_every_recipe_config_is_valid(path):
     from speechconf.training.models import model_config
 
