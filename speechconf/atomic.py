@@ -48,6 +48,11 @@ def write_bytes(path: Path, content: bytes) -> None:
         draft.write_bytes(content)
 
 
+def copy_file(source: Path, path: Path) -> None:
+    with _file_draft(path) as draft:
+        shutil.copyfile(source, draft)
+
+
 def check_replaceable(path: Path, overwrite: bool) -> None:
     """Refuse an output file before the work that would fill it."""
     if path.is_dir():

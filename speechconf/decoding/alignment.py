@@ -39,11 +39,19 @@ def words_to_align(text: str) -> list[str]:
     return [" ".join(group) for group in groups]
 
 
+def matched_words(written: Sequence[str], heard: Sequence[Word]) -> list[Match]:
+    key = cache(_key)
+    return list(matches([key(word) for word in written], [key(word.text) for word in heard]))
+
+
+def _key(text: str) -> str:
+    # The English normaliser also equates "Mr." with "mister" and "7" with "seven", and harms no other language.
+    return (normalize_text(text, "english") or normalize_text(text) or text).replace(" ", "")
+
+
 def align_words(written: Sequence[str], transcript: Transcript) -> Transcript:
     heard = transcript.words
-    # The English normaliser also equates "Mr." with "mister" and "7" with "seven", and harms no other language.
-    key = cache(lambda word: (normalize_text(word, "english") or normalize_text(word) or word).replace(" ", ""))
-    found = list(matches([key(word) for word in written], [key(word.text) for word in heard]))
+    found = matched_words(written, heard)
     end = Match(range(len(written), len(written)), range(len(heard), len(heard)), 0.0)
 
     words: list[Word] = []
@@ -62,7 +70,7 @@ def align_words(written: Sequence[str], transcript: Transcript) -> Transcript:
             start = earliest if follows else latest - length
             spans = _shares(texts, start, start + length)
         # A phrase may be equal where no word of it is, as "1984" is to "nineteen eighty four".
-        is_same = bool(texts and others) and key(" ".join(texts)) == key(_text(others))
+        is_same = bool(texts and others) and _key(" ".join(texts)) == _key(_text(others))
         confidence = is_same * _confidence(others)
         words += [Word(text, *span, confidence, is_same) for text, span in zip(texts, spans, strict=True)]
         if max(len(texts), len(others)) >= _PASSAGE_WORDS and not is_same:

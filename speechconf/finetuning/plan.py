@@ -1,0 +1,114 @@
+"""The trainer's settings, from the amount of data, the device's memory and the time allowed."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+
+from speechconf.audio import SAMPLE_RATE
+from speechconf.config import Settings
+from speechconf.engines.choice import has_bfloat16, torch_device
+from speechconf.errors import UsageError
+from speechconf.finetuning.cutting import MAX_SECONDS
+from speechconf.finetuning.request import Request
+from speechconf.store import StoredModel, hub
+from speechconf.training.settings import TrainSettings
+
+TRAIN, VALID = "train.jsonl", "valid.jsonl"
+# Measured: what the backward pass keeps, in numbers for each of a block's frames and channels.
+_ACTIVATIONS = {"adapters": 50, "full": 60}
+# With the gradient, AdamW's two moments and the running average. Adapters need most while their base loads.
+_BYTES_PER_WEIGHT = {"adapters": 5, "full": 22}
+
+
+class Plan(Settings):
+    """All that preparing the data has found. It is kept, so that a run resumes without preparing again."""
+
+    fingerprint: str
+    """Of the data, the base model and the method."""
+    train_utterances: int
+    train_seconds: float
+    valid_seconds: float
+    valid_origin: str
+    head: dict[str, Any]
+    before: list[str]
+    """The base model's answer to each validation utterance."""
+    overhead_seconds: float
+    """What preparing took, and what loading, exporting and the proof are expected to take."""
+
+
+def train_settings(request: Request, plan: Plan, base: StoredModel, work: Path) -> TrainSettings:
+    classifies, new_head, full = plan.head.get("kind") == "classifier", bool(plan.head), request.method == "full"
+    # Both the batch and the number of steps grow with the root of the data, from what suits half an hour.
+    scale = math.sqrt(plan.train_seconds / 1800)
+    epochs = min(20, max(2, math.ceil((8 if new_head and not classifies else 3) / scale)))
+    batch_seconds = min(600, 24 * max(1, scale), max(4, plan.train_seconds / 15))
+    rate = 1e-4 if full else 1e-3
+    minutes = request.max_minutes and max(request.max_minutes / 4, request.max_minutes - plan.overhead_seconds / 60)
+    pass_seconds, checkpointing = _within_memory(request, base)
+    tokenizer = work / hub.TOKENIZER
+    settings = {
+        "output": work / "run",
+        "device": "cpu" if request.precision == "int8" else request.device,
+        "precision": "auto" if request.precision == "int8" else request.precision,
+        "threads": request.threads,
+        "activation_checkpointing": checkpointing,
+        "data": {
+            "train": work / TRAIN,
+            "valid": work / VALID,
+            "tokenizer": tokenizer if tokenizer.exists() else None,
+            "batch_seconds": batch_seconds,
+            "pass_seconds": pass_seconds,
+        },
+        "model": {
+            "base": str(base.hub_name or base.folder.resolve()),
+            "adapter_rank": 0 if full else 16,
+            "encoder": {"dropout": 0.0},
+            "head": plan.head,
+        },
+        # Another speed is another voice, which may be just what a label tells.
+        "augment": {"speeds": [1] if classifies else [0.9, 1, 1.1], "frequency_mask_bins": 15, "time_masks": 2},
+        "optimizer": {
+            "learning_rate": rate,
+            "head_rate_factor": 3e-3 / rate if new_head else 1,
+            "weight_decay": 0,
+            "max_gradient_norm": 1,
+            "average_share": 0.1,
+        },
+        "schedule": {"epochs": epochs, "warmup_steps": round(15 * max(1, scale)), "max_minutes": minutes},
+        "checkpoints": {
+            "every_epochs": min(1, 10 * plan.valid_seconds / plan.train_seconds + 0.05),
+            "every_minutes": 5,
+            "keep": 1,
+            "best": True,
+        },
+    }
+    return TrainSettings.model_validate(settings, strict=False)
+
+
+def _within_memory(request: Request, base: StoredModel) -> tuple[float, bool]:
+    """The audio that one pass may hold, and whether it must compute each block twice to fit."""
+    encoder = base.config.encoder
+    assert encoder is not None
+    device = torch_device("cpu" if request.precision == "int8" else request.device)
+    free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
+    weights = encoder.layers * encoder.width * (4 * encoder.feed_forward_width + 8 * encoder.width)
+    if (fixed := weights * _BYTES_PER_WEIGHT[request.method]) > free and request.method == "full":
+        raise UsageError(
+            f"Training all weights needs {fixed / 2**30:.0f} GiB, and {device} has {free / 2**30:.0f} GiB free. "
+            "Leave --method out, to train adapters."
+        )
+    number_bytes = 2 if request.precision != "float32" and has_bfloat16(device) else 4
+    frames = SAMPLE_RATE / encoder.frame_samples
+    per_second = number_bytes * _ACTIVATIONS[request.method] * encoder.layers * encoder.width * frames
+    seconds = 0.7 * (free - fixed) / per_second
+    # A CPU gains nothing from more at once.
+    return min(600 if device.type == "cuda" else 40, max(MAX_SECONDS, seconds)), seconds < MAX_SECONDS
+
+
+def check_memory(request: Request, base: StoredModel) -> None:
+    if base.config.encoder is None:
+        raise UsageError(f"{base.name} has no encoder to build on. Name a speech recogniser as --model.")
+    _within_memory(request, base)

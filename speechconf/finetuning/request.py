@@ -1,0 +1,26 @@
+"""What the user asks of `finetune`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from speechconf.options import DEFAULT_MODEL, Precision
+from speechconf.text.normalize import Normalization
+
+Method = Literal["adapters", "full"]
+Goal = Literal["auto", "transcribe", "classify"]
+
+
+@dataclass(frozen=True)
+class Request:
+    data: Path
+    output: Path
+    model: str = DEFAULT_MODEL
+    valid: Path | None = None
+    max_minutes: float | None = None
+    method: Method = "adapters"
+    task: Goal = "auto"
+    normalize: Normalization = "basic"
+    device: str = "auto"
+    precision: Precision = "auto"
+    threads: int | None = None

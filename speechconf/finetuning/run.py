@@ -1,0 +1,167 @@
+"""Prepare, train, prove and publish. Each step is kept once it is done, so the same command resumes."""
+
+import gc
+import hashlib
+import shutil
+import time
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from speechconf import progress, ranks
+from speechconf.atomic import copy_file, new_folder, write_bytes
+from speechconf.corpora import Utterance, read_corpus
+from speechconf.corpora.writing import manifest_lines
+from speechconf.errors import UsageError
+from speechconf.finetuning import material
+from speechconf.finetuning.intake import SetAside, duration, read_timed, seconds_in
+from speechconf.finetuning.plan import TRAIN, VALID, Plan, check_memory, train_settings
+from speechconf.finetuning.proof import proof
+from speechconf.finetuning.request import Request
+from speechconf.inference.recognizer import Recognizer, load
+from speechconf.store import StoredModel, hub, open_model
+from speechconf.store.folder import reading
+from speechconf.training.run import train
+
+# Hidden, so that an output inside the data is not read as part of it.
+_WORK, _PLAN, _SET_ASIDE = ".finetuning", "plan.json", "set_aside.tsv"
+# Loading, saving and exporting a model take about as long as transcribing this much with it on a CPU.
+_FIXED_COST_AUDIO_SECONDS = 4000
+
+
+def finetune(request: Request) -> str:
+    """Leave a model in `request.output`, and return its README."""
+    started, output = time.monotonic(), request.output
+    work = output / _WORK
+    if ranks.world_size() > 1:
+        raise UsageError("finetune runs on one device. For several, use `speechconf train` with model.base.")
+    if not (work / _PLAN).is_file() and output.exists() and (not output.is_dir() or any(output.iterdir())):
+        raise UsageError(f"{output} holds something other than a fine-tuning run. Name a new folder as --output.")
+    aside = SetAside()
+    corpus = read_timed(request.data, aside)
+    valid = read_timed(request.valid, aside) if request.valid else None
+    base = open_model(request.model)
+    fingerprint = _fingerprint(request, base, [*corpus, *(valid or ())])
+    if not (work / _PLAN).is_file():
+        check_memory(request, base)
+        with new_folder(output) as draft:
+            (draft / _WORK).mkdir()
+            _prepare(request, base, corpus, valid, aside, draft / _WORK, fingerprint, started)
+        gc.collect()  # The base's engine has a copy of its weights.
+    with reading(work / _PLAN) as path:
+        plan = Plan.model_validate_json(path.read_bytes())
+    if plan.fingerprint != fingerprint:
+        raise UsageError(
+            f"{output} holds a run with other data, another --model, --method or --task. Repeat those, or name a new "
+            "folder as --output."
+        )
+    try:
+        with FileLock(work / ".lock", blocking=False):
+            if not (output / hub.CONFIG).exists():
+                model = train(train_settings(request, plan, base, work))
+                gc.collect()
+                _publish(model, output, _card(request, plan, base, model))
+            shutil.rmtree(work / "run", ignore_errors=True)
+    except Timeout:
+        raise UsageError(f"Another process is fine-tuning in {output}. Wait for it, or name a new --output.") from None
+    return open_model(output).card()
+
+
+def _fingerprint(request: Request, base: StoredModel, utterances: Sequence[Utterance]) -> str:
+    digest = hashlib.sha256(repr((str(base.hub_name or base.folder.resolve()), request.method, request.task)).encode())
+    for utterance in utterances:
+        digest.update(ascii((utterance.text, utterance.label, round(seconds_in([utterance]), 2))).encode())
+    return digest.hexdigest()
+
+
+def _prepare(
+    request: Request,
+    base: StoredModel,
+    corpus: list[Utterance],
+    valid: list[Utterance] | None,
+    aside: SetAside,
+    draft: Path,
+    fingerprint: str,
+    started: float,
+) -> None:
+    work = request.output / _WORK
+    recognizer = cache(lambda: _load(request, request.model))
+    progress.note(f"{request.data}: {len(corpus):,} recordings or utterances, {duration(seconds_in(corpus))}.")
+    classifies = material.wants_classifier(request, corpus)
+    if classifies:
+        made = material.for_classifier(request, corpus, valid, aside)
+    else:
+        made = material.for_recognizer(request, corpus, valid, aside, base, recognizer)
+    progress.note(f"{aside.summary()}\n{work / _SET_ASIDE} lists them." if aside.lines else "Nothing is set aside.")
+    progress.note(f"Training: {_amount(made.train)}. Validation: {_amount(made.valid)}, {made.valid_origin}.")
+
+    if classifies:
+        before, pace = [Counter(u.text for u in made.train).most_common(1)[0][0]] * len(made.valid), 1 / 60
+    else:
+        listener, since = recognizer(), time.monotonic()
+        before = _answers(listener, made.valid)
+        pace = min(1 / 30, (time.monotonic() - since) / seconds_in(made.valid))
+    # The last validation is slower than the engine, and the proof follows it.
+    to_come = pace * (_FIXED_COST_AUDIO_SECONDS + 4 * seconds_in(made.valid))
+    plan = Plan(
+        fingerprint=fingerprint,
+        train_utterances=len(made.train),
+        train_seconds=seconds_in(made.train),
+        valid_seconds=seconds_in(made.valid),
+        valid_origin=made.valid_origin,
+        head=made.head,
+        before=before,
+        overhead_seconds=time.monotonic() - started + to_come,
+    )
+    for name, utterances in (TRAIN, made.train), (VALID, made.valid):
+        (draft / name).write_text("".join(manifest_lines(utterances, work)), "utf-8", "backslashreplace")
+    (draft / _SET_ASIDE).write_text("".join(line + "\n" for line in aside.lines), "utf-8", "backslashreplace")
+    if made.tokenizer:
+        (draft / hub.TOKENIZER).write_bytes(bytes(made.tokenizer))
+    (draft / _PLAN).write_text(plan.model_dump_json(indent=2), encoding="utf-8")
+
+
+def _load(request: Request, model: str | Path) -> Recognizer:
+    return load(model, device=request.device, precision=request.precision, threads=request.threads)
+
+
+def _answers(recognizer: Recognizer, utterances: Sequence[Utterance]) -> list[str]:
+    return [transcript.text for transcript in recognizer.transcribe_many(u.audio for u in utterances)]
+
+
+def _amount(utterances: Sequence[Utterance]) -> str:
+    return f"{len(utterances):,} utterances ({duration(seconds_in(utterances))})"
+
+
+def _card(request: Request, plan: Plan, base: StoredModel, model: Path) -> str:
+    recognizer, valid = _load(request, model), read_corpus(request.output / _WORK / VALID)
+    result = proof(valid, plan.before, _answers(recognizer, valid), request.normalize, bool(recognizer.classifier))
+    origin = f"`{base.title}`" + (f", revision `{base.hub_name.revision}`" if base.hub_name else "")
+    root = base.base or base
+    licence = "Credit NVIDIA: its weights are under CC BY 4.0" if root.title in hub.PINNED_REVISIONS else ""
+    if adapter_of := recognizer.model.base:
+        form = f"This is an adapter, which loads `{adapter_of.title}` from the Hugging Face Hub. "
+        form += "`speechconf export` makes a folder that needs nothing else."
+    else:
+        form = "This folder needs nothing else."
+    return (
+        f"# A model fine-tuned with speechconf\n\n"
+        f"- Base: {origin}. {licence or 'Its licence applies'}.\n"
+        f"- Data: {plan.train_utterances:,} utterances ({duration(plan.train_seconds)}) of "
+        f"`{request.data.resolve().name}`, whose licence may apply.\n"
+        f"- {form}\n"
+        f"- Validation: {_amount(valid)}, {plan.valid_origin}, on {recognizer.engine.description}.\n\n{result}\n"
+    )
+
+
+def _publish(model: Path, output: Path, card: str) -> None:
+    """The config comes last, so a folder that has one is whole."""
+    for name in hub.WEIGHTS, hub.TOKENIZER:
+        if (model / name).exists():
+            copy_file(model / name, output / name)
+    copy_file(model.parent / "curves.png", output / _WORK / "curves.png")
+    write_bytes(output / hub.CARD, card.encode(errors="backslashreplace"))
+    copy_file(model / hub.CONFIG, output / hub.CONFIG)
