@@ -10,7 +10,6 @@ import numpy as np
 from speechconf.audio import SAMPLE_RATE, Audio, blocks
 from speechconf.config import ClassifierConfig
 from speechconf.decoding.alignment import align_words, words_to_align
-from speechconf.decoding.beam import Ranking
 from speechconf.decoding.letters import Alphabet
 from speechconf.decoding.ngrams import NgramModel
 from speechconf.decoding.ngrams.arpa import read_arpa
@@ -21,10 +20,9 @@ from speechconf.engines import Engine, create_engine
 from speechconf.errors import AudioError, UsageError
 from speechconf.inference.batching import map_in_batches
 from speechconf.inference.classifier import Classifier
-from speechconf.inference.greedy import greedy
 from speechconf.inference.inputs import require_one, require_several
 from speechconf.inference.recovery import hear_fully
-from speechconf.inference.search import Search, beam_search, default_scales
+from speechconf.inference.search import Search, default_scales, rank
 from speechconf.inference.stitching import stitched
 from speechconf.inference.timing import fitted_to_sound
 from speechconf.inference.windows import LONE_WORD_SAMPLES, Window, windows
@@ -69,10 +67,8 @@ class Recognizer:
         weights: Weights | None = None,
     ) -> Transcript:
         require_one(audio, "transcribe")
-        search = self.search(hotwords, beam, lm, nbest, weights)
-        (transcript,) = map(
-            Transcript.join, self.stream([blocks(audio, sample_rate=sample_rate, channel=channel)], search)
-        )
+        recording = blocks(audio, sample_rate=sample_rate, channel=channel)
+        (transcript,) = map(Transcript.join, self.stream([recording], self.search(hotwords, beam, lm, nbest, weights)))
         return transcript
 
     def transcribe_many(
@@ -90,9 +86,7 @@ class Recognizer:
         """The transcripts, in input order. This is faster than one call each, and gives the same text."""
         require_several(audios, "transcribe")
         recordings = (blocks(audio, sample_rate=sample_rate, channel=channel) for audio in audios)
-        return [
-            Transcript.join(parts) for parts in self.stream(recordings, self.search(hotwords, beam, lm, nbest, weights))
-        ]
+        return list(map(Transcript.join, self.stream(recordings, self.search(hotwords, beam, lm, nbest, weights))))
 
     def search(
         self,
@@ -115,10 +109,9 @@ class Recognizer:
         if not isinstance(weights, Weights | None):
             raise UsageError(f"weights is {weights!r}. Give a speechconf.Weights, such as Weights(lm_weight=0.5).")
         lm = lm if lm is None or isinstance(lm, NgramModel) else read_arpa(lm)
-        search = Search(self._alphabet, default_scales(self.model.config, self._alphabet), None, beam, lm, nbest)
-        return search.with_weights(weights or Weights()).with_hotwords(
-            hotword_list(() if hotwords is None else hotwords)
-        )
+        search = Search(self._alphabet, default_scales(self._alphabet), None, beam, lm, nbest)
+        listed = () if hotwords is None else hotword_list(hotwords)
+        return search.with_weights(weights or Weights()).with_hotwords(listed)
 
     @cached_property
     def _alphabet(self) -> Alphabet:
@@ -166,8 +159,10 @@ class Recognizer:
         margin = _MARGIN_SAMPLES * config.frontend.pad_lone_words
         margins = [margin if len(window.samples) < LONE_WORD_SAMPLES else 0 for window in batch]
         waveforms = [np.pad(w.samples, m) if m else w.samples for w, m in zip(batch, margins, strict=True)]
+        beams = [window.search.new_beam(config, window.cut) if window.search else None for window in batch]
+        rankings = rank(self.engine, config, waveforms, beams, alone)
         heard = []
-        for window, margin, ranking in zip(batch, margins, self._rank(batch, waveforms, alone), strict=True):
+        for window, margin, ranking in zip(batch, margins, rankings, strict=True):
             clock = Clock(window.start - margin, config.frame_samples, *window.seconds)
             count = (window.search and window.search.nbest) or 1
             by_text: dict[str, Hypothesis] = {}
@@ -179,20 +174,6 @@ class Recognizer:
                     break
             heard.append(list(by_text.values()))
         return heard
-
-    def _rank(self, batch: Sequence[Window], waveforms: Sequence[np.ndarray], alone: bool) -> list[Ranking]:
-        config = self.model.config
-        beams = {
-            row: w.search.new_beam(config, w.cut) for row, w in enumerate(batch) if w.search and not w.search.is_greedy
-        }
-        rankings: dict[int, Ranking] = {}
-        if plain := [row for row in range(len(batch)) if row not in beams]:
-            decoded = greedy(self.engine, config, [waveforms[row] for row in plain], alone)
-            rankings |= {row: iter([(tokens, 0.0)]) for row, tokens in zip(plain, decoded, strict=True)}
-        if beams:
-            found = beam_search(self.engine, config, [waveforms[row] for row in beams], list(beams.values()), alone)
-            rankings |= zip(beams, found, strict=True)
-        return [rankings[row] for row in range(len(batch))]
 
 
 def load(

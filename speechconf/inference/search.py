@@ -17,12 +17,12 @@ from speechconf.decoding.tdt_beam import tdt_beam
 from speechconf.decoding.weights import DEFAULT_BEAM, MAX_BEAM, Weights
 from speechconf.engines import Engine
 from speechconf.errors import UsageError
+from speechconf.inference.greedy import greedy
 from speechconf.text.hotwords import Hotword
 
 # A model of characters knows far less of the language than one of subwords, and gains more from being told.
 _CHARACTER_SCALES = Scales(hotword_letter=1.0, lm_weight=0.6, word_bonus=0.5, unknown_penalty=2.0)
-_CTC_SCALES = Scales(hotword_letter=1.0, lm_weight=0.2, word_bonus=1.0, unknown_penalty=0.5)
-_TDT_SCALES = Scales(hotword_letter=1.0, lm_weight=0.2, word_bonus=1.0, unknown_penalty=0.5)
+_SUBWORD_SCALES = Scales(hotword_letter=1.0, lm_weight=0.2, word_bonus=1.0, unknown_penalty=0.5)
 # See `Beam`. Each of a transducer's prefixes costs calls of the model, and those further behind hardly ever win.
 _SLACK, _TDT_SLACK = 2.0, 1.25
 
@@ -49,10 +49,6 @@ class Search:
             return int(self.beam or 1)
         return max(DEFAULT_BEAM, int(self.nbest or 0))
 
-    @property
-    def is_greedy(self) -> bool:
-        return self.width == 1 and not (self.hotwords or self.lm)
-
     def with_hotwords(self, more: Sequence[Hotword]) -> "Search":
         """This search, with these hotwords beside its own."""
         if not more:
@@ -63,21 +59,30 @@ class Search:
     def with_weights(self, weights: Weights) -> "Search":
         return replace(self, scales=replace(self.scales, **weights.given()))
 
-    def new_beam(self, config: ModelConfig, cut: tuple[bool, bool]) -> Beam:
+    def new_beam(self, config: ModelConfig, cut: tuple[bool, bool]) -> Beam | None:
+        """The beam for one window, unless greedy search will do."""
+        if self.width == 1 and not (self.hotwords or self.lm):
+            return None
         slack = _TDT_SLACK if isinstance(config.head, TdtConfig) and not self.nbest else _SLACK
         return Beam(self.width, Guide(self.alphabet, self.hotwords, self.lm, self.scales, cut), slack)
 
 
-def default_scales(config: ModelConfig, alphabet: Alphabet) -> Scales:
-    if alphabet.longest == 1:
-        return _CHARACTER_SCALES
-    return _TDT_SCALES if isinstance(config.head, TdtConfig) else _CTC_SCALES
+def default_scales(alphabet: Alphabet) -> Scales:
+    return _CHARACTER_SCALES if alphabet.longest == 1 else _SUBWORD_SCALES
 
 
-def beam_search(
-    engine: Engine, config: ModelConfig, waveforms: Sequence[np.ndarray], beams: Sequence[Beam], alone: bool
+def rank(
+    engine: Engine, config: ModelConfig, waveforms: Sequence[np.ndarray], beams: Sequence[Beam | None], alone: bool
 ) -> list[Ranking]:
-    encoded = engine.encode(waveforms, alone=alone)
-    if isinstance(config.head, TdtConfig):
-        return tdt_beam(engine, config.head, encoded, beams)
-    return [ctc_beam(*pair) for pair in zip(encoded, beams, strict=True)]
+    """Search each waveform with its beam, or greedily if it has none."""
+    rankings: dict[int, Ranking] = {}
+    if plain := [row for row, beam in enumerate(beams) if not beam]:
+        decoded = greedy(engine, config, [waveforms[row] for row in plain], alone)
+        rankings |= {row: iter([(tokens, 0.0)]) for row, tokens in zip(plain, decoded, strict=True)}
+    if searched := {row: beam for row, beam in enumerate(beams) if beam}:
+        encoded = engine.encode([waveforms[row] for row in searched], alone=alone)
+        if isinstance(config.head, TdtConfig):
+            rankings |= zip(searched, tdt_beam(engine, config.head, encoded, list(searched.values())), strict=True)
+        else:
+            rankings |= zip(searched, map(ctc_beam, encoded, searched.values()), strict=True)
+    return [rankings[row] for row in range(len(beams))]

@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from numbers import Real
 from pathlib import Path
@@ -17,7 +18,7 @@ MAX_WEIGHT = 10
 MAX_CHARACTERS = 200
 MAX_HOTWORDS = 250_000
 
-_NUMBER = r"[-+−]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|[-+]?(?:nan|inf)"
+_NUMBER = r"[-+−]?(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d+)?|[-+]?(?:nan|inf)"
 _WEIGHTED = re.compile(rf"(.*?)\s*[\t:,;|=]\s*[\"']?({_NUMBER})[\"']?", re.IGNORECASE)
 _LAST_NUMBER = re.compile(r"(.*\S) +([-+]?\d+(?:[.,:]\d+)*)")
 _HEADER = re.compile(r"\W*(hot ?|key ?)?(word|phrase|term|text|name)s?\W*[\t:,;|]\W*(weight|boost|score)s?\W*", re.I)
@@ -57,7 +58,7 @@ def _checked(text: object, weight: object = 1.0) -> Hotword:
             f"the weight of {text!r} is {weight!r}. Give a number from -{MAX_WEIGHT} to {MAX_WEIGHT}: "
             "1 is the usual bonus, and 2 is twice that."
         )
-    return Hotword(" ".join(text.split()), float(weight))
+    return Hotword(unicodedata.normalize("NFC", " ".join(text.split())), float(weight))
 
 
 def _read(path: Path) -> tuple[Hotword, ...]:
@@ -91,6 +92,8 @@ def _parsed(line: str) -> tuple[Hotword, bool]:
     """A line's hotword, and whether the line can mean nothing else."""
     if len(line) > 2 * MAX_CHARACTERS:
         return _checked(line), True
+    if re.fullmatch(_NUMBER, line) and line[-1].isdigit():
+        raise DataError(f"{line} could be a weight that has lost its word. If it is a hotword, write '{line}: 1'.")
     weighted, last = _WEIGHTED.fullmatch(line), _LAST_NUMBER.fullmatch(line)
     text, weight, is_clear = line, "1", True
     if weighted and not (last and weighted.end(1) > last.start(2)):  # Not "John 3:16".

@@ -51,6 +51,18 @@ def test_evaluate_at_default_settings(model, bound, test_data):
     assert score["wer"] < bound
 
 
+def test_hotwords_mend_names_and_nothing_else(recognizer, sample):
+    names = ["Yama", "Lelechka", "Kanti"]  # The first two are said as possessives.
+    keys = "IN YAMA'S HALL", "LELECHKA'S EYES WERE", "KANTI HAD GONE"
+    clips = [next(clip for clip, text in zip(*sample, strict=True) if key in text) for key in keys]
+    plain, biased = (
+        " ".join(t.text for t in recognizer.transcribe_many(clips, sample_rate=RATE, hotwords=hotwords))
+        for hotwords in (None, [*names, "Fauchelevent"])
+    )
+    assert all(name in biased for name in ("Yama's", "Lelechka's", "Kanti "))
+    assert 3 <= speechconf.wer(plain, biased).errors <= 5
+
+
 def test_a_clip_alone_and_beside_a_much_longer_one(recognizer, sample):
     clips = sorted(sample[0], key=len)
     clips = [*clips[:4], clips[-1]]

@@ -49,7 +49,18 @@ def test_numbers_and_punctuation_in_a_phrase(read, line, expected, warns, caplog
 
 @pytest.mark.parametrize(
     "line",
-    ["Javert\thigh", "Javert :x", "Javert: nan", "Javert: 50", "Javert: 1.2.3", "a, b, c", ": 2", "---", "a" * 999],
+    [
+        "Javert\thigh",
+        "Javert :x",
+        "Javert: nan",
+        "Javert: 50",
+        "Javert: 1.2.3",
+        "a, b, c",
+        ": 2",
+        ",1.5",
+        "---",
+        "a" * 999,
+    ],
 )
 def test_a_fault_is_named_with_its_line(read, line):
     with pytest.raises(DataError, match=r"names\.txt, line 3: "):

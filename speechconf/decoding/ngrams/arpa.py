@@ -4,18 +4,19 @@ import gzip
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from array import array
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
 from speechconf.decoding.ngrams.model import NgramModel, Table, search_key
 from speechconf.errors import DataError
 
-_BLOCK_BYTES = 2**20
+_BLOCK_BYTES = 2**19
 _HEADER_LINES = 1000
 _IS_SPACE = np.isin(np.arange(256), list(b" \t\n\r\v\f"))
 # The number of the first line, and whole lines.
@@ -57,34 +58,50 @@ def arpa_text(words: Sequence[str], tables: Sequence[Table]) -> Iterator[str]:
 
 def _parse(file: IO[bytes]) -> NgramModel:
     counts, number = _header(file)
-    ids: dict[bytes, int] = {}
-    keys: list[str] = []
+    spellings: list[bytes] = []
     tables: list[Table] = []
     codes: list[np.ndarray] = []  # For each order, context row * vocabulary size + word: sorted, to find rows by.
+    vocabulary = _Vocabulary([])
     for order, group in groupby(_blocks(file, number + 1, len(counts)), itemgetter(0)):
-        columns: list[list[np.ndarray]] = [[], [], [], []]
+        # These grow in place. Thousands of small arrays would leave the heap twice the size of the model.
+        columns = [array("I"), array("q"), array("f"), array("f")]
         for _, block in group:
             lines, words, probs, backoffs = _fields(block, order)
             number = int(lines[-1]) if len(lines) else block[0]
-            found = words[0] if order == 1 else _codes(lines, words, ids, codes)
+            if order == 1:
+                spellings += words[0]
+            found = _hashes(words[0]) if order == 1 else _codes(lines, words, vocabulary, codes)
             for column, values in zip(columns, (lines, found, probs, backoffs), strict=True):
-                column.append(values)
-        lines, found, probs, backoffs = (np.concatenate(columns.pop(0)) for _ in range(4))
-        if len(lines) != counts[order - 1]:
-            raise _LineError(
-                number, f"{len(lines):,} {order}-grams end here, and the header says {counts[order - 1]:,}."
-            )
+                column.frombytes(values.tobytes())
+        lines, found, probs, backoffs = (np.asarray(columns.pop(0)) for _ in range(4))
+        if len(lines) != (stated := counts[order - 1]):
+            raise _LineError(number, f"{len(lines):,} {order}-grams end here, and the header says {stated:,}.")
         if order == 1:
-            named = sorted((search_key(word.decode(errors="replace")), word) for word in set(found))
-            keys, ids = [key for key, _ in named], {word: id for id, (_, word) in enumerate(named)}
-            found = _converted(ids.__getitem__, found, np.int64, lines, "")
-        rows = np.argsort(found, kind="stable")
+            vocabulary = _Vocabulary(spellings)
+            found = vocabulary.ids(spellings, lines)
+        rows = np.argsort(found)
         codes.append(found := found[rows])
         if len(repeats := np.flatnonzero(found[1:] == found[:-1])):
-            raise _LineError(lines[rows[repeats[0] + 1]], f"line {lines[rows[repeats[0]]]} has the same {order}-gram.")
-        contexts, last_words = (part.astype(np.int32) for part in (found // len(ids), found % len(ids)))
+            first, second = sorted(lines[rows[repeats[0] : repeats[0] + 2]])
+            raise _LineError(second, f"line {first} has the same {order}-gram.")
+        contexts, last_words = (divide(found, counts[0]).astype(np.int32) for divide in (np.floor_divide, np.mod))
         tables.append(Table(contexts, last_words, probs[rows], backoffs[rows if order < len(counts) else rows[:0]]))
-    return NgramModel(keys, tables)
+    return NgramModel(vocabulary.keys, tables)
+
+
+class _Vocabulary:
+    """Numbers words in the order of their keys. It finds them by hash: a large dict misses the cache for each."""
+
+    def __init__(self, words: list[bytes]) -> None:
+        named = sorted((search_key(word.decode(errors="replace")), word) for word in words)
+        self.keys = [key for key, _ in named]
+        self._hashes, self._ids = np.unique(_hashes([word for _, word in named]), return_index=True)
+
+    def ids(self, words: list[bytes], lines: np.ndarray) -> np.ndarray:
+        rows = _rows(self._hashes, _hashes(words))
+        if len(absent := np.flatnonzero(rows < 0)):
+            raise _LineError(lines[absent[0]], f"{_shown(words[absent[0]])} is not among the 1-grams.")
+        return self._ids[rows]
 
 
 def _header(file: IO[bytes]) -> tuple[list[int], int]:
@@ -130,7 +147,7 @@ def _blocks(file: IO[bytes], number: int, orders: int) -> Iterator[tuple[int, _B
     raise _LineError(number, "the file ends without \\end\\. Copy or build it again.")
 
 
-def _fields(block: _Block, order: int) -> tuple[np.ndarray, list[np.ndarray], np.ndarray, np.ndarray]:
+def _fields(block: _Block, order: int) -> tuple[np.ndarray, list[list[bytes]], np.ndarray, np.ndarray]:
     """For the lines that are not blank: their numbers, each column of words, the probabilities and the back-offs."""
     number, text = block
     characters = np.frombuffer(b" " + text + b"\n", np.uint8)
@@ -142,37 +159,45 @@ def _fields(block: _Block, order: int) -> tuple[np.ndarray, list[np.ndarray], np
     if len(odd := lines[(sizes <= order) | (sizes > order + 2)]):
         raise _LineError(odd[0], f"expected a log-probability, {order} word{'s' * (order > 1)} and perhaps a back-off.")
     fields = np.fromiter(text.split(), object, ends[-1])
-    probs, backoffs = _converted(float, fields[firsts], np.float32, lines, "a number"), np.zeros(len(rows), np.float32)
+    probs, backoffs = _numbers(fields[firsts], lines), np.zeros(len(rows), np.float32)
     full = sizes == order + 2
-    backoffs[full] = _converted(float, fields[firsts[full] + order + 1], np.float32, lines[full], "a number")
+    backoffs[full] = _numbers(fields[firsts[full] + order + 1], lines[full])
     if len(odd := lines[~((probs <= 1e-3) & (backoffs < 99))]):
         raise _LineError(odd[0], "expected logarithms: a probability's is 0 or less, and a back-off's is finite.")
-    return lines, [fields[firsts + 1 + k] for k in range(order)], probs.clip(-99), backoffs.clip(-99)
+    return lines, [fields[firsts + 1 + k].tolist() for k in range(order)], probs, backoffs
 
 
-def _codes(lines: np.ndarray, words: list[np.ndarray], ids: dict[bytes, int], codes: list[np.ndarray]) -> np.ndarray:
-    found, *others = (_converted(ids.__getitem__, column, np.int64, lines, "among the 1-grams") for column in words)
-    for order, column in enumerate(others):
-        if order:
-            rows = np.empty_like(found)
-            ascending = np.argsort(found)  # In this order the search stays within the cache.
-            rows[ascending] = np.searchsorted(codes[order], found[ascending])
-            present = rows < len(codes[order])
-            present[present] = codes[order][rows[present]] == found[present]
-            if not present.all():
-                raise _LineError(
-                    lines[~present][0], f"its first {order + 1} words are not among the {order + 1}-grams."
-                )
-            found = rows
-        found = found * len(ids) + column
+def _numbers(fields: np.ndarray, lines: np.ndarray) -> np.ndarray:
+    rest = iter(fields.tolist())
+    try:
+        return np.fromiter(map(float, rest), np.float64, len(fields)).clip(-99, 99).astype(np.float32)
+    except ValueError:
+        row = len(fields) - len(list(rest)) - 1
+        raise _LineError(lines[row], f"{_shown(fields[row])} is not a number.") from None
+
+
+def _codes(lines: np.ndarray, words: list[list[bytes]], vocabulary: _Vocabulary, codes: list[np.ndarray]) -> np.ndarray:
+    found, *others = (vocabulary.ids(column, lines) for column in words)
+    for known, ids in enumerate(others, start=1):
+        if known > 1 and len(absent := lines[(found := _rows(codes[known - 1], found)) < 0]):
+            raise _LineError(absent[0], f"its first {known} words are not among the {known}-grams.")
+        found = found * len(vocabulary.keys) + ids
     return found
 
 
-def _converted(convert: Callable[[bytes], Any], fields: np.ndarray, dtype: type, lines: np.ndarray, kind: str) -> Any:
-    rest = iter(fields.tolist())
-    try:
-        with np.errstate(over="ignore"):
-            return np.fromiter(map(convert, rest), dtype, len(fields))
-    except (ValueError, KeyError):
-        row = len(fields) - len(list(rest)) - 1
-        raise _LineError(lines[row], f"{fields[row][:40].decode(errors='replace')!r} is not {kind}.") from None
+def _rows(ordered: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The place of each value in a sorted array, or -1."""
+    rows = np.full(len(values), -1)
+    if len(ordered):
+        ascending = np.argsort(values)  # In this order the search stays within the cache.
+        places = np.searchsorted(ordered[:-1], values[ascending])
+        rows[ascending] = np.where(ordered[places] == values[ascending], places, -1)
+    return rows
+
+
+def _hashes(words: list[bytes]) -> np.ndarray:
+    return np.fromiter(map(hash, words), np.int64, len(words))
+
+
+def _shown(field: bytes) -> str:
+    return repr(field[:40].decode(errors="replace"))
