@@ -22,8 +22,8 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
 from speechconf.audio import SAMPLE_RATE
-from speechconf.config import CONFORMER_M, CONFORMER_S, HOP_SAMPLES, EncoderConfig
-from speechconf.nn import ConformerEncoder, length_mask
+from speechconf.config import CONFORMER_M, CONFORMER_S, HOP_SAMPLES, CtcConfig, EncoderConfig
+from speechconf.nn import ConformerEncoder, CtcHead, length_mask
 from speechconf.nn.kernels import activation, modules, use_kernels
 
 _FAST = {"subsampling": "depthwise8", "kernel_size": 9, "layers": 1}
@@ -59,7 +59,8 @@ class Case:
         method = getattr(module, self.method)
         method = torch.compile(method, dynamic=True, fullgraph=True) if compiled else method
         x, *rest = self.arguments
-        x = x.detach().to(dtype).requires_grad_(training and self.name != "subsampler")
+        x = x if self.name == "ctc" else x.to(dtype)  # Log-probabilities are always float32.
+        x = x.detach().requires_grad_(training and self.name != "subsampler")
         leaves = [leaf for leaf in (x, *module.parameters()) if leaf.requires_grad]
 
         def run() -> Tensor:
@@ -91,6 +92,9 @@ def cases(config: EncoderConfig, batch: int, seconds: float, device: str) -> Ite
     yield Case("convolution", block.convolution, "convolve", (noise(frames, 2 * config.width), mask))
     yield Case("activation", block.feed_forward_in, "activate", (noise(frames, config.width),))
     yield Case("subsampler", encoder.subsampler, "convolve", (noise(hops, config.mel_bins), (shares * hops).long()))
+    head, tokens = CtcHead(config.width, CtcConfig(vocabulary_size=1024)).to(device), -(-frames // 3)
+    log_probs, ids = noise(frames, head.outputs).log_softmax(-1), torch.randint(1024, (batch, tokens), device=device)
+    yield Case("ctc", head, "loss", (log_probs, (shares * frames).long(), ids, (shares * tokens).long()))
 
 
 def milliseconds(run, repeats: int) -> float:
@@ -113,6 +117,9 @@ def timings(case: Case, dtype: torch.dtype, repeats: int, eager_only: bool) -> I
     for training in False, True:
         row = ["training" if training else "inference"]
         for compiled in [False] if eager_only else [False, True]:
+            if compiled and case.name == "ctc":  # Training never compiles the loss.
+                row += ["", "", ""]
+                continue
             torch.compiler.reset()
             plain, fused = (
                 milliseconds(case.prepare(dtype, training=training, kernels=kernels, compiled=compiled), repeats)

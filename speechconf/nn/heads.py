@@ -19,6 +19,10 @@ class CtcHead(nn.Module):
             logits = logits.reshape(x.shape[0], -1, self.outputs)
         return logits.log_softmax(-1)
 
+    def loss(self, log_probs: Tensor, frames: Tensor, ids: Tensor, id_counts: Tensor) -> Tensor:
+        """Each row's negative log-likelihood of its `(batch, tokens)` ids, which is infinite if they do not fit."""
+        return nn.functional.ctc_loss(log_probs.transpose(0, 1), ids, frames, id_counts, self.outputs - 1, "none")
+
 
 class LstmCell(nn.Module):
     """One step of an LSTM, made of linear layers so that it is quantised and adapted like the rest."""

@@ -56,7 +56,7 @@ class ClassifierTask:
         self, model: SpeechModel, features: Tensor, lengths: Tensor, targets: Targets, augmenter: Augmenter, step: int
     ) -> Tensor:
         log_probs, _ = model.from_features(augmenter.mask(features, lengths), lengths)
-        ids = targets.ids[:, 0].to(features.device)
+        ids = targets.on(features.device)[0][:, 0]
         return nn.functional.cross_entropy(log_probs[:, 0], ids, reduction="none", label_smoothing=self._smoothing)
 
     def predict(self, model: SpeechModel, waveforms: Tensor, lengths: Tensor) -> list[str]:

@@ -3,12 +3,12 @@
 from operator import eq
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from speechconf.config import ModelConfig
 from speechconf.decoding.ctc import ctc_greedy
 from speechconf.errors import UsageError
-from speechconf.nn import SpeechModel, length_mask
+from speechconf.nn import CtcHead, SpeechModel, length_mask
 from speechconf.nn.masks import zero_padding
 from speechconf.text.tokenizer import Tokenizer
 from speechconf.training.augment import Augmenter
@@ -32,8 +32,8 @@ class CtcTask(TranscriptionTask):
     def losses(
         self, model: SpeechModel, features: Tensor, lengths: Tensor, targets: Targets, augmenter: Augmenter, step: int
     ) -> Tensor:
-        settings, encoder = self._settings, model.encoder
-        assert encoder is not None
+        settings, encoder, head = self._settings, model.encoder, model.head
+        assert encoder is not None and isinstance(head, CtcHead)
         views = 2 if settings.consistency else 1
         lengths = lengths.repeat(views)
         masking = settings.consistency_masking if settings.consistency else 1.0
@@ -41,18 +41,18 @@ class CtcTask(TranscriptionTask):
         assert frames is not None
         mask = length_mask(frames, x.shape[1])
         frames = frames * self._outputs_per_frame
-        ids, id_counts = targets.ids.to(x.device, non_blocking=True).repeat(views, 1), targets.lengths.repeat(views)
+        ids, id_counts = targets.on(x.device)
+        ids, id_counts = ids.repeat(views, 1), id_counts.repeat(views)
 
         def ctc(log_probs: Tensor) -> Tensor:
-            blank = self.outputs - 1
-            return nn.functional.ctc_loss(log_probs.transpose(0, 1), ids, frames.clamp(min=1), id_counts, blank, "none")
+            return head.loss(log_probs, frames.clamp(min=1), ids, id_counts)
 
         intermediate = []
         for layer, block in enumerate(encoder.blocks, start=1):
             x = block(x, mask)
             if layer in self._taps:
-                intermediate.append(ctc(model.head(x)))
-        log_probs = model.head(x)
+                intermediate.append(ctc(head(x)))
+        log_probs = head(x)
         losses = ctc(log_probs)
         if intermediate:
             losses = losses.lerp(torch.stack(intermediate).mean(0), settings.intermediate)

@@ -61,7 +61,7 @@ def load_batch(corpus: TrainingSet, rows: Rows, pinned: bool = False) -> Batch:
             targets.append(corpus.target(index))
     # A rank with nothing to do still takes part in the exchange of gradients.
     waveforms, lengths = padded(clips or [np.zeros(0, np.int16)], rows.width, pinned)
-    return Batch(waveforms, lengths, Targets.of(targets or [[]]), problems)
+    return Batch(waveforms, lengths, Targets.of(targets or [[]], pinned), problems)
 
 
 def padded(clips: Sequence[np.ndarray], width: int, pinned: bool = False) -> tuple[Tensor, Tensor]:
@@ -71,7 +71,7 @@ def padded(clips: Sequence[np.ndarray], width: int, pinned: bool = False) -> tup
     for row, clip in zip(waveforms.numpy(), clips, strict=True):
         row[: len(clip)] = clip if clip.dtype == row.dtype else clip / np.float32(FULL_SCALE)
         row[len(clip) :] = 0
-    return waveforms, torch.tensor(lengths)
+    return waveforms, torch.tensor(lengths, pin_memory=pinned)
 
 
 def read_clip(audio: Excerpt) -> np.ndarray:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -30,12 +29,16 @@ class Targets:
     lengths: Tensor
 
     @classmethod
-    def of(cls, targets: Sequence[Sequence[int]]) -> "Targets":
+    def of(cls, targets: Sequence[Sequence[int]], pinned: bool = False) -> "Targets":
         lengths = [len(target) for target in targets]
-        ids = np.zeros((len(targets), max(1, *lengths)), np.int64)
-        for row, target in zip(ids, targets, strict=True):
+        ids = torch.zeros(len(targets), max(1, *lengths), dtype=torch.int64, pin_memory=pinned)
+        for row, target in zip(ids.numpy(), targets, strict=True):
             row[: len(target)] = target
-        return cls(torch.from_numpy(ids), torch.tensor(lengths))
+        return cls(ids, torch.tensor(lengths, pin_memory=pinned))
+
+    def on(self, device: torch.device) -> tuple[Tensor, Tensor]:
+        """The host does not wait for these copies, if the tensors are pinned."""
+        return self.ids.to(device, non_blocking=True), self.lengths.to(device, non_blocking=True)
 
 
 class Task(Protocol):

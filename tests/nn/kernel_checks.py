@@ -10,9 +10,10 @@ from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
 from speechconf import nn
+from speechconf.config import CtcConfig
 from speechconf.nn.dropout import Dropout
 from speechconf.nn.folding import fold
-from speechconf.nn.kernels import activation, use_kernels
+from speechconf.nn.kernels import activation, ctc, use_kernels
 from speechconf.nn.kernels.attention import relative_attention
 from speechconf.nn.masks import zero_padding
 
@@ -180,6 +181,39 @@ def test_silu_with_dropout():
     assert not torch.equal(*(fused(module.train()).activate(x) for _ in range(2)))
 
 
+def ctc_batch(outputs, lengths, targets):
+    head = nn.CtcHead(1, CtcConfig(vocabulary_size=outputs - 1))
+    ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(t).long() for t in targets], True, padding_value=10**6)
+    sizes = [torch.tensor(values, device=DEVICE) for values in (lengths, list(map(len, targets)))]
+    return head, 2 * randn(len(lengths), max(lengths), outputs), (sizes[0], ids.to(DEVICE), sizes[1])
+
+
+def compare_ctc(outputs, lengths, targets, tolerance):
+    """Through the softmax, which torch's gradient presumes. The reference is float64."""
+    head, logits, rest = ctc_batch(outputs, lengths, targets)
+    mask, weights, found = mask_of(lengths, max(lengths)), randn(len(lengths)), []
+    for module, x in (fused(head), logits.clone()), (head, logits.double()):
+        losses = module.loss(with_nan(x.requires_grad_().log_softmax(-1), mask), *rest)
+        assert ("speechconf" in losses.grad_fn.name()) == (module is not head)
+        found.append([losses.float(), torch.autograd.grad(losses, x, weights.to(x))[0].float()])
+    (losses, gradient), (expected_losses, expected_gradient) = found
+    assert_close(losses, expected_losses, atol=1e-5, rtol=1e-5)
+    assert_close(gradient, expected_gradient, atol=tolerance, rtol=0)
+
+
+def test_ctc(monkeypatch):
+    monkeypatch.setattr(ctc, "_TILE", 4)
+    # Several tiles; repeats with no frame to spare; no token; no room for a blank; one frame.
+    compare_ctc(4, [9, 5, 3, 2, 1], [[0, 1, 1, 2, 0], [2, 2, 2], [], [1, 0], [2]], 1e-4)
+
+
+def test_ctc_of_no_frames_of_a_target_that_does_not_fit_and_of_nan():
+    head, logits, rest = ctc_batch(3, [0, 0, 2, 2], [[], [1], [1, 1], [0]])
+    logits[3, 0] = torch.nan
+    expected = torch.tensor([0, torch.inf, torch.inf, torch.nan], device=DEVICE)
+    assert_close(fused(head).loss(logits.log_softmax(-1), *rest), expected, equal_nan=True)
+
+
 def model_and_batch():
     model = tiny_model(layers=1, dropout=0.0).to(DEVICE)
     return model, 0.1 * randn(2, 2600), torch.tensor([2600, 1500], device=DEVICE)
@@ -191,7 +225,7 @@ def test_a_models_loss_and_gradients():
     def loss(model, waveforms):
         scores, frames = model(waveforms, lengths)
         targets = torch.tensor([[3], [5]], device=DEVICE)
-        return torch.nn.functional.ctc_loss(scores.transpose(0, 1), targets, frames, torch.ones_like(frames))
+        return model.head.loss(scores, frames, targets, torch.ones_like(frames))
 
     assert_same(results(fused(model.train()), loss, waveforms), results(model, loss, waveforms))
 
@@ -230,6 +264,14 @@ def test_checkpointing_and_compiling_change_nothing(monkeypatch):
     assert_same(results(block, lambda m, x: checkpoint(call, m, x, use_reentrant=False), x), expected)
     block.compile(fullgraph=True, dynamic=True, backend="aot_eager")
     assert_same(results(block, call, x), expected)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("outputs", "frames", "tokens", "tolerance"), [(1025, 411, 100, 0.01), (30, 2200, 2000, 0.05)])
+def test_ctc_at_real_shapes(outputs, frames, tokens, tolerance):
+    """float32 rounds scores of this size coarsely, in torch's loss too."""
+    targets = [torch.randint(outputs - 1, (count,)).tolist() for count in (tokens, 0, tokens // 3)]
+    compare_ctc(outputs, [frames, frames // 4, frames // 2], targets, tolerance)
 
 
 @pytest.mark.gpu

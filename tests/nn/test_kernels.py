@@ -49,7 +49,7 @@ def test_every_kernel_compiles_and_fits_a_card(monkeypatch, tmp_path):
         hopper = case.name in ("attention", "activation")  # Their products compile to other instructions there.
         modes = [False, True] if case.name == "activation" else [True]
         rows += tool.resources(case, torch.bfloat16, 90 if hopper else 80, modes)
-    assert len(rows) == 10
+    assert len(rows) == 12
     for _, name, shared_bytes, _, spilled_bytes in rows:
         assert shared_bytes <= SHARED_BYTES and spilled_bytes <= 1024, name
 

@@ -11,9 +11,11 @@ from speechconf.nn.attention import RelativePositions, SelfAttention
 from speechconf.nn.conformer import FeedForward
 from speechconf.nn.convolution import ConvolutionModule
 from speechconf.nn.folding import PositionTable, nearest
+from speechconf.nn.heads import CtcHead
 from speechconf.nn.kernels.activation import linear_silu, silu_dropout
 from speechconf.nn.kernels.attention import MAX_HEAD_WIDTH, relative_attention
 from speechconf.nn.kernels.convolution import gated_depthwise
+from speechconf.nn.kernels.ctc import ctc_loss
 from speechconf.nn.kernels.dropout import draw_seed
 from speechconf.nn.kernels.subsampling import first_layers
 from speechconf.nn.subsampling import Subsampler, run_stages
@@ -89,9 +91,18 @@ class FusedSubsampler(Subsampler):
         return run_stages(list(self.stages)[2:], x, None if lengths is None else (lengths + 3) // 4)
 
 
+class FusedCtcHead(CtcHead):
+    def loss(self, log_probs: Tensor, frames: Tensor, ids: Tensor, id_counts: Tensor) -> Tensor:
+        on_one_device = log_probs.device == frames.device == ids.device == id_counts.device
+        if not (_suits(log_probs) and log_probs.dtype == torch.float32 and on_one_device and ids.ndim == 2):
+            return super().loss(log_probs, frames, ids, id_counts)
+        return ctc_loss(log_probs, frames, ids, id_counts)[0]
+
+
 FUSED: dict[type[nn.Module], type[nn.Module]] = {
     SelfAttention: FusedAttention,
     ConvolutionModule: FusedConvolution,
     FeedForward: FusedFeedForward,
     Subsampler: FusedSubsampler,
+    CtcHead: FusedCtcHead,
 }
