@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from speechconf.decoding.hotwords import CUT, Hotwords
+from speechconf.decoding.hotwords import CUT, MAX_STRENGTH, Hotwords
 from speechconf.decoding.letters import Alphabet
 from speechconf.decoding.ngrams import Context, NgramModel
 
@@ -39,15 +39,15 @@ class Guide:
         cut: tuple[bool, bool] = (False, False),
     ) -> None:
         self._chunks, self._hotwords, self._lm, self._scales = alphabet.chunks, hotwords or None, lm, scales
-        self._letter = scales.hotword_letter * scales.hotword_weight
+        strongest = hotwords.strongest if hotwords else 0.0
+        self._letter = scales.hotword_letter * min(scales.hotword_weight, MAX_STRENGTH / (strongest or 1))
         self._is_cut_at_end = cut[1]
         self._steps: dict[tuple[State, int], Step] = {}
         self._word_ends: dict[tuple[Context, str], tuple[Context, float]] = {}
         self.start: State = (CUT if cut[0] else " ") if hotwords else "", lm.start if lm and not cut[0] else (), ""
         # About the most that one token gains. Tokens that fall short by more are not tried.
         letters = min(alphabet.longest, 3) + 2
-        self.reach = self._letter * hotwords.heaviest * letters if hotwords else 0.0
-        self.reach += max(0.0, scales.word_bonus) if lm else 0.0
+        self.reach = self._letter * strongest * letters + (max(0.0, scales.word_bonus) if lm else 0.0)
 
     def step(self, state: State, token: int) -> Step:
         if (step := self._steps.get((state, token))) is None:

@@ -11,6 +11,8 @@ logger = logging.getLogger(__name__)
 
 # Stands before or after the text of a window that was cut there, perhaps within a phrase.
 CUT = "\n"
+# With more times the usual bonus than this, a model hears a hotword everywhere, and a transducer over and over.
+MAX_STRENGTH = 2.5
 # A whole match earns as much as this many more letters, so that short words have a chance too.
 _WHOLE_LETTERS = 2.0
 # More letters are no more evidence, and a bonus without a limit would put a long phrase in the place of any other.
@@ -23,7 +25,7 @@ _LENGTH_EXPONENT = 0.15
 class Hotwords:
     """A match is the end of the text so far, from the start of a word, that some hotword begins with.
 
-    Bonuses are counted in letters times weight. What the alphabet cannot spell is left out, with a warning.
+    Bonuses are counted in letters times strength. What the alphabet cannot spell is left out, with a warning.
     """
 
     def __init__(self, hotwords: Iterable[Hotword], alphabet: Alphabet) -> None:
@@ -44,16 +46,17 @@ class Hotwords:
             )
 
         self._bonuses: dict[str, float] = {}
-        weights: dict[str, float] = {}
+        strengths: dict[str, float] = {}
         share = (_USUAL_COUNT / max(_USUAL_COUNT, len(self.by_key))) ** _LENGTH_EXPONENT
         for key, (_, weight) in self.by_key.items():
+            strength = share * 3 * weight / (2 + abs(weight))  # From 1 at weight 1 to `MAX_STRENGTH` at 10.
             for form, letters in _forms(key):
-                if form not in weights or form[1:-1] == key:
-                    weights[form], self._bonuses[form] = share * weight, share * weight * letters
-        self._forms = sorted(weights)
-        self._weights = [weights[form] for form in self._forms]
-        self.heaviest = max([0.0, *self._weights])
-        self._is_even = len(set(self._weights)) < 2
+                if form not in strengths or form[1:-1] == key:
+                    strengths[form], self._bonuses[form] = strength, strength * letters
+        self._forms = sorted(strengths)
+        self._strengths = [strengths[form] for form in self._forms]
+        self.strongest = max([0.0, *self._strengths])
+        self._is_even = len(set(self._strengths)) < 2
 
     def __len__(self) -> int:
         return len(self.by_key)
@@ -76,8 +79,8 @@ class Hotwords:
         if len(match) < 2:
             return 0.0
         first, last = starting_with(self._forms, match)
-        weight = self.heaviest if self._is_even else max(0.0, *self._weights[first:last])
-        return max(weight * min(len(match) - 1, _MAX_LETTERS), self._bonuses.get(match + " ", 0.0))
+        strength = self.strongest if self._is_even else max(0.0, *self._strengths[first:last])
+        return max(strength * min(len(match) - 1, _MAX_LETTERS), self._bonuses.get(match + " ", 0.0))
 
     def has_word(self, word: str, whole: bool) -> bool:
         """Whether some hotword holds this word, or else one that starts with it."""

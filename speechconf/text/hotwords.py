@@ -28,7 +28,7 @@ GivenHotwords = os.PathLike[str] | Mapping[str, float] | Iterable[str | tuple[st
 
 
 class Hotword(NamedTuple):
-    """A word or a phrase as it is to be written, and how many times the usual bonus it earns."""
+    """A word or a phrase as it is to be written, and how hard to listen for it."""
 
     text: str
     weight: float = 1.0
@@ -56,7 +56,7 @@ def _checked(text: object, weight: object = 1.0) -> Hotword:
     if not isinstance(weight, float | Real) or not -MAX_WEIGHT <= float(weight) <= MAX_WEIGHT:
         raise DataError(
             f"the weight of {text!r} is {weight!r}. Give a number from -{MAX_WEIGHT} to {MAX_WEIGHT}: "
-            "1 is the usual bonus, and 2 is twice that."
+            "1 is the usual bonus, and 2 is for a word that is still missed."
         )
     return Hotword(unicodedata.normalize("NFC", " ".join(text.split())), float(weight))
 

@@ -13,8 +13,8 @@ PIECES = [*" abcdefghijklmnopqrstuvwxyzNY',.-北京在", " New", "ork", " yo", "
 ALPHABET = Alphabet(PIECES)
 
 
-def earned(pieces, hotwords, cut=(False, False)):
-    guide = Guide(ALPHABET, Hotwords(hotword_list(hotwords), ALPHABET), None, Scales(hotword_letter=1), cut)
+def earned(pieces, hotwords, cut=(False, False), hotword_weight=1):
+    guide = Guide(ALPHABET, Hotwords(hotword_list(hotwords), ALPHABET), None, Scales(1, hotword_weight), cut)
     state, total = guide.start, 0
     for piece in pieces:
         state, settled, _, _ = guide.step(state, PIECES.index(piece))
@@ -37,7 +37,12 @@ def earned(pieces, hotwords, cut=(False, False)):
 )
 def test_only_whole_matches_keep_their_bonus(pieces, count):
     assert earned(pieces, ["New York"]) == 10 * count
-    assert earned(pieces, {"NEW YORK": -2, "new yolk": 3}) == -20 * count
+    assert earned(pieces, {"NEW YORK": -2, "new yolk": 3}) == -15 * count
+
+
+def test_no_weight_earns_more_than_the_limit():
+    assert earned("new york", {"New York": 10}) == earned("new york", {"New York": 10}, hotword_weight=20) == 25
+    assert earned("new york", ["New York"], hotword_weight=2) == 20
 
 
 def test_phrases_may_overlap():

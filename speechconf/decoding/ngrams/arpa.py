@@ -64,7 +64,7 @@ def _parse(file: IO[bytes]) -> NgramModel:
     vocabulary = _Vocabulary([])
     for order, group in groupby(_blocks(file, number + 1, len(counts)), itemgetter(0)):
         # These grow in place. Thousands of small arrays would leave the heap twice the size of the model.
-        columns = [array("I"), array("q"), array("f"), array("f")]
+        columns: list[array] = [array("I"), array("q"), array("f"), array("f")]
         for _, block in group:
             lines, words, probs, backoffs = _fields(block, order)
             number = int(lines[-1]) if len(lines) else block[0]
