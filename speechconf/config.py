@@ -59,6 +59,11 @@ class EncoderConfig(Settings):
         return self
 
     @property
+    def block_weights(self) -> int:
+        """Those of all the blocks' matrices, which are nearly all that there are."""
+        return self.layers * self.width * (4 * self.feed_forward_width + 8 * self.width)
+
+    @property
     def frame_samples(self) -> int:
         """The audio samples from one output frame to the next."""
         return HOP_SAMPLES * (4 if self.subsampling == "conv4" else 8)

@@ -20,6 +20,7 @@ from speechconf.finetuning.agreement import Heard
 from speechconf.finetuning.intake import SetAside, duration, seconds_in
 from speechconf.finetuning.request import Request
 from speechconf.inference.recognizer import Recognizer
+from speechconf.scoring import wer
 from speechconf.store import StoredModel
 from speechconf.text.tokenizer import Tokenizer
 from speechconf.training.classification import labels_of
@@ -40,6 +41,8 @@ class Material:
     head: dict[str, Any] = field(default_factory=dict)
     """The settings of a new head, if the base's will not do."""
     tokenizer: Tokenizer | None = None
+    base_wer: float = 1.0
+    """On the training data."""
 
 
 def wants_classifier(request: Request, corpus: Sequence[Utterance]) -> bool:
@@ -103,6 +106,8 @@ def for_recognizer(
     material.tokenizer = spelling.tokenizer
     if afresh:
         material.head = {"kind": "ctc", "upsampling": _upsampling(material.train, base)}
+    else:
+        material.base_wer = wer([one.utterance.text for one in heard], [one.text for one in heard]).wer
     return material
 
 

@@ -17,6 +17,7 @@ from speechconf.store import StoredModel, hub
 from speechconf.training.settings import TrainSettings
 
 TRAIN, VALID = "train.jsonl", "valid.jsonl"
+_HEAD_RATE = 3e-3
 # Measured: what the backward pass keeps, in numbers for each of a block's frames and channels.
 _ACTIVATIONS = {"adapters": 50, "full": 60}
 # With the gradient, AdamW's two moments and the running average. Adapters need most while their base loads.
@@ -33,6 +34,7 @@ class Plan(Settings):
     valid_seconds: float
     valid_origin: str
     head: dict[str, Any]
+    base_wer: float
     before: list[str]
     """The base model's answer to each validation utterance."""
     overhead_seconds: float
@@ -40,12 +42,15 @@ class Plan(Settings):
 
 
 def train_settings(request: Request, plan: Plan, base: StoredModel, work: Path) -> TrainSettings:
-    classifies, new_head, full = plan.head.get("kind") == "classifier", bool(plan.head), request.method == "full"
+    classifies, spells = (plan.head.get("kind") == kind for kind in ("classifier", "ctc"))
+    full = request.method == "full"
     # Both the batch and the number of steps grow with the root of the data, from what suits half an hour.
     scale = math.sqrt(plan.train_seconds / 1800)
-    epochs = min(20, max(2, math.ceil((8 if new_head and not classifies else 3) / scale)))
+    epochs = min(20, max(2, math.ceil((8 if spells else 3) / scale)))
     batch_seconds = min(600, 24 * max(1, scale), max(4, plan.train_seconds / 15))
-    rate = 1e-4 if full else 1e-3
+    # Muon gains more from a head that works. With AdamW and fewer masks, a new one leaves its blanks behind sooner.
+    kind, rate = ("adamw", 1e-4) if full else ("adamw", _HEAD_RATE) if spells else ("muon", 2e-3)
+    masks = {"frequency_mask_bins": 15, "time_masks": 2} if spells else {"time_masks": 5}
     minutes = request.max_minutes and max(request.max_minutes / 4, request.max_minutes - plan.overhead_seconds / 60)
     pass_seconds, checkpointing = _within_memory(request, base)
     tokenizer = work / hub.TOKENIZER
@@ -65,14 +70,17 @@ def train_settings(request: Request, plan: Plan, base: StoredModel, work: Path) 
         "model": {
             "base": str(base.hub_name or base.folder.resolve()),
             "adapter_rank": 0 if full else 16,
+            # The less the base knows of the speech, the less of it is worth keeping.
+            "adapter_strength": min(1, max(0.6, plan.base_wer + 0.3)),
             "encoder": {"dropout": 0.0},
             "head": plan.head,
         },
         # Another speed is another voice, which may be just what a label tells.
-        "augment": {"speeds": [1] if classifies else [0.9, 1, 1.1], "frequency_mask_bins": 15, "time_masks": 2},
+        "augment": {"speeds": [1] if classifies else [0.9, 1, 1.1]} | masks,
         "optimizer": {
+            "kind": kind,
             "learning_rate": rate,
-            "head_rate_factor": 3e-3 / rate if new_head else 1,
+            "head_rate_factor": _HEAD_RATE / rate if plan.head else 1,
             "weight_decay": 0,
             "max_gradient_norm": 1,
             "average_share": 0.1,
@@ -94,8 +102,7 @@ def _within_memory(request: Request, base: StoredModel) -> tuple[float, bool]:
     assert encoder is not None
     device = torch_device("cpu" if request.precision == "int8" else request.device)
     free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
-    weights = encoder.layers * encoder.width * (4 * encoder.feed_forward_width + 8 * encoder.width)
-    if (fixed := weights * _BYTES_PER_WEIGHT[request.method]) > free and request.method == "full":
+    if (fixed := encoder.block_weights * _BYTES_PER_WEIGHT[request.method]) > free and request.method == "full":
         raise UsageError(
             f"Training all weights needs {fixed / 2**30:.0f} GiB, and {device} has {free / 2**30:.0f} GiB free. "
             "Leave --method out, to train adapters."

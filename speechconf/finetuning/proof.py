@@ -1,5 +1,6 @@
 """The validation error before and after, as Markdown that reads well in a terminal too."""
 
+import math
 from collections.abc import Sequence
 
 import regex
@@ -9,6 +10,8 @@ from speechconf.scoring.analysis import Analysis, Comparison, analyze, compare
 from speechconf.text.normalize import Normalization
 
 _BETTER_SHOWN, _WORSE_SHOWN = 3, 2
+_USELESS_CER = 0.75
+_UNLEARNT = "Nothing improved enough to use: the new model gets most letters wrong. Give it more time, or more data."
 _CONTROL = regex.compile(r"[\p{Cc}\p{Zl}\p{Zp}]")
 
 
@@ -30,14 +33,14 @@ def proof(
     rows = [["%", "Commonest label" if labels else "Before", "After", "Change"], ["---"] * 4]
     for name, pair, change in zip(names, pairs, changes, strict=True):
         cells = [*((side.score.wer, side.interval, "") for side in pair), (change.difference, change.interval, "+")]
-        rows.append([name, *(_figure(*cell, bool(pair[0].resampled)) for cell in cells)])
+        rows.append([name, *(_figure(*cell, bool(pair[0].resampled), 1 if labels else math.inf) for cell in cells)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     table = "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
     unit = pairs[0][0].resampled
     method = f"Brackets hold 95% intervals over the {unit}s" if unit else "The set is too small for an interval"
     method += "" if labels else f", and the normaliser is {normalize}"
     parts = [
-        _verdict(changes, labels),
+        _UNLEARNT if not labels and pairs[-1][1].score.wer > _USELESS_CER else _verdict(changes, labels),
         table,
         f"{method}. This set also chose the checkpoint, which flatters it a little.",
     ]
@@ -46,8 +49,8 @@ def proof(
     return "\n\n".join(parts)
 
 
-def _figure(value: float, interval: tuple[float, float], sign: str, resampled: bool) -> str:
-    middle, low, high = (f"{100 * number:{sign}.1f}" for number in (value, *interval))
+def _figure(value: float, interval: tuple[float, float], sign: str, resampled: bool, limit: float) -> str:
+    middle, low, high = (f"{100 * min(limit, max(-limit, number)):{sign}.1f}" for number in (value, *interval))
     return f"{middle} ({low} to {high})" if resampled else middle
 
 

@@ -28,8 +28,8 @@ from speechconf.training.run import train
 
 # Hidden, so that an output inside the data is not read as part of it.
 _WORK, _PLAN, _SET_ASIDE = ".finetuning", "plan.json", "set_aside.tsv"
-# Loading, saving and exporting a model take about as long as transcribing this much with it on a CPU.
-_FIXED_COST_AUDIO_SECONDS = 4000
+# To load a model for training and then export it: some 40 s for a Parakeet.
+_SECONDS_PER_WEIGHT = 7e-8
 
 
 def finetune(request: Request) -> str:
@@ -103,9 +103,10 @@ def _prepare(
     else:
         listener, since = recognizer(), time.monotonic()
         before = _answers(listener, made.valid)
-        pace = min(1 / 30, (time.monotonic() - since) / seconds_in(made.valid))
+        pace = (time.monotonic() - since) / seconds_in(made.valid)
     # The last validation is slower than the engine, and the proof follows it.
-    to_come = pace * (_FIXED_COST_AUDIO_SECONDS + 4 * seconds_in(made.valid))
+    assert base.config.encoder is not None
+    to_come = _SECONDS_PER_WEIGHT * base.config.encoder.block_weights + 3 * pace * seconds_in(made.valid)
     plan = Plan(
         fingerprint=fingerprint,
         train_utterances=len(made.train),
@@ -113,6 +114,7 @@ def _prepare(
         valid_seconds=seconds_in(made.valid),
         valid_origin=made.valid_origin,
         head=made.head,
+        base_wer=made.base_wer,
         before=before,
         overhead_seconds=time.monotonic() - started + to_come,
     )

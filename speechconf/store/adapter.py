@@ -27,12 +27,12 @@ class BaseName(Settings):
 
 
 def merged(base: Tensors, adapter: Tensors) -> Tensors:
-    """The tensors of the whole model."""
+    """The tensors of the whole model. Those of `base` change in place, so that memory holds them once."""
     tensors = base | adapter
     for name in adapter:
         if (layer := name.removesuffix(".up")) != name:
             up, down = tensors.pop(name), tensors.pop(f"{layer}.down")
-            tensors[f"{layer}.weight"] = tensors[f"{layer}.weight"].float().addmm(up.float(), down.float())
+            tensors[f"{layer}.weight"] = tensors[f"{layer}.weight"].float().addmm_(up.float(), down.float())
     return tensors
 
 

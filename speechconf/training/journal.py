@@ -43,7 +43,8 @@ class Journal:
     def read(self) -> None:
         """Report the steps that were skipped, and end the run if too many were."""
         unread, self._unread = self._unread, []
-        for step, outcome in unread:
+        for step, queued in unread:
+            outcome = Outcome(queued.figures.cpu())
             self._skipped = 0 if outcome.applied else self._skipped + 1
             if outcome.applied:
                 self._applied.append(outcome)

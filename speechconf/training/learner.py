@@ -76,7 +76,7 @@ class Learner:
             # The strides of a depthwise weight's gradient differ only in dimensions of size 1, which costs nothing.
             warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
             self._objective = DistributedDataParallel(self._objective)
-        self.average = RunningAverage(model, settings.optimizer.average_share)
+        self.average = RunningAverage(model, settings.optimizer.average_share, settings.model.adapter_strength)
         # Validation keeps the plain model, which the average has copied by now.
         if "kernels" in group.fast_paths:
             use_kernels(model)

@@ -66,15 +66,19 @@ def changing_tensors(model: nn.Module) -> dict[str, Tensor]:
 class RunningAverage:
     """A copy of a model that follows its weights over about the last `share` of the steps so far.
 
-    The window grows with the run, so one setting suits a hundred steps and a million.
+    The window grows with the run, so one setting suits a hundred steps and a million. Adapters are followed
+    at `adapter_strength`: part of the way from the base keeps most of a gain, and forgets far less
+    (Wortsman et al., 2022).
     """
 
-    def __init__(self, model: SpeechModel, share: float) -> None:
+    def __init__(self, model: SpeechModel, share: float, adapter_strength: float = 1.0) -> None:
         frozen = {id(parameter): parameter for parameter in model.parameters() if not parameter.requires_grad}
         self.model = copy.deepcopy(model, frozen).eval()
         self._share = share
         self._averages = list(changing_tensors(self.model).values())
-        self._weights = list(changing_tensors(model).values())
+        self._weights = changing_tensors(model)
+        self._strength = adapter_strength
 
     def update(self, step: int) -> None:
-        torch._foreach_lerp_(self._averages, self._weights, 1 / (1 + self._share * step))
+        aims = [weight * self._strength if name.endswith(".up") else weight for name, weight in self._weights.items()]
+        torch._foreach_lerp_(self._averages, aims, 1 / (1 + self._share * step))

@@ -1,7 +1,7 @@
 """A pretrained model made ready to learn: with adapters or whole, and with its own head, more tokens or a new head."""
 
 import unicodedata
-from functools import partial
+from functools import cache, partial
 
 import torch
 from torch import Tensor, nn
@@ -86,5 +86,6 @@ def _grown(weight: Tensor, groups: int, tokens: int, likes: list[int | None], of
     if not weight.requires_grad:
         # Only the new rows learn. AdamW would steadily push down every token that the data happens to lack.
         is_new = around(torch.zeros_like(rows), torch.ones_like(added)).bool()
-        grown.register_hook(lambda gradient: gradient * is_new.to(gradient.device))
+        is_new_on = cache(is_new.to)  # A copy in every step would wait for the device.
+        grown.register_hook(lambda gradient: gradient * is_new_on(gradient.device))
     return grown

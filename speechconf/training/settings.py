@@ -60,6 +60,7 @@ class ModelSettings(Section):
     pretrained: str | None = None
     base: str | None = None
     adapter_rank: Annotated[int, Field(ge=0, le=1024)] = 16
+    adapter_strength: Annotated[float, Field(gt=0, le=1)] = 1.0
 
     @model_validator(mode="after")
     def _check_origin(self) -> Self:

@@ -28,7 +28,7 @@ class TdtTask(TranscriptionTask):
         assert isinstance(head, TdtHead)
         encoded, frames = model.from_features(augmenter.mask(features, lengths), lengths)
         assert frames is not None
-        ids, id_counts = targets.ids.to(encoded.device), targets.lengths.to(encoded.device)
+        ids, id_counts = targets.on(encoded.device)
         state = torch.zeros(len(ids), 2 * config.layers, config.width, device=encoded.device)
         predictions = []
         # Autocast would convert a frozen predictor's weights again for every token.

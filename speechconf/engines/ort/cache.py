@@ -31,8 +31,7 @@ def cache_root() -> Path:
 def suits_int8(config: ModelConfig) -> bool:
     if not isinstance(config.head, ClassifierConfig):
         return True
-    c = config.encoder
-    return c is not None and c.layers * c.width * (4 * c.feed_forward_width + 8 * c.width) >= _INT8_FROM_WEIGHTS
+    return config.encoder is not None and config.encoder.block_weights >= _INT8_FROM_WEIGHTS
 
 
 def exported(stored: StoredModel) -> Path:
