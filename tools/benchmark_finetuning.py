@@ -2,8 +2,9 @@
 
 python tools/benchmark_finetuning.py CORPUS     (needs `pip install peft`)
 
-Both sides get the same batches, rank-16 adapters on the same layers, no dropout and the fused AdamW, and take each
-step in turn. Ours also augments. The peer is timed in bfloat16 weights, with adapters in float32 (PEFT's default) and
+Both sides get the same batches, rank-16 adapters on the same layers, and no dropout, and take each step in turn. Ours
+also augments, and uses Muon and a running average, as `finetune` does; the peer has the fused AdamW.
+The peer is timed with bfloat16 weights, with adapters in float32 (PEFT's default) and
 in bfloat16, and without the layer drop that its config would apply.
 """
 
@@ -14,6 +15,7 @@ import time
 from pathlib import Path
 
 import torch
+import transformers
 from peft import LoraConfig, get_peft_model
 from transformers import AutoProcessor, ParakeetForCTC
 
@@ -53,9 +55,11 @@ def main():
     parser.add_argument("--steps", type=int, default=15)
     parser.add_argument("--batch-seconds", type=float, default=24)
     args = parser.parse_args()
+    transformers.logging.disable_progress_bar()
     with tempfile.TemporaryDirectory() as output:
         changes = [f"data.{name}={args.corpus}" for name in ("train", "valid")]
         changes += ["model=", f"model.base={MODEL}", "model.encoder.dropout=0", "device=cpu", f"output={output}"]
+        changes += ["optimizer={kind: muon, weight_decay: 0}", "model.adapter_strength=0.8"]
         settings = read_settings("conformer-s", [*changes, f"data.batch_seconds={args.batch_seconds}"])
         set_up_process(settings)
         trainer = create_trainer(settings, Group(torch.device("cpu")))

@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from speechconf import progress
 from speechconf.cli import shared
 from speechconf.errors import UsageError
 from speechconf.finetuning.request import Goal, Method, Request
@@ -38,4 +37,3 @@ def finetune(
 
     request = Request(data, output, model, valid, max_minutes, method, task, normalize, device, precision, threads)
     print(run.finetune(request), end="")
-    progress.note(f"\nUse it with --model {output}")

@@ -1,5 +1,6 @@
 """Hold out a validation set."""
 
+import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Sequence
@@ -25,10 +26,11 @@ _UNITS: dict[str, Callable[[Utterance], Hashable]] = {
 }
 
 
-def hold_out(utterances: Sequence[Utterance], share: float = 0.1, seed: int = 0, max_share: float = 1.0) -> Split:
+def hold_out(utterances: Sequence[Utterance], share: float = 0.1, seed: int = 0, within: float = math.inf) -> Split:
     """Set aside about `share` of the seconds, or of the utterances if a duration is unknown.
 
-    The unit is the largest that leaves both sides with some audio and with every label, and takes at most `max_share`.
+    The unit is the largest that leaves both sides with some audio and with every label, and misses `share` by a factor
+    of at most `within`.
     """
     if not 0 < share < 1:
         raise UsageError(f"The validation share is {share:g}. Give a fraction between 0 and 1, such as 0.1.")
@@ -42,7 +44,8 @@ def hold_out(utterances: Sequence[Utterance], share: float = 0.1, seed: int = 0,
             sizes[key(utterance)] += (utterance.duration_seconds or 0) if timed else 1
             labels[key(utterance)].add(utterance.label)
         held = _choose(sizes, labels, share, seed)
-        if held and (unit == "utterances" or sum(map(sizes.__getitem__, held)) <= max_share * sum(sizes.values())):
+        taken = sum(map(sizes.__getitem__, held)) / sum(sizes.values())
+        if held and (unit == "utterances" or share / within <= taken <= share * within):
             return _split(utterances, [key(utterance) in held for utterance in utterances], unit)
     counts = Counter(label for _, label in {(u.audio, u.label) for u in utterances} if label is not None)
     if rare := sorted(label for label, count in counts.items() if count == 1):

@@ -57,5 +57,7 @@ class Alphabet:
         """Folded `text` without the accents and apostrophes that no token has."""
         if self.letters.issuperset(text):
             return text
-        bare = (c if c in self.letters else unicodedata.normalize("NFD", c.strip("'"))[:1] for c in text)
-        return "".join(bare)
+        lacking = {c: unicodedata.normalize("NFD", c.strip("'")) for c in set(text) - self.letters}
+        # Only marks go: a Korean syllable comes apart into letters.
+        bare = {c: parts[:1] + "".join(filter(str.isalpha, parts[1:])) for c, parts in lacking.items()}
+        return "".join(bare.get(c, c) for c in text)

@@ -49,6 +49,8 @@ def disagreement(text: str, words: Sequence[Word], seconds: float) -> str | None
     sure = sum(word.confidence >= _SURE for word in words)
     if sure >= _SURE_WORDS and len(heard) > 2 * (len(written) + _LETTERS_PER_DIGIT * digits):
         return "with speech that the transcript lacks"
+    if sure >= max(_SURE_WORDS, 0.8 * len(words)) and len(written) > 1.6 * (len(heard) + _LETTERS_PER_DIGIT * digits):
+        return "with text that was not heard"
     differing = Indel.distance(written, heard) - _LETTERS_PER_DIGIT * digits
     if sure >= max(_SURE_WORDS, 0.6 * len(words)) and differing > (1 - _UNRELATED) * len(written + heard):
         return "that say something other than their transcripts"
@@ -57,9 +59,9 @@ def disagreement(text: str, words: Sequence[Word], seconds: float) -> str | None
 
 def look_shuffled(sample: Sequence[Heard]) -> bool:
     """Whether the transcripts fit their own audio no better than they fit the next utterance's."""
-    if len(sample) < _ENOUGH_UTTERANCES:
-        return False
     written, heard = [_letters(one.utterance.text) for one in sample], [_letters(one.text) for one in sample]
+    if len(set(written)) < max(_ENOUGH_UTTERANCES, len(written) / 2):  # A few commands fit each other's audio anyway.
+        return False
     own = fmean(map(Indel.normalized_similarity, written, heard))
     others = fmean(map(Indel.normalized_similarity, written, [*heard[1:], heard[0]]))
     if own > _UNRELATED or own > others + 0.07:
@@ -69,7 +71,8 @@ def look_shuffled(sample: Sequence[Heard]) -> bool:
     if own > 0.15 and sum(map(str.isdigit, "".join(written + heard))) < 0.2 * letters.sum():
         return True
     varied = all(values.std() > 0.2 * values.mean() for values in (letters, seconds))
-    return varied and len(sample) >= 30 and bool(np.corrcoef(letters, seconds)[0, 1] < 0.25)
+    sentences = len(sample) >= 30 and letters.mean() >= 15
+    return bool(varied and sentences and np.corrcoef(letters, seconds)[0, 1] < 0.25)
 
 
 def _letters(text: str) -> str:

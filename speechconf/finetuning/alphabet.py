@@ -4,10 +4,11 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import regex
 
-from speechconf.text.tokenizer import Tokenizer
+from speechconf.text.tokenizer import Tokenizer, in_letters, lowered
 from speechconf.text.tokenizer_training import train_tokenizer
 from speechconf.text.vocabulary import extended
 
@@ -16,14 +17,27 @@ _NEW_ALPHABET_SHARE = 1 / 3
 _LISTED_CHARACTERS = 60
 _UNSPOKEN = regex.compile(r"[\p{P}--[%&@#]]|[♪♫|^~]", regex.V1)
 _OUTER_MARK = regex.compile(rf"(?V1)(?!(?<=\w)['-]\w)(?:{_UNSPOKEN.pattern})")
-_ANNOTATION = regex.compile(r"\[[^\]\n]{0,40}\]|<[^<>\s]{1,40}>|[\p{Cc}\p{Cs}▁▅\u200b]")
 _TYPOGRAPHY = str.maketrans("’‘ʼ´`‐‑", "'''''--", "\u00ad\ufeff")
-_HANGUL = regex.compile(r"\p{Hangul}+")
+_NOT_TEXT = regex.compile(r"[\p{Cc}\p{Cs}▁▅\u200b]")
+# More than two words in round brackets are likely to have been read out.
+_TAG = regex.compile(r"\[[^\[\]]{0,120}\]|<[^<>\s]{1,40}>|\([^()\s]{1,20}( [^()\s]{1,20})?\):?|>>+")
+_SPEAKER = regex.compile(r"(?<!\S)(\p{Lu}{2,20}( \p{Lu}{1,20}| \d+)?:|Speaker \d+(:|(?= \(?\d)))(?!\S)")
+_CLOCK = regex.compile(r"(?<!\S)(\d{1,2}:)?\d{1,2}:\d\d([.,]\d+)?(?!\S)")
 
 
-def without_annotations(text: str) -> str:
-    """Without tags such as [noise] and <unk>, and with one kind of apostrophe."""
-    return " ".join(unicodedata.normalize("NFC", _ANNOTATION.sub(" ", text).translate(_TYPOGRAPHY)).split())
+def without_annotations(text: str) -> tuple[str, list[str]]:
+    """What is spoken, with one kind of apostrophe, and the tags, speakers' names and time stamps that are not."""
+    text = unicodedata.normalize("NFC", _NOT_TEXT.sub(" ", text).translate(_TYPOGRAPHY))
+    patterns = [_TAG] if text.isupper() else [_SPEAKER, _TAG]
+    # A time of day may be spoken, but hardly three that rise.
+    times = [(len(time := found[0].zfill(5)), time) for found in _CLOCK.finditer(text)]
+    if len(times) >= 3 and sum(a <= b for a, b in pairwise(times)) >= 0.9 * (len(times) - 1):
+        patterns.append(_CLOCK)
+    removed = []
+    for pattern in patterns:
+        removed += [found[0] for found in pattern.finditer(text)]
+        text = pattern.sub(" ", text)
+    return " ".join(text.split()), removed
 
 
 @dataclass(frozen=True)
@@ -34,16 +48,20 @@ class Spelling:
     remarks: list[str]
 
 
+def is_cased(tokenizer: Tokenizer | None) -> bool:
+    return tokenizer is not None and tokenizer.recased(["Aa"]) == ["Aa"] and not tokenizer.uncovered("Aa")
+
+
 def is_new(texts: Sequence[str], base: Tokenizer) -> bool:
-    counts = Counter(character for text in _fitted(texts, base) for character in text if character.isalpha())
+    counts = Counter(character for text in base.recased(list(texts)) for character in text if character.isalpha())
     return sum(counts[letter] for letter in base.uncovered("".join(counts))) > _NEW_ALPHABET_SHARE * counts.total()
 
 
 def spelt_afresh(texts: Sequence[str], base: Tokenizer) -> Spelling:
     """Characters are the units, because minutes of speech hold too few examples of longer ones."""
-    lacking = _lacking(_fitted(texts, base), base)
-    plain = [" ".join(_OUTER_MARK.sub(" ", _as_letters(text.lower())).split()) for text in texts]
-    tokenizer = train_tokenizer(plain, "char")
+    lacking = _lacking(base.recased(list(texts)), base)
+    plain = [" ".join(_OUTER_MARK.sub(" ", lowered(text)).split()) for text in texts]
+    tokenizer = train_tokenizer(map(in_letters, plain), "char")
     remark = (
         f"The tokenizer lacks {_listed(lacking)}. That is a new alphabet, so the model gets a new CTC head for its "
         f"{len(tokenizer) - 2:,} characters, on the pretrained encoder. It will write only this language, "
@@ -54,7 +72,7 @@ def spelt_afresh(texts: Sequence[str], base: Tokenizer) -> Spelling:
 
 def spelt_for(texts: Sequence[str], base: Tokenizer) -> Spelling:
     """Punctuation that the model has never written is left out. Any other character that it lacks is added."""
-    fitted = _fitted(texts, base)
+    fitted = base.recased(list(texts))
     lacking = _lacking(fitted, base)
     marks = Counter({mark: lacking.pop(mark) for mark in list(lacking) if _UNSPOKEN.match(mark)})
     remarks = []
@@ -66,15 +84,6 @@ def spelt_for(texts: Sequence[str], base: Tokenizer) -> Spelling:
         remarks.append(f"The tokenizer lacks {_listed(lacking)}, so it is extended with them.")
     tokenizer = extended(base, sorted(lacking)) if lacking else None
     return Spelling(fitted, tokenizer, remarks or ["The tokenizer has every character of the transcripts."])
-
-
-def _fitted(texts: Sequence[str], base: Tokenizer) -> list[str]:
-    return base.recased([_as_letters(text) if base.uncovered("한") else text for text in texts])
-
-
-def _as_letters(text: str) -> str:
-    """Korean has 11,172 syllables, made of 67 letters. The tokenizer puts them together again."""
-    return _HANGUL.sub(lambda found: unicodedata.normalize("NFD", found[0]), text)
 
 
 def _lacking(texts: Sequence[str], base: Tokenizer) -> Counter[str]:

@@ -3,7 +3,7 @@
 import math
 import random
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -27,6 +27,7 @@ _EXAMPLES = 3
 # Mismatched data is refused once this much has been heard.
 _TRIAL_SECONDS, _TRIAL_FILES = 240, 40
 _LABELLED_SECONDS = 10
+_LEAST_SECONDS = 0.02
 
 
 def duration(seconds: float) -> str:
@@ -61,27 +62,51 @@ def read_timed(data: Path, aside: SetAside) -> list[Utterance]:
     timed = []
     for utterance in read_corpus(data, lambda problem: aside.add(None, "faulty in the corpus", problem), audit=False):
         try:
-            seconds = probe(utterance.audio).duration_seconds or seconds_of(utterance)
+            seconds = probe(utterance.audio).duration_seconds
+            seconds = seconds_of(utterance) if seconds is None else seconds
         except AudioError as error:
             aside.add(replace(utterance, duration_seconds=None), "unreadable", str(error))
+            continue
+        # A cue may run past the end of its recording.
+        audio = replace(utterance.audio, duration_seconds=utterance.audio.duration_seconds and seconds)
+        utterance = replace(utterance, audio=audio, duration_seconds=seconds)
+        if seconds < _LEAST_SECONDS:
+            aside.add(utterance, "with no audio", str(audio.path))
         else:
-            timed.append(replace(utterance, duration_seconds=seconds))
+            timed.append(utterance)
     return timed
 
 
-def with_text(utterances: Sequence[Utterance], aside: SetAside) -> list[Utterance]:
+def decodable(utterances: Sequence[Utterance], aside: SetAside) -> list[Utterance]:
+    """A sound header may have half a file behind it."""
     kept = []
     for utterance in utterances:
-        if any(map(str.isalnum, text := without_annotations(utterance.text))):
+        try:
+            deque(blocks(utterance.audio), maxlen=0)
+            kept.append(utterance)
+        except AudioError as error:
+            aside.add(utterance, "unreadable", str(error))
+    return kept
+
+
+def with_text(utterances: Sequence[Utterance], aside: SetAside) -> list[Utterance]:
+    kept, annotations = [], Counter[str]()
+    for utterance in utterances:
+        text, removed = without_annotations(utterance.text)
+        annotations.update(removed)
+        if any(map(str.isalnum, text)):
             kept.append(replace(utterance, text=text, label=None))
         else:
             aside.add(utterance, "with no words in the transcript", utterance.text)
+    if annotations:
+        examples = ", ".join(repr(text) for text, _ in annotations.most_common(_EXAMPLES))
+        progress.note(f"{annotations.total():,} tags, names and times are taken as not spoken, such as {examples}.")
     return kept
 
 
 def with_labels(utterances: Sequence[Utterance], aside: SetAside) -> Iterator[Utterance]:
     """A long recording gives several examples of its label."""
-    for utterance in utterances:
+    for utterance in decodable(utterances, aside):
         seconds, audio = seconds_in([utterance]), utterance.audio
         if not utterance.category.strip():
             aside.add(utterance, "without a label")
@@ -99,7 +124,7 @@ def with_labels(utterances: Sequence[Utterance], aside: SetAside) -> Iterator[Ut
 def unheard(utterances: Sequence[Utterance], aside: SetAside, trusted: bool = False) -> list[Heard]:
     """For a language that the base model cannot write, and so can neither check nor cut."""
     kept = []
-    for utterance in utterances:
+    for utterance in decodable(utterances, aside):
         if (seconds := seconds_in([utterance])) > MAX_SECONDS:
             advice = "The model cannot align a language that it does not know. Give it subtitles, or cut it."
             aside.add(utterance, f"longer than {MAX_SECONDS} s, in a new alphabet", advice)

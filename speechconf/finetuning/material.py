@@ -3,6 +3,7 @@
 import math
 import random
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
@@ -27,8 +28,6 @@ from speechconf.training.classification import labels_of
 
 _LEAST_SECONDS, _LEAST_NEW_ALPHABET_SECONDS, _LEAST_UTTERANCES = 30, 120, 5
 _VALID_SHARE = 0.1
-# With two or three speakers, a whole one is more than training can spare.
-_MAX_VALID_SHARE = 0.2
 _MAX_VALID_SECONDS = 3600
 _LISTENING_SHARE = 0.25
 
@@ -60,6 +59,9 @@ def for_classifier(
     request: Request, corpus: Sequence[Utterance], valid: Sequence[Utterance] | None, aside: SetAside
 ) -> Material:
     train = list(intake.with_labels(corpus, aside))
+    counts = Counter(utterance.label for utterance in train)
+    if valid is None and (rare := sorted(repr(label) for label, count in counts.items() if count < 3)):
+        raise DataError(f"Each label needs three examples, to hold one out. These have fewer: {', '.join(rare[:20])}.")
     labels_of(train, ())
     material = _split(request, train, valid and list(intake.with_labels(valid, aside)))
     progress.note(f"Training a classifier for {len(labels_of(material.train, material.valid)):,} labels.")
@@ -88,15 +90,18 @@ def for_recognizer(
         deadline = time.monotonic() + 60 * _LISTENING_SHARE * (request.max_minutes or math.inf)
         return intake.heard_and_cut(listener, utterances, aside, deadline, trusted)
 
-    heard = checked(corpus, trusted=False)
     if valid is not None:
-        valid = [one.utterance for one in checked(_sampled(request, intake.with_text(valid, aside)), trusted=True)]
+        try:
+            valid = [one.utterance for one in checked(_sampled(request, intake.with_text(valid, aside)), trusted=True)]
+        except DataError as error:
+            raise DataError(f"--valid {request.valid}: {error}") from None
+    heard = checked(corpus, trusted=False)
     _require_enough(request, [one.utterance for one in heard], afresh, aside, _LEAST_UTTERANCES)
     material = _split(request, [one.utterance for one in heard], valid)
 
     by_id = {one.utterance.id: one for one in heard}
     texts = [utterance.text for utterance in material.train]
-    if not afresh and base.tokenizer.recased(["Aa"]) == ["Aa"]:
+    if not afresh and alphabet.is_cased(base.tokenizer):
         texts, written = style.restored([by_id[utterance.id] for utterance in material.train]), texts
         if changed := sum(map(str.__ne__, texts, written)):
             progress.note(f"{changed:,} transcripts get their capitals or punctuation from what the model hears.")
@@ -126,7 +131,8 @@ def _require_enough(
 def _split(request: Request, corpus: list[Utterance], valid: Sequence[Utterance] | None) -> Material:
     if valid is None:
         share = min(_VALID_SHARE, _valid_seconds(request) / seconds_in(corpus))
-        train, held, unit = hold_out(corpus, share, max_share=_MAX_VALID_SHARE)
+        # Of a few speakers, a whole one may be more than training can spare, or too little to prove anything.
+        train, held, unit = hold_out(corpus, share, within=2)
         return Material(train, _sampled(request, held), f"held out by {unit.removesuffix('s')}")
     if not valid:
         raise DataError(f"{request.valid} has nothing that can be used for validation.")

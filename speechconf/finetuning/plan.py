@@ -11,6 +11,7 @@ from speechconf.audio import SAMPLE_RATE
 from speechconf.config import Settings
 from speechconf.engines.choice import has_bfloat16, torch_device
 from speechconf.errors import UsageError
+from speechconf.finetuning.alphabet import is_cased
 from speechconf.finetuning.cutting import MAX_SECONDS
 from speechconf.finetuning.request import Request
 from speechconf.store import StoredModel, hub
@@ -70,8 +71,8 @@ def train_settings(request: Request, plan: Plan, base: StoredModel, work: Path) 
         "model": {
             "base": str(base.hub_name or base.folder.resolve()),
             "adapter_rank": 0 if full else 16,
-            # The less the base knows of the speech, the less of it is worth keeping.
-            "adapter_strength": min(1, max(0.6, plan.base_wer + 0.3)),
+            # A cased model has more to forget. The less any base knows of the speech, the less of it is worth keeping.
+            "adapter_strength": min(1, max(0.6 if is_cased(base.tokenizer) else 0.8, plan.base_wer + 0.3)),
             "encoder": {"dropout": 0.0},
             "head": plan.head,
         },

@@ -5,7 +5,8 @@ import hashlib
 import shutil
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -38,7 +39,7 @@ def finetune(request: Request) -> str:
     work = output / _WORK
     if ranks.world_size() > 1:
         raise UsageError("finetune runs on one device. For several, use `speechconf train` with model.base.")
-    if not (work / _PLAN).is_file() and output.exists() and (not output.is_dir() or any(output.iterdir())):
+    if not (work / _PLAN).is_file() and output.exists() and not _is_empty(output):
         raise UsageError(f"{output} holds something other than a fine-tuning run. Name a new folder as --output.")
     aside = SetAside()
     corpus = read_timed(request.data, aside)
@@ -47,9 +48,8 @@ def finetune(request: Request) -> str:
     fingerprint = _fingerprint(request, base, [*corpus, *(valid or ())])
     if not (work / _PLAN).is_file():
         check_memory(request, base)
-        with new_folder(output) as draft:
-            (draft / _WORK).mkdir()
-            _prepare(request, base, corpus, valid, aside, draft / _WORK, fingerprint, started)
+        with _removed_if_unused(output), new_folder(work) as draft:
+            _prepare(request, base, corpus, valid, aside, draft, fingerprint, started)
         gc.collect()  # The base's engine has a copy of its weights.
     with reading(work / _PLAN) as path:
         plan = Plan.model_validate_json(path.read_bytes())
@@ -60,14 +60,35 @@ def finetune(request: Request) -> str:
         )
     try:
         with FileLock(work / ".lock", blocking=False):
-            if not (output / hub.CONFIG).exists():
+            if (output / hub.CONFIG).exists():
+                progress.note(f"{output} is finished. For a longer run, or another one, name a new --output.")
+            else:
                 model = train(train_settings(request, plan, base, work))
                 gc.collect()
                 _publish(model, output, _card(request, plan, base, model))
             shutil.rmtree(work / "run", ignore_errors=True)
     except Timeout:
         raise UsageError(f"Another process is fine-tuning in {output}. Wait for it, or name a new --output.") from None
-    return open_model(output).card()
+    result = open_model(output)
+    needs = f" It is an adapter of {result.base.title}: `speechconf export` makes it whole." if result.base else ""
+    progress.note(f"The model is in {output}.{needs}\n")
+    return result.card()
+
+
+def _is_empty(folder: Path) -> bool:
+    """But for what a file manager or a killed run has left."""
+    return folder.is_dir() and all(path.name == ".DS_Store" or path.match(".*.partial") for path in folder.iterdir())
+
+
+@contextmanager
+def _removed_if_unused(folder: Path) -> Iterator[None]:
+    existed = folder.exists()
+    try:
+        yield
+    finally:
+        if not existed:
+            with suppress(OSError):
+                folder.rmdir()
 
 
 def _fingerprint(request: Request, base: StoredModel, utterances: Sequence[Utterance]) -> str:
@@ -144,17 +165,11 @@ def _card(request: Request, plan: Plan, base: StoredModel, model: Path) -> str:
     origin = f"`{base.title}`" + (f", revision `{base.hub_name.revision}`" if base.hub_name else "")
     root = base.base or base
     licence = "Credit NVIDIA: its weights are under CC BY 4.0" if root.title in hub.PINNED_REVISIONS else ""
-    if adapter_of := recognizer.model.base:
-        form = f"This is an adapter, which loads `{adapter_of.title}` from the Hugging Face Hub. "
-        form += "`speechconf export` makes a folder that needs nothing else."
-    else:
-        form = "This folder needs nothing else."
     return (
         f"# A model fine-tuned with speechconf\n\n"
         f"- Base: {origin}. {licence or 'Its licence applies'}.\n"
         f"- Data: {plan.train_utterances:,} utterances ({duration(plan.train_seconds)}) of "
         f"`{request.data.resolve().name}`, whose licence may apply.\n"
-        f"- {form}\n"
         f"- Validation: {_amount(valid)}, {plan.valid_origin}, on {recognizer.engine.description}.\n\n{result}\n"
     )
 

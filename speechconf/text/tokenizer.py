@@ -9,7 +9,16 @@ from sentencepiece import SentencePieceProcessor
 
 WORD_START = "▁"
 # Korean may be learnt by the letter, and is written in syllables.
-_HANGUL_LETTERS = re.compile("[\u1100-\u11ff]+")
+_HANGUL_LETTERS, _HANGUL_SYLLABLES = re.compile("[\u1100-\u11ff]+"), re.compile("[가-힣]+")
+
+
+def in_letters(text: str) -> str:
+    """Korean has 11,172 syllables, made of 67 letters."""
+    return _HANGUL_SYLLABLES.sub(lambda run: unicodedata.normalize("NFD", run[0]), text)
+
+
+def lowered(text: str) -> str:
+    return text.lower().replace("i\u0307", "i")  # From Turkish İ.
 
 
 class Tokenizer:
@@ -19,6 +28,7 @@ class Tokenizer:
         self._processor = SentencePieceProcessor()
         self._processor.load_from_serialized_proto(model)
         self.unknown_id: int = self._processor.unk_id()
+        self._spells_hangul = self._processor.piece_to_id("\u1161") != self.unknown_id
 
     def __len__(self) -> int:
         return self._processor.get_piece_size()
@@ -27,11 +37,14 @@ class Tokenizer:
         return self._processor.serialized_model_proto()
 
     def encode(self, text: str) -> list[int]:
-        return self._processor.encode(text)
+        return self._processor.encode(self._as_learnt(text))
 
     def encode_many(self, texts: list[str]) -> list[list[int]]:
         """`encode` of each, on every core."""
-        return self._processor.encode(texts) if texts else []
+        return self._processor.encode(list(map(self._as_learnt, texts))) if texts else []
+
+    def _as_learnt(self, text: str) -> str:
+        return in_letters(text) if self._spells_hangul else text
 
     def uncovered(self, text: str) -> list[str]:
         """The characters of `text` that have no token."""
@@ -39,13 +52,13 @@ class Tokenizer:
 
     def normalized(self, text: str) -> str:
         """`text` as it is looked up: many tokenizers first apply Unicode's compatibility forms."""
-        return self._processor.normalize(text).replace(WORD_START, " ").strip()
+        return self._processor.normalize(self._as_learnt(text)).replace(WORD_START, " ").strip()
 
     def recased(self, texts: list[str]) -> list[str]:
         """The texts in the tokenizer's letter case, if it has only one."""
         spelling = self._spelling
         if spelling.islower():
-            return [text.lower() for text in texts]
+            return list(map(lowered, texts))
         return [text.upper() for text in texts] if spelling.isupper() else texts
 
     @cached_property

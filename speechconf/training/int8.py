@@ -4,7 +4,6 @@ Each row of an input or a gradient has a scale of its own, as in SwitchBack (Wor
 """
 
 from functools import cache
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -26,7 +25,9 @@ class _Matrix:
         self._zeros = torch.zeros(len(weight), dtype=torch.int64)
 
     def times(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
-        scales = x.abs().amax(1, keepdim=True).clamp_(min=_TINY) / 126  # Not 127, which rounding could overshoot.
+        # Magnitudes have the same order as integers, whose maximum is found four times as fast.
+        bits = x.abs().view(torch.int16 if x.itemsize == 2 else torch.int32)
+        scales = bits.amax(1, keepdim=True).view(x.dtype).clamp_(min=_TINY) / 126  # Rounding could overshoot 127.
         # Unsigned: for signed inputs oneDNN may pick a kernel that is a thousand times slower.
         codes = (x / scales).round_().to(torch.int8).view(torch.uint8).bitwise_xor_(128)
         y = torch.ops.onednn.qlinear_pointwise(
@@ -42,24 +43,18 @@ def _largest_code() -> int:
     return 127 if torch.allclose(_Matrix(ones, 127).times(ones), 64 * ones) else 63
 
 
-class Int8Product:
+class Int8Linear:
+    """Not a module: it holds nothing to save, move or average, and copies of a model share it."""
+
     def __init__(self, linear: nn.Linear) -> None:
-        self.matrix, self.transposed = (_Matrix(weight, _largest_code()) for weight in (linear.weight, linear.weight.T))
-        self.bias = None if linear.bias is None else linear.bias.clone()
+        self._matrix, self._transposed = (_Matrix(w, _largest_code()) for w in (linear.weight, linear.weight.T))
+        self._bias = None if linear.bias is None else linear.bias.clone()
 
     def __call__(self, rows: Tensor) -> Tensor:
-        return _Product.apply(rows, self)
+        return self._matrix.times(rows, self._bias)
 
-    def __deepcopy__(self, _: object) -> "Int8Product":
+    def backward(self, gradients: Tensor) -> Tensor:
+        return self._transposed.times(gradients)
+
+    def __deepcopy__(self, _: object) -> "Int8Linear":
         return self
-
-
-class _Product(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, rows: Tensor, product: Int8Product) -> Tensor:
-        context.product = product
-        return product.matrix.times(rows, product.bias)
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        return context.product.transposed.times(gradients[0].contiguous()), None

@@ -11,6 +11,7 @@ _MOMENTUM = 0.95
 _ROUNDS, _LINEAR, _CUBIC, _QUINTIC = 5, 3.4445, -4.775, 2.0315
 # The size of a usual AdamW update, so that one learning rate serves both (Liu et al., 2025).
 _UPDATE_RMS = 0.2
+_THIN = 32
 
 
 class Muon(torch.optim.Optimizer):
@@ -31,16 +32,20 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         applied = self.found_inf == 0
+        if applied.is_cpu and not applied:
+            return
         for group in self.param_groups:
             weights, rate = group["params"], group["lr"]
             for weight in weights:
                 if not self.state[weight]:
                     self.state[weight]["momentum"] = torch.zeros_like(weight)
             momenta = [self.state[weight]["momentum"] for weight in weights]
-            gradients = torch.stack([weight.grad for weight in weights]).where(applied, torch.stack(momenta)).unbind()
+            gradients = [weight.grad for weight in weights]
+            if not applied.is_cpu:  # To ask would wait for the device.
+                gradients = list(torch.stack(gradients).where(applied, torch.stack(momenta)))
             torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
             ahead = torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM))
-            updates = (_orthogonalized(ahead, self._dtype).float() * applied).unbind()
+            updates = _orthogonalized(ahead, self._dtype).float().mul_(applied.float()).unbind()
             torch._foreach_mul_(weights, torch.where(applied, 1 - rate * group["weight_decay"], 1.0))
             torch._foreach_add_(weights, updates, alpha=-rate * _UPDATE_RMS * max(weights[0].shape) ** 0.5)
 
@@ -49,8 +54,21 @@ def _orthogonalized(x: Tensor, dtype: torch.dtype) -> Tensor:
     """Newton-Schulz iteration on `(matrices, rows, columns)`."""
     if x.shape[1] > x.shape[2]:
         return _orthogonalized(x.mT, dtype).mT
+    if _THIN * x.shape[1] <= x.shape[2]:
+        return _orthogonalized_thin(x)
     x = (x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)).to(dtype)
     for _ in range(_ROUNDS):
         gram = x @ x.mT
         x = x.baddbmm(gram.baddbmm(gram, gram, beta=_CUBIC, alpha=_QUINTIC), x, beta=_LINEAR)
     return x
+
+
+def _orthogonalized_thin(x: Tensor) -> Tensor:
+    """The same for an adapter's few long rows. A round only mixes them, so their Gram matrix will do."""
+    gram = (x @ x.mT).double()
+    identity = torch.eye(x.shape[1], dtype=gram.dtype, device=x.device)
+    mixing = identity * gram.diagonal(dim1=1, dim2=2).sum(1).clamp(min=1e-24).rsqrt()[:, None, None]
+    for _ in range(_ROUNDS):
+        now = mixing @ gram @ mixing.mT
+        mixing = (_LINEAR * identity + _CUBIC * now + _QUINTIC * now @ now) @ mixing
+    return mixing.float() @ x

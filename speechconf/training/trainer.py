@@ -34,8 +34,8 @@ from speechconf.training.validation import Validator
 _MAX_UNREADABLE_SHARE = 0.05
 _BLANK_STAGE_STEPS = 1000
 _ONLY_BLANKS = (
-    "warning: the model outputs only blanks. If that lasts, lower optimizer.learning_rate, or use fewer masks, "
-    "a tokenizer of characters, or loss.intermediate=0.3."
+    "warning: the model outputs only blanks. If that lasts, check the transcripts and give it more steps. In `train`, "
+    "also try a lower optimizer.learning_rate, fewer masks, a tokenizer of characters, or loss.intermediate=0.3."
 )
 
 

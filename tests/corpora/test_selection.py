@@ -80,3 +80,12 @@ def test_named_speakers():
     for names, message in ("bz", "no speaker 'z'.*a, b, c"), ("abc", "nothing to train on"), ("a", "labels y"):
         with pytest.raises(UsageError, match=message):
             hold_out_speakers(utterances, list(names))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "unit"), [([200, 200, 1], "utterances"), ([50] * 3, "utterances"), ([9] * 9, "recordings")]
+)
+def test_a_unit_that_misses_the_share_by_far_is_passed_over(sizes, unit):
+    cues = [(Path(f"{file}.wav"), cue) for file, size in enumerate(sizes) for cue in range(size)]
+    split = hold_out([Utterance(f"{path}:{cue}", Excerpt(path, cue, 1), "a") for path, cue in cues], within=2)
+    assert split.unit == unit and 0.05 <= len(split.valid) / len(cues) <= 0.2

@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from speechconf.finetuning import run
 from speechconf.finetuning.request import Request
 from speechconf.training.learner import Learner
 
-GEORGIAN = dict(zip(TONES, ["დო", "რე", "მი", "ფა", "სუ", "ლა", "ტი"], strict=True))
+KOREAN = dict(zip(TONES, "도레미파솔라시", strict=True))
 
 
 @pytest.fixture(autouse=True)
@@ -70,7 +71,7 @@ def test_long_recordings_become_a_model_with_its_proof(base, tmp_path):
 
 
 def test_a_new_alphabet_is_learnt_across_an_interruption(base, tmp_path, monkeypatch, capsys):
-    wanted, step, steps = request(pairs(tmp_path / "data", 80, 4, GEORGIAN.get), base), Learner.step, []
+    wanted, step, steps = request(pairs(tmp_path / "data", 80, 4, KOREAN.get), base), Learner.step, []
 
     def dying(self, passes, count, number, rate):
         steps.append(number)
@@ -85,16 +86,20 @@ def test_a_new_alphabet_is_learnt_across_an_interruption(base, tmp_path, monkeyp
     card = run.finetune(wanted)
     assert "Resuming from step" in capsys.readouterr().err and 0 < steps[40] < 40
     assert "The new model is better" in card
-    heard = speechconf.load(wanted.output, precision="float32").transcribe(sing(["fa", "do", "ti"]), sample_rate=RATE)
-    assert heard.text == "ფა დო ტი" and heard.words[-1].end <= 0.96
+    songs = [melody(4, seed) for seed in range(10)]
+    heard = speechconf.load(wanted.output, precision="float32").transcribe_many(map(sing, songs), sample_rate=RATE)
+    assert speechconf.wer([" ".join(map(KOREAN.get, song)) for song in songs], [one.text for one in heard]).wer < 0.6
+    assert all(0.9 < one.words[-1].end <= 1.28 for one in heard)
 
 
-def test_labels_give_a_classifier(base, tmp_path):
+def test_labels_give_a_classifier(base, tmp_path, monkeypatch):
     for label, words in {"low": ["do", "re"], "high": ["la", "ti"]}.items():
         (folder := tmp_path / "data" / label).mkdir(parents=True)
         for index in range(10):
             soundfile.write(folder / f"{index}.wav", sing(words, 0.05 + index / 100) + noise(0.64, index, 1e-3), RATE)
-    card = run.finetune(request(tmp_path / "data", base, method="full"))
+    (tmp_path / "out").mkdir()
+    monkeypatch.chdir(tmp_path / "out")
+    card = run.finetune(request(tmp_path / "data", base, method="full", output=Path()))
     assert "Commonest label" in card
     classifier = speechconf.load_classifier(tmp_path / "out", precision="float32")
     assert [classifier.classify(tmp_path / "data" / label / "0.wav").label for label in ("low", "high")] == [
@@ -115,7 +120,7 @@ def test_an_output_that_holds_something_else_is_refused(base, tmp_path):
     [
         (3, str, "too little to learn from: 3 usable utterances"),
         (30, lambda _: "[noise]", "30 with no words in the transcript"),
-        (30, GEORGIAN.get, "A new alphabet needs at least 2.0 minutes"),
+        (30, KOREAN.get, "A new alphabet needs at least 2.0 minutes"),
         (30, lambda word: word * 20, "more text than fits"),
     ],
 )

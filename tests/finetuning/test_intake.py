@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +48,10 @@ def heard(text, said, confidence=1.0, seconds=None):
         ("WELL, THAT'S IT!", "well that is it", "well, that's it!"),
         ("we met Anna then we left", "We met Anna. Then we left.", "We met Anna. Then we left."),
         ("My iPhone broke; so it goes", "My iphone broke. So it goes.", "My iPhone broke; so it goes"),
+        ("ΚΑΛΗΜΕΡΑ ΣΑΣ ΦΙΛΟΙ", "Καλημέρα σας, φίλοι.", "Καλημέρα σας, φίλοι."),
+        ("DIE STRASSE IST GROSS", "Die Straße ist groß.", "Die Straße ist groß."),
+        ("BEN İYİYİM KIZIM", "Ben iyiyim kızım.", "Ben iyiyim kızım."),
+        ("UN CAFÉ", "Un cafe.", "Un café."),
         ("NOTHING HEARD", "", "Nothing heard."),
     ],
 )
@@ -76,8 +81,50 @@ def test_shuffled_transcripts_are_told_from_hard_speech():
         [heard(text, said, 0.3) for text, said in zip(SENTENCES, mumbled[3:] + mumbled[:3], strict=True)]
     )
     lengths = np.random.default_rng(0).integers(2, 20, (2, 60))
-    assert not look_shuffled([heard("კი " * n, "", seconds=0.3 * n + 0.1 * other) for n, other in lengths.T])
-    assert look_shuffled([heard("კი " * n, "", seconds=0.3 * other) for n, other in lengths.T])
+    assert not look_shuffled(
+        [heard("კი " * n + chr(0x10D0 + other), "", seconds=0.3 * n + 0.1 * other) for n, other in lengths.T]
+    )
+    assert look_shuffled([heard("კი " * n + chr(0x10D0 + other), "", seconds=0.3 * other) for n, other in lengths.T])
+
+
+def test_a_few_commands_are_not_taken_for_shuffled():
+    assert not look_shuffled([heard("Xiaomi", said) for said in ["show me", "shall we"] * 30])
+
+
+def test_rolling_captions_have_text_that_is_not_heard():
+    assert "not heard" in disagreement(" ".join(SENTENCES[1:3]), heard("", SENTENCES[2]).words, 3)
+
+
+def test_cues_of_a_well_written_recording_stay_as_they_are():
+    texts = ["When we got to the", "station, it was shut.", "and Anna said that we", "should walk", "home."]
+    cues = [heard(text, text.capitalize().rstrip(".") + ".") for text in texts]
+    cues = [Heard(replace(cue.utterance, audio=Excerpt(Path("a.wav"), 0, 2)), cue.words) for cue in cues]
+    assert restored(cues) == texts
+
+
+@pytest.mark.parametrize(
+    ("text", "spoken"),
+    [
+        ("JOHN: Well (laughs) no. >> MARY ANN: Yes [door slams shut].", "Well no. Yes ."),
+        ("Speaker 1 (00:01): hello <unk> there", "hello there"),
+        ("0:00 the train 0:04 was late 10:02 again", "the train was late again"),
+        ("At 9:30 (as we had said) or 8:15", "At 9:30 (as we had said) or 8:15"),
+        ("HE SAID: GO", "HE SAID: GO"),
+    ],
+)
+def test_annotations_are_not_speech(text, spoken):
+    assert alphabet.without_annotations(text)[0] == spoken
+
+
+def test_damaged_and_empty_audio_is_set_aside_and_a_cue_ends_with_its_recording(tmp_path):
+    for name, seconds in ("a.wav", 3), ("b.flac", 20), ("c.wav", 0):
+        soundfile.write(tmp_path / name, noise(seconds), RATE)
+        (tmp_path / name).with_suffix(".txt").write_text("do")
+    (tmp_path / "a.txt").rename(tmp_path / "a.srt").write_text("1\n00:00:01,000 --> 00:03:00,000\ndo\n")
+    (tmp_path / "b.flac").write_bytes((tmp_path / "b.flac").read_bytes()[:200_000])
+    (kept,) = intake.decodable(intake.read_timed(tmp_path, aside := intake.SetAside()), aside)
+    assert kept.audio.duration_seconds == kept.duration_seconds == 2
+    assert len(aside.lines) == 2
 
 
 def test_a_long_recording_is_cut_at_pauses_and_keeps_its_misheard_words():
@@ -133,7 +180,7 @@ def test_listening_stops_at_its_deadline(tones, tmp_path):
 
 def test_punctuation_that_a_model_never_writes_goes_and_letters_are_added():
     base = train_tokenizer("the cafe isn't open at all", model_type="char", vocab_size=15)
-    text = alphabet.without_annotations("The “CAFÉ” [noise] isn’t open—at all, 5%!")
+    text = alphabet.without_annotations("The “CAFÉ” [noise] isn’t open—at all, 5%!")[0]
     spelling = alphabet.spelt_for([text], base)
     assert spelling.texts == ["the café isn't open at all 5%"]
     assert len(spelling.tokenizer) == len(base) + 3

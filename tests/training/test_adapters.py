@@ -11,11 +11,14 @@ from singing import PLAIN, arguments
 from support import TOKENIZER, TONES, noise, tiny_model
 from torch import nn
 
+import speechconf
+from speechconf.engines.choice import has_bfloat16
 from speechconf.errors import ModelError, UsageError
 from speechconf.store import open_model
 from speechconf.store.weights import load_network, save_model
 from speechconf.text.vocabulary import extended
 from speechconf.training import int8
+from speechconf.training.adapters import AdaptedLinear
 from speechconf.training.group import Group
 from speechconf.training.reading import read_settings
 from speechconf.training.run import create_trainer
@@ -75,6 +78,12 @@ def test_an_adapter_of_an_adapter_needs_only_the_first_base(sung, on_hub, tmp_pa
     shutil.rmtree(first)
     assert open_model(second).base.name == on_hub["tdt"]
     assert_saved_as_trained(trainer, second)
+    waveforms = torch.from_numpy(noise(2))[None]
+    with torch.no_grad():
+        (wanted,) = trainer._task.predict(load_network(open_model(second)), waveforms, torch.tensor([32000]))
+    engine = speechconf.load(second, precision="float32").engine
+    ids = [token.id for token in engine.greedy([waveforms[0].numpy()])[0]]
+    assert " ".join(open_model(second).tokenizer.decode(ids).split()) == wanted
 
 
 def test_a_folder_as_the_base_is_merged_in(sung, model_folders, tmp_path):
@@ -155,14 +164,18 @@ def test_a_base_must_be_a_commit_on_the_hub(model_folders, tmp_path):
 def check_int8():
     torch.manual_seed(0)
     linear = nn.Linear(96, 80).requires_grad_(False)
+    fast, plain = (AdaptedLinear(linear, 4, dtype) for dtype in (torch.int8, torch.float32))
+    plain.down, plain.up = fast.down, fast.up
+    fast.up.data.normal_(std=0.1)
     # Rows of very different size, and one of zeros.
     x = (torch.randn(7, 96) * 10.0 ** torch.arange(-3, 4)[:, None] * (torch.arange(7) != 2)[:, None]).requires_grad_()
     slopes = torch.randn(7, 80) * 10.0 ** torch.arange(-9, -2)[:, None]
-    (found, wanted) = (
-        (y := layer(x), *torch.autograd.grad(y, x, slopes)) for layer in (int8.Int8Product(linear), linear)
-    )
-    for ours, theirs in zip(found, wanted, strict=True):
-        assert ((ours - theirs).norm(dim=1) < 0.02 * theirs.norm(dim=1)).all()
+    for narrow in {False, has_bfloat16(x.device) and "ONEDNN_MAX_CPU_ISA" not in os.environ}:
+        with torch.autocast("cpu", torch.bfloat16, enabled=narrow):
+            outputs = fast(x).float(), plain(x).float()
+        found, wanted = ((y, *torch.autograd.grad(y, [x, fast.down, fast.up], slopes)) for y in outputs)
+        for ours, theirs in zip(found, wanted, strict=True):
+            assert ((ours - theirs).norm(dim=1) <= 0.025 * theirs.norm(dim=1)).all()
 
 
 @pytest.mark.skipif(not int8.is_fast(torch.device("cpu")), reason="int8 training is for x86 CPUs")

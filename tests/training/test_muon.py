@@ -1,5 +1,6 @@
 import torch
 
+from speechconf.training import muon
 from speechconf.training.muon import Muon
 
 
@@ -19,3 +20,11 @@ def test_it_takes_the_steps_of_torchs_muon():
     # torch's rounds to bfloat16.
     for one, other, first in zip(ours, theirs, start, strict=True):
         assert (one - other).norm() < 0.03 * (other - first).norm()
+
+
+def test_thin_matrices_take_a_short_cut_to_the_same_update(monkeypatch):
+    torch.manual_seed(0)
+    x = torch.randn(3, 4, 200) * torch.tensor([1, 0.1, 0.01, 0])[:, None] * torch.tensor([1e-6, 1, 0])[:, None, None]
+    found = muon._orthogonalized(x, torch.float32)
+    monkeypatch.setattr(muon, "_THIN", 1000)
+    torch.testing.assert_close(found, muon._orthogonalized(x, torch.float32), atol=1e-4, rtol=0)
