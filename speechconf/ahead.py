@@ -1,9 +1,9 @@
 """Work done in threads, a little ahead of whoever takes the results."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -18,3 +18,11 @@ def started_ahead(work: Callable[[T], R], jobs: Iterable[T], threads: int) -> Ge
         while pending:
             yield pending.popleft()
             pending.extend(islice(started, 1))
+
+
+def chained_ahead(streams: Iterable[Iterator[T]], first_items: int, threads: int) -> Iterator[T]:
+    """The items of each stream in turn, while threads take the first items of the streams that follow."""
+    streams = iter(streams)
+    yield from next(streams, ())  # A lone one need not wait for a thread.
+    for future in started_ahead(lambda stream: chain(list(islice(stream, first_items)), stream), streams, threads):
+        yield from future.result()

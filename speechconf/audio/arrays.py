@@ -40,7 +40,7 @@ class ArrayDecoder:
 
 
 def _as_float(samples: np.ndarray) -> np.ndarray:
-    floats = samples.astype(np.float32)
+    floats = samples.astype(np.float32, copy=False)
     if samples.dtype.kind != "f":
         floats /= 2 ** (8 * samples.itemsize - 1)
     return floats - 1 if samples.dtype.kind == "u" else floats

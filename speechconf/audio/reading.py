@@ -41,6 +41,7 @@ def blocks(audio: Audio, *, sample_rate: int | None = None, channel: int | None 
     """Successive 1-D float32 blocks at `SAMPLE_RATE`, in memory that does not grow with the recording.
 
     `sample_rate` is that of an array, and is ignored for a file. `channel` counts from 0; None mixes.
+    A block may share the memory of an array that needs no conversion.
     """
     span = _span(audio)
     with opened(audio, sample_rate) as decoder:
@@ -94,17 +95,18 @@ def _whole_seconds(chunks: Iterable[Chunk], rate: int) -> Iterator[np.ndarray]:
     for chunk in chunks:
         pending.append(chunk.samples)
         count += len(chunk.samples)
-        if count >= _MIN_BLOCK_SECONDS * rate:
+        # A clip that is decoded in one chunk stays in one piece, and is not copied.
+        if count >= _MIN_BLOCK_SECONDS * rate and len(pending) > 1:
             joined = np.concatenate(pending)
             count %= rate
             yield joined[: len(joined) - count]
             pending = [joined[len(joined) - count :]]
     if count:
-        yield np.concatenate(pending)
+        yield np.concatenate(pending) if len(pending) > 1 else pending[0]
 
 
 def _checked(samples: np.ndarray) -> np.ndarray:
-    if not np.abs(samples).max() < _MAX_AMPLITUDE:
+    if not -_MAX_AMPLITUDE < samples.min() <= samples.max() < _MAX_AMPLITUDE:
         raise AudioError("some of its samples are NaN, infinite or absurdly large; export it again")
     return samples
 

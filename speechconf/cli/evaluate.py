@@ -96,7 +96,9 @@ def evaluate(
         progress.bar("Classifying" if classifier else "Transcribing", total, audio_time=True) as advance,
     ):
         answers = (
-            _labels(classifier, utterances, advance) if classifier else _texts(recognizer, search, utterances, advance)
+            _labels(classifier, utterances, advance)
+            if classifier
+            else _texts(recognizer, search, utterances, total, advance)
         )
         for utterance, answer in zip(utterances, answers, strict=True):
             if isinstance(answer, AudioError):
@@ -137,11 +139,13 @@ def _texts(
     recognizer: "Recognizer",
     search: "Search | None",
     utterances: "Sequence[Utterance]",
+    total_seconds: float | None,
     advance: Callable[[float], None],
 ) -> Iterator[_Answer]:
     from speechconf.audio import blocks
 
-    for parts in recognizer.stream((blocks(u.audio) for u in utterances), decoding.each_search(search, utterances)):
+    recordings, searches = (blocks(u.audio) for u in utterances), decoding.each_search(search, utterances)
+    for parts in recognizer.stream(recordings, searches, independent=True, total_seconds=total_seconds):
         try:
             transcript = Transcript.join(shared.advancing(parts, advance))
             yield transcript.duration, {"text": transcript.text} | nbest_records(transcript)

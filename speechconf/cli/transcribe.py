@@ -94,8 +94,9 @@ def _run(recognizer: "Recognizer", search: "Search | None", tasks: "list[Task]",
     from speechconf.inference import origin
 
     failures = 0
-    results = recognizer.stream((blocks(task.path, channel=task.channel) for task in tasks), search)
     total = shared.total_seconds(task.duration_seconds for task in tasks)
+    recordings = (blocks(task.path, channel=task.channel) for task in tasks)
+    results = recognizer.stream(recordings, search, independent=True, total_seconds=total)
     with progress.bar("Transcribing", total, audio_time=True) as advance:
         for task, parts in zip(tasks, results, strict=True):
             source = Source(task.name, None if task.channel is None else task.channel + 1, labelled)

@@ -13,8 +13,8 @@ def ctc_greedy(log_probs: np.ndarray) -> list[Token]:
 
 def ctc_tokens(best: np.ndarray, log_probs: np.ndarray, blank: int) -> list[Token]:
     """The tokens of a path, given as an id and its log-probability for each frame."""
-    starts = np.flatnonzero(np.diff(best, prepend=-1))
-    ends = np.append(starts[1:], len(best))
-    confidences = np.exp(np.maximum.reduceat(log_probs, starts))
-    runs = zip(best[starts].tolist(), starts.tolist(), ends.tolist(), confidences.tolist(), strict=True)
-    return [Token(*run) for run in runs if run[0] != blank]
+    edges = np.concatenate(([True], best[1:] != best[:-1], [True])).nonzero()[0]
+    starts, ends = edges[:-1], edges[1:]
+    ids, confidences = best[starts], np.exp(np.maximum.reduceat(log_probs, starts))
+    spoken = ids != blank
+    return list(map(Token, *(column[spoken].tolist() for column in (ids, starts, ends, confidences))))

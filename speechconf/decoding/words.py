@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from speechconf.audio import SAMPLE_RATE
 from speechconf.results import Token, Word
@@ -24,21 +25,28 @@ class Clock:
 
 def timed_words(tokens: Sequence[Token], tokenizer: Tokenizer, clock: Clock) -> list[Word]:
     """Words whose times never overlap or fall."""
-    groups: list[list[Token]] = []
-    for token in tokens:
-        if not groups or tokenizer.starts_word(token.id):
-            groups.append([])
-        groups[-1].append(token)
-
+    ids = tuple([token.id for token in tokens])
     words: list[Word] = []
-    limit = clock.end_seconds
-    for group in reversed(groups):
-        if not (text := tokenizer.decode([token.id for token in group]).strip()):
-            continue
-        # Punctuation is not heard: a model may emit it anywhere in the pause, and doubt it for a sure word.
-        spoken = [token for token in group if tokenizer.is_spoken(token.id)] or group
-        start = min(clock.seconds(spoken[0].start_frame), limit)
-        end = min(clock.seconds(spoken[-1].end_frame), limit)
-        words.append(Word(text, start, end, math.prod(token.confidence for token in spoken)))
-        limit = start
+    limit, last = clock.end_seconds, len(ids)
+    for first in reversed([index for index, id in enumerate(ids) if not index or _starts_word(tokenizer, id)]):
+        text, places = _spelling(tokenizer, ids[first:last])
+        last = first
+        if text:
+            spoken = [tokens[first + place] for place in places]
+            start = min(clock.seconds(spoken[0].start_frame), limit)
+            end = min(clock.seconds(spoken[-1].end_frame), limit)
+            words.append(Word(text, start, end, math.prod([token.confidence for token in spoken])))
+            limit = start
     return words[::-1]
+
+
+# A call into SentencePiece costs more than all the rest of a word, and most words come again.
+_starts_word = lru_cache(2**14)(Tokenizer.starts_word)
+
+
+@lru_cache(2**14)
+def _spelling(tokenizer: Tokenizer, ids: tuple[int, ...]) -> tuple[str, Sequence[int]]:
+    """A word's text, and the places of the tokens that give it its times and confidence."""
+    # Punctuation is not heard: a model may emit it anywhere in the pause, and doubt it for a sure word.
+    spoken = [place for place, id in enumerate(ids) if tokenizer.is_spoken(id)]
+    return tokenizer.decode(ids).strip(), spoken or range(len(ids))

@@ -34,5 +34,11 @@ class Engine(Transducer, Protocol):
 class GreedyEngine(Protocol):
     """An engine that also decodes where it computes, so that no log-probabilities have to leave its device."""
 
+    readers: int
+    """How many threads should read and cut recordings for it. None do where it needs the cores itself."""
+
+    def expect(self, seconds: float | None) -> None:
+        """A job with this much audio starts, if that is known."""
+
     def greedy(self, waveforms: Sequence[np.ndarray]) -> list[list[Token]]:
         """What `ctc_greedy` or `tdt_greedy` would find in the output of `encode`."""

@@ -22,7 +22,7 @@ from speechconf.engines.device.replay import Function, Replayed
 from speechconf.engines.device.tdt import GreedyTdt
 from speechconf.engines.protocol import MAX_SAMPLES
 from speechconf.errors import UsageError
-from speechconf.nn import SpeechModel, TdtHead
+from speechconf.nn import CtcHead, SpeechModel, TdtHead
 from speechconf.nn.compiling import compile_blocks
 from speechconf.nn.folding import fold
 from speechconf.nn.precision import narrow_encoder
@@ -32,6 +32,8 @@ T = TypeVar("T")
 
 # One worker turns its tokens into words while the other has the GPU.
 GPU_WORKERS = 2
+# More would only queue for the GIL, which the thread that launches kernels needs too.
+GPU_READERS = 4
 GPU_BATCH_SAMPLES = 4800 * SAMPLE_RATE
 # Compiling takes some 20 s and saves some 30%, so by now it would have paid for itself.
 COMPILE_AFTER_SECONDS = 70.0
@@ -71,6 +73,7 @@ class TorchEngine:
 
         on_gpu = device.type == "cuda"
         self.workers = GPU_WORKERS if on_gpu else 1
+        self.readers = GPU_READERS if on_gpu else 0
         # Many padded batches' worth, so that each can be made of similar lengths.
         self.batch_samples = GPU_BATCH_SAMPLES if on_gpu else 240 * SAMPLE_RATE
         self._padded_samples = (600 if on_gpu else 60) * SAMPLE_RATE
@@ -78,8 +81,12 @@ class TorchEngine:
         self._upload = Uploader(device, own_stream="streams" in fast)
         self._replayed: Function | None = Replayed(self._from_features) if "graphs" in fast else None
         self._seconds_to_compile = compile_after_seconds if "compile" in fast else math.inf
+        self._samples_before_compiling, self._samples_left = 0, math.inf
         if isinstance(model.head, TdtHead) and isinstance(model.config.head, TdtConfig):
             self._tdt = GreedyTdt(model.head, model.config.head, device, graphs="graphs" in fast)
+
+    def expect(self, seconds: float | None) -> None:
+        self._samples_left = math.inf if seconds is None else seconds * SAMPLE_RATE
 
     def encode(self, waveforms: Sequence[np.ndarray], *, alone: bool = False) -> list[np.ndarray]:
         return self._within_memory(lambda part: self._outputs(part, lambda batch: batch.cpu().numpy()), waveforms)
@@ -87,7 +94,8 @@ class TorchEngine:
     def greedy(self, waveforms: Sequence[np.ndarray]) -> list[list[Token]]:
         if isinstance(self._model.head, TdtHead):
             return self._within_memory(lambda part: self._tdt(self._outputs(part, lambda batch: batch)), waveforms)
-        blank = self._model.head.output.out_features - 1
+        assert isinstance(self._model.head, CtcHead)
+        blank = self._model.head.outputs - 1
         return [ctc_tokens(*path, blank) for path in self._within_memory(self._best_paths, waveforms)]
 
     def predict(self, tokens: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -137,7 +145,7 @@ class TorchEngine:
         if not len(part):
             return []
         try:
-            with self._turn():
+            with self._turn(sum(map(len, part))):
                 return work(part)
         except RuntimeError as error:
             # CUDA's libraries and the CPU's allocator have errors of their own.
@@ -151,7 +159,7 @@ class TorchEngine:
         return self._within_memory(work, part[:half]) + self._within_memory(work, part[half:])
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _turn(self, samples: int) -> Iterator[None]:
         """One thread at a time has the device, since the graphs' inputs and these settings are shared."""
         with (
             self._lock,
@@ -161,11 +169,15 @@ class TorchEngine:
             torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
             sdpa_kernel(_ATTENTION),
         ):
-            if self._seconds_to_compile <= 0:
+            # It pays only if as much audio is left as the wait for it got through.
+            if self._seconds_to_compile <= 0 and self._samples_left >= self._samples_before_compiling:
                 self._compile()
             started = time.monotonic()
             yield
-            self._seconds_to_compile -= time.monotonic() - started
+            self._samples_left -= samples
+            if self._seconds_to_compile > 0:
+                self._samples_before_compiling += samples
+                self._seconds_to_compile -= time.monotonic() - started
 
     def _compile(self) -> None:
         self._seconds_to_compile = math.inf

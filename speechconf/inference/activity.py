@@ -2,20 +2,22 @@
 
 Silence is told by being steady, not by being quiet. Speech, however faint, rises and falls in some band several
 times a second, while hiss, hum and digital zeros do not. So there is no level below which a speaker is lost.
+
+On a clip, NumPy's `pad`, `diff`, `percentile` and `sliding_window_view` spend longer in Python than on the numbers.
+That holds the GIL and keeps a GPU waiting, so what every clip passes through does without them.
 """
 
-from itertools import pairwise
-
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from speechconf.audio import SAMPLE_RATE
 
 FRAME_SAMPLES = 320
-# A transform's scratch memory is seven times its input, and the allocator would keep it for each thread.
-_FFT_BLOCK_SAMPLES = 200 * FRAME_SAMPLES
-_HANN = np.hanning(FRAME_SAMPLES).astype(np.float32)
+# A transform's scratch memory is twice its input, and the allocator would keep it for each thread.
+_FFT_BLOCK_SAMPLES = 600 * FRAME_SAMPLES
+_HANN = (FRAME_SAMPLES * np.hanning(FRAME_SAMPLES)).astype(np.float32)
 _BAND_EDGES_HZ = (150, 550, 1000, 1600, 2500, 4000, 7000)
+_BAND_EDGES = np.array(_BAND_EDGES_HZ) * FRAME_SAMPLES // SAMPLE_RATE
+_BAND_BINS = np.diff(_BAND_EDGES).astype(np.float32)[:, None]
 _SMOOTHING_FRAMES = 7
 _STEADY_FRAMES = 50
 _STEADY_DB = 7.0
@@ -24,6 +26,9 @@ _PAUSE_DB = 12.0
 _VOICE_FRAMES = 150
 _SHORTEST_TURN_FRAMES = 100
 _CHANGE_DB = 12.0
+# A shorter gap is the closure of a stop consonant.
+_CLOSURE_FRAMES = 6
+_SHORTEST_BURST_FRAMES = 4
 # Below about the last bit of 16-bit audio, the frontend's logarithm sees nothing but its own floor.
 _FLOOR_AMPLITUDE = 2.0**-15
 
@@ -34,31 +39,47 @@ def frames(seconds: float) -> int:
 
 def runs(mask: np.ndarray) -> list[tuple[int, int]]:
     """The start and end of each stretch of true values."""
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
+    edges = _edges(mask).tolist()
     return list(zip(edges[::2], edges[1::2], strict=True))
 
 
-def band_levels(samples: np.ndarray, smoothing_frames: int = _SMOOTHING_FRAMES) -> np.ndarray:
-    """Smoothed decibels, `(bands, frames)`. A last part of a frame counts as one."""
+def _edges(mask: np.ndarray) -> np.ndarray:
+    closed = np.concatenate(([False], mask, [False]))
+    return (closed[1:] != closed[:-1]).nonzero()[0]
+
+
+def band_levels(samples: np.ndarray) -> np.ndarray:
+    """Smoothed decibels, `(bands, frames)`."""
+    return decibels(band_powers(samples))
+
+
+def decibels(powers: np.ndarray, smoothing_frames: int = _SMOOTHING_FRAMES) -> np.ndarray:
+    smooth = _around(powers, smoothing_frames).sum(0) / smoothing_frames if smoothing_frames > 1 else powers
+    return 10 * np.log10(smooth + 1e-12)
+
+
+def band_powers(samples: np.ndarray) -> np.ndarray:
+    """`(bands, frames)`. A last part of a frame counts as one."""
     starts = range(0, len(samples), _FFT_BLOCK_SAMPLES)
-    bands = np.concatenate([_band_powers(samples[start : start + _FFT_BLOCK_SAMPLES]) for start in starts], axis=1)
-    return 10 * np.log10(_around(bands, smoothing_frames).mean(-1) + 1e-12)
+    sums = np.concatenate([_band_sums(samples[start : start + _FFT_BLOCK_SAMPLES]) for start in starts])
+    return np.ascontiguousarray(sums.T) / _BAND_BINS
 
 
-def _band_powers(samples: np.ndarray) -> np.ndarray:
-    if missing := -len(samples) % FRAME_SAMPLES:
-        samples = np.pad(samples, (0, missing))
-    spectrum = np.fft.rfft(samples.reshape(-1, FRAME_SAMPLES) * _HANN)
-    power = spectrum.real**2 + spectrum.imag**2
-    bins = [hz * FRAME_SAMPLES // SAMPLE_RATE for hz in _BAND_EDGES_HZ]
-    return np.stack([power[:, low:high].mean(1) for low, high in pairwise(bins)])
+def _band_sums(samples: np.ndarray) -> np.ndarray:
+    framed = np.concatenate((samples, np.zeros(-len(samples) % FRAME_SAMPLES, np.float32))).reshape(-1, FRAME_SAMPLES)
+    framed *= _HANN
+    # The window undoes this norm. Without one, NumPy would work in float64, several times slower.
+    parts = np.fft.rfft(framed, norm="forward").astype(np.complex64, copy=False).view(np.float32)
+    parts *= parts  # Real and imaginary by turns, so that a bin is two columns.
+    return np.add.reduceat(parts[:, : 2 * _BAND_EDGES[-1]], 2 * _BAND_EDGES[:-1], axis=1)
 
 
 def silent(levels: np.ndarray) -> np.ndarray:
     """Whether each frame is part of a second, or of a whole shorter clip, in which every band holds steady."""
     count = min(_STEADY_FRAMES, levels.shape[1])
-    steady = (np.ptp(sliding_window_view(levels, count, axis=1), axis=-1) < _STEADY_DB).all(0)
-    return np.convolve(steady, np.ones(count)) > 0
+    seconds = _shifted(levels, count)
+    steady = (seconds.max(0) - seconds.min(0)).max(0) < _STEADY_DB
+    return np.convolve(steady, np.ones(count)) > 0 if steady.any() else np.zeros(levels.shape[1], bool)
 
 
 def best_cut(levels: np.ndarray) -> tuple[int, bool]:
@@ -66,13 +87,15 @@ def best_cut(levels: np.ndarray) -> tuple[int, bool]:
     strongest = levels.max(0)
     loudness, ceilings = _stretches(strongest)
     frame = int(loudness.argmin())
-    return frame, bool(ceilings[frame] < np.percentile(strongest, 75) - _PAUSE_DB)
+    return frame, bool(ceilings[frame] < _percentile(strongest, 75) - _PAUSE_DB)
 
 
 def voice_changes(levels: np.ndarray) -> list[int]:
     """The pauses across which the speech changes greatly in level or colour, as from a near speaker to a far one."""
+    if levels.shape[1] < 2 * _SHORTEST_TURN_FRAMES:
+        return []
     loudness, ceilings = _stretches(levels.max(0))
-    dips = np.flatnonzero(loudness == _around(loudness, frames(1.6) + 1).min(-1)).tolist()
+    dips = (loudness == _around(loudness, frames(1.6) + 1).min(0)).nonzero()[0].tolist()
     changes: list[int] = []
     for frame in dips:
         start = changes[-1] if changes else 0
@@ -80,8 +103,8 @@ def voice_changes(levels: np.ndarray) -> list[int]:
             continue
         before = levels[:, max(start, frame - _VOICE_FRAMES) : frame].max(1)
         after = levels[:, frame : frame + _VOICE_FRAMES].max(1)
-        is_pause = ceilings[frame] < min(before.max(), after.max()) - _PAUSE_DB
-        if is_pause and np.abs(before - after).mean() > _CHANGE_DB:
+        differs = np.abs(before - after).sum() > _CHANGE_DB * len(levels)
+        if differs and ceilings[frame] < min(before.max(), after.max()) - _PAUSE_DB:
             changes.append(frame)
     return changes
 
@@ -89,34 +112,59 @@ def voice_changes(levels: np.ndarray) -> list[int]:
 def _stretches(strongest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For a pause-long stretch around each frame: a loudness that is lowest in mid-pause, and the highest level."""
     stretches = _around(strongest, _PAUSE_FRAMES)
-    ceilings = stretches.max(-1)
-    return ceilings + stretches.mean(-1), ceilings
+    ceilings = stretches.max(0)
+    return ceilings + stretches.sum(0) / _PAUSE_FRAMES, ceilings
 
 
-def sounds(samples: np.ndarray) -> list[tuple[float, float]]:
-    """The start and end, in seconds, of each burst that stands above the noise and is not far below its neighbours."""
-    levels = band_levels(samples, smoothing_frames=1)
-    smooth = _around(levels, 3).mean(-1)
-    above_noise = (smooth - np.percentile(smooth, 5, axis=1, keepdims=True)).max(0) > 10
+def sounds(samples: np.ndarray, powers: np.ndarray | None = None) -> list[tuple[float, float]]:
+    """The start and end, in seconds, of each burst that stands above the noise and is not far below its neighbours.
+
+    `powers` are the samples' `band_powers`, if they are known.
+    """
+    levels = decibels(band_powers(samples) if powers is None else powers, smoothing_frames=1)
+    smooth = _around(levels, 3).sum(0) / 3
+    above_noise = (smooth - _percentile(smooth, 5)[:, None]).max(0) > 10
     strongest = levels.max(0)
-    audible = above_noise & (strongest > _around(strongest, frames(1.0) + 1).max(-1) - 35)
-    for start, end in runs(~audible):
-        if start > 0 and end < len(audible) and end - start < frames(0.12):  # The closure of a stop consonant.
-            audible[start:end] = True
+    audible = above_noise & (strongest > _around(strongest, frames(1.0) + 1).max(0) - 35)
+    bursts: list[tuple[int, int]] = []
+    for start, end in runs(audible):
+        is_closure = bursts and start - bursts[-1][1] < _CLOSURE_FRAMES
+        bursts.append((bursts.pop()[0] if is_closure else start, end))
     seconds = FRAME_SAMPLES / SAMPLE_RATE
-    return [(start * seconds, end * seconds) for start, end in runs(audible) if end - start >= frames(0.08)]
+    return [(start * seconds, end * seconds) for start, end in bursts if end - start >= _SHORTEST_BURST_FRAMES]
 
 
 def digital_silences(samples: np.ndarray, min_samples: int) -> list[tuple[int, int]]:
     """The stretches, of at least that length, that hold no signal at all, not even a room's noise."""
+    # Any such stretch covers a whole block of half its length, so a glance at each block clears most recordings.
+    half = min_samples // 2
+    glances = samples[: len(samples) // half * half].reshape(-1, half)[:, :8]
+    if not (np.abs(glances) <= _FLOOR_AMPLITUDE).all(1).any():
+        return []
     # Relative to the peak as well, so that a float recording at a very low gain is not taken for nothing.
     magnitudes = np.abs(samples)
     floor = min(_FLOOR_AMPLITUDE, float(magnitudes.max(initial=0)) / 1000)
-    edges = np.flatnonzero(np.diff(magnitudes <= floor, prepend=False, append=False)).reshape(-1, 2)
+    edges = _edges(magnitudes <= floor).reshape(-1, 2)
     return [(start, end) for start, end in edges[edges[:, 1] - edges[:, 0] >= min_samples].tolist()]
 
 
+def _percentile(values: np.ndarray, percent: int) -> np.ndarray:
+    """Along the last axis."""
+    ordered, last = np.sort(values), values.shape[-1] - 1
+    index, hundredths = divmod(last * percent, 100)
+    return ordered[..., index] + (ordered[..., min(index + 1, last)] - ordered[..., index]) * (hundredths / 100)
+
+
 def _around(values: np.ndarray, count: int) -> np.ndarray:
-    """A view with a new last axis: the odd `count` of values centred on each one, mirrored at the ends."""
-    padding = [(0, 0)] * (values.ndim - 1) + [(count // 2, count // 2)]
-    return sliding_window_view(np.pad(values, padding, mode="symmetric"), count, axis=-1)
+    """A view with a new first axis: the odd `count` of values centred on each one, mirrored at the ends."""
+    half = count // 2
+    if half > values.shape[-1]:
+        return _shifted(np.pad(values, [(0, 0)] * (values.ndim - 1) + [(half, half)], mode="symmetric"), count)
+    return _shifted(np.concatenate((values[..., :half][..., ::-1], values, values[..., ::-1][..., :half]), -1), count)
+
+
+def _shifted(values: np.ndarray, count: int) -> np.ndarray:
+    """Each `count` successive values of the last axis, along a new first one, over which NumPy reduces fastest."""
+    values = np.ascontiguousarray(values)
+    shape = count, *values.shape[:-1], values.shape[-1] - count + 1
+    return np.ndarray(shape, values.dtype, values, strides=(values.itemsize, *values.strides))

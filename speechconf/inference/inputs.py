@@ -1,4 +1,4 @@
-"""Tells one recording from several, where a caller may have mixed them up."""
+"""Tells one recording from several, where a caller may have mixed them up, and how several may be read."""
 
 import os
 
@@ -15,6 +15,11 @@ def require_one(audio: object, method: str) -> None:
 def require_several(audios: object, method: str) -> None:
     if isinstance(audios, str | bytes | os.PathLike) or hasattr(audios, "read") or _is_waveform(audios):
         raise UsageError(f"{method}_many takes a list of recordings. For a single one, call {method}.")
+
+
+def are_independent(audios: object) -> bool:
+    """Whether several may be read at once. A generator may refill or close each for the next, and files may be one."""
+    return isinstance(audios, list | tuple) and not any(hasattr(audio, "read") for audio in audios)
 
 
 def _is_waveform(audios: object) -> bool:

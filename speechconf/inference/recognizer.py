@@ -7,6 +7,7 @@ from itertools import chain, groupby, islice, repeat
 
 import numpy as np
 
+from speechconf.ahead import chained_ahead
 from speechconf.audio import SAMPLE_RATE, Audio, blocks
 from speechconf.config import ClassifierConfig
 from speechconf.decoding.alignment import align_words, words_to_align
@@ -16,11 +17,11 @@ from speechconf.decoding.ngrams.arpa import read_arpa
 from speechconf.decoding.spelling import respelled
 from speechconf.decoding.weights import Weights
 from speechconf.decoding.words import Clock, timed_words
-from speechconf.engines import Engine, create_engine
+from speechconf.engines import Engine, GreedyEngine, create_engine
 from speechconf.errors import AudioError, UsageError
 from speechconf.inference.batching import map_in_batches
 from speechconf.inference.classifier import Classifier
-from speechconf.inference.inputs import require_one, require_several
+from speechconf.inference.inputs import are_independent, require_one, require_several
 from speechconf.inference.recovery import hear_fully
 from speechconf.inference.search import Search, default_scales, rank
 from speechconf.inference.stitching import stitched
@@ -37,6 +38,8 @@ _MARGIN_SAMPLES = SAMPLE_RATE // 4
 _Item = tuple[int, Window | AudioError]
 # Many token sequences are one text, cut differently. For each entry of an n-best list, this many are tried.
 _TRIES = 4
+# How much of a recording is read before its turn: some six minutes.
+_AHEAD_WINDOWS = 32
 
 GivenLm = str | os.PathLike[str] | NgramModel
 
@@ -68,7 +71,8 @@ class Recognizer:
     ) -> Transcript:
         require_one(audio, "transcribe")
         recording = blocks(audio, sample_rate=sample_rate, channel=channel)
-        (transcript,) = map(Transcript.join, self.stream([recording], self.search(hotwords, beam, lm, nbest, weights)))
+        search = self.search(hotwords, beam, lm, nbest, weights)
+        (transcript,) = map(Transcript.join, self.stream([recording], search, independent=True))
         return transcript
 
     def transcribe_many(
@@ -86,7 +90,8 @@ class Recognizer:
         """The transcripts, in input order. This is faster than one call each, and gives the same text."""
         require_several(audios, "transcribe")
         recordings = (blocks(audio, sample_rate=sample_rate, channel=channel) for audio in audios)
-        return list(map(Transcript.join, self.stream(recordings, self.search(hotwords, beam, lm, nbest, weights))))
+        search = self.search(hotwords, beam, lm, nbest, weights)
+        return list(map(Transcript.join, self.stream(recordings, search, independent=are_independent(audios))))
 
     def search(
         self,
@@ -134,18 +139,31 @@ class Recognizer:
             )
 
     def stream(
-        self, recordings: Iterable[Iterable[np.ndarray]], search: Search | Iterable[Search | None] | None = None
+        self,
+        recordings: Iterable[Iterable[np.ndarray]],
+        search: Search | Iterable[Search | None] | None = None,
+        *,
+        independent: bool = False,
+        total_seconds: float | None = None,
     ) -> Iterator[Iterator[Transcript]]:
         """For each recording, given as `speechconf.audio.blocks`, its transcript in parts as they are decoded.
 
         A part's `duration` is the audio read so far. The parts of a recording that cannot be read raise
         `AudioError`, and the next recording is not affected. Finish with one before you take the next.
         `search` is one for all the recordings, or one for each.
+
+        Two hints serve a GPU. `independent` lets several recordings be read at once: they share no open file, and no
+        block changes later. `total_seconds` of audio tells whether compiling would pay.
         """
         if self.classifier:
             yield from self.classifier.transcripts(recordings)
             return
-        items = _items(recordings, search if isinstance(search, Iterable) else repeat(search))
+        readers = 0
+        if isinstance(self.engine, GreedyEngine):
+            self.engine.expect(total_seconds)
+            readers = self.engine.readers if independent else 0
+        cuts = _cuts(recordings, search if isinstance(search, Iterable) else repeat(search), borrow=readers > 0)
+        items = chained_ahead(cuts, _AHEAD_WINDOWS, readers) if readers else chain.from_iterable(cuts)
         heard = map_in_batches(self._hear, items, _size, self.engine.batch_samples, self.engine.workers)
         for _, results in groupby(heard, lambda result: result[0][0]):
             yield _parts((_window(item), hypotheses or ()) for item, hypotheses in results)
@@ -192,15 +210,21 @@ def load(
     return Recognizer(stored, create_engine(stored, str(device), precision, threads))
 
 
-def _items(recordings: Iterable[Iterable[np.ndarray]], searches: Iterable[Search | None]) -> Iterator[_Item]:
+def _cuts(
+    recordings: Iterable[Iterable[np.ndarray]], searches: Iterable[Search | None], borrow: bool
+) -> Iterator[Iterator[_Item]]:
     searches = iter(searches)
     for index, recording in enumerate(recordings):
         if (search := next(searches, ...)) is ...:
             raise UsageError(f"There are only {index} searches, and more recordings. Give one for each.")
-        try:
-            yield from ((index, window) for window in windows(recording, search))
-        except AudioError as error:
-            yield index, error
+        yield _items(index, windows(recording, search, borrow))
+
+
+def _items(index: int, cut: Iterator[Window]) -> Iterator[_Item]:
+    try:
+        yield from ((index, window) for window in cut)
+    except AudioError as error:
+        yield index, error
 
 
 def _parts(heard: Iterator[tuple[Window, Sequence[Hypothesis]]]) -> Iterator[Transcript]:

@@ -5,7 +5,6 @@ run together that is all there is to go by, but next to a pause the waveform sho
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -18,24 +17,26 @@ _SHORTEST_SECONDS = 0.06
 
 
 def fitted_to_sound(words: Sequence[Word], window: Window) -> list[Word]:
-    if not words or not (bursts := sounds(window.samples)):
+    if not words or not (bursts := sounds(window.samples, window.powers)):
         return list(words)
     earliest, latest = window.seconds
     onsets, offsets = (np.array(bursts) + earliest).T
     times = np.array([(word.start, word.end) for word in words])
     # Negative where the two are apart, so that the largest is the burst that a word shares most with or is nearest.
     overlaps = np.minimum(times[:, 1:], offsets) - np.maximum(times[:, :1], onsets)
+    bests = overlaps.max(1, keepdims=True)
+    own = overlaps >= np.minimum(bests, bests / 2)
+    firsts, lasts = own.argmax(1), len(bursts) - 1 - own[:, ::-1].argmax(1)
+    columns = (column.tolist() for column in (bests[:, 0], firsts, lasts, onsets[firsts], offsets[lasts]))
 
     spans: list[tuple[float, float]] = []
     taken = -1
-    for word, overlap in zip(words, overlaps, strict=True):
-        start, end, best = word.start, word.end, overlap.max()
+    for word, best, first, last, onset, offset in zip(words, *columns, strict=True):
+        start, end = word.start, word.end
         if best >= -_REACH_SECONDS:
-            own = np.flatnonzero(overlap >= min(best, best / 2))
-            onset, offset = float(onsets[own[0]]), float(offsets[own[-1]])
-            opens_burst = own[0] > taken and start - onset < _REACH_SECONDS
+            opens_burst = first > taken and start - onset < _REACH_SECONDS
             start, end = onset if opens_burst else max(start, onset), min(offset, end + _REACH_SECONDS)
-            taken = max(taken, own[-1])
+            taken = max(taken, last)
         if spans:  # Two words may have been drawn to one onset.
             start = max(start, spans[-1][0] + _SHORTEST_SECONDS)
         spans.append((start, max(end, start + _SHORTEST_SECONDS)))
@@ -43,6 +44,6 @@ def fitted_to_sound(words: Sequence[Word], window: Window) -> list[Word]:
     fitted: list[Word] = []
     for word, (start, end) in zip(reversed(words), reversed(spans), strict=True):
         start = max(earliest, min(start, latest - _SHORTEST_SECONDS))
-        fitted.append(replace(word, start=start, end=min(end, latest)))
+        fitted.append(Word(word.text, start, min(end, latest), word.confidence, word.matched))
         latest = start
     return fitted[::-1]

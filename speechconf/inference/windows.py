@@ -3,7 +3,7 @@
 import mmap
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 
 import numpy as np
 
@@ -24,6 +24,7 @@ _CUT_FRAMES = frames(6), frames(18)
 _OVERLAP_FRAMES = frames(1.5)
 _DIGITAL_SILENCE_SAMPLES = SAMPLE_RATE // 20
 _SHORTEST_SAMPLES = SAMPLE_RATE // 20
+_NOTHING = np.empty(0, np.float32)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +38,8 @@ class Window:
     """Whether its start, and its end, may lie within a sentence."""
     search: Search | None = None
     """How to decode it, if not greedily."""
+    powers: np.ndarray | None = None
+    """The `activity.band_powers` of its samples, where cutting has found them already."""
 
     @property
     def end(self) -> int:
@@ -53,42 +56,58 @@ class Window:
         return Window(self.start + first, self.samples[first:last], cut=cut, search=self.search)
 
 
-def windows(blocks: Iterable[np.ndarray], search: Search | None = None) -> Iterator[Window]:
-    """The windows that may hold speech, in order. The last has no samples, and starts where the recording ends."""
+def windows(blocks: Iterable[np.ndarray], search: Search | None = None, borrow: bool = False) -> Iterator[Window]:
+    """The windows that may hold speech, in order. The last has no samples, and starts where the recording ends.
+
+    With `borrow`, a window may share a block's memory, which must then stay as it is.
+    """
     follows_cut = False
-    for window in _windows(blocks):
+    for window in _borrowed(iter(blocks)) if borrow else _windows(blocks):
         yield replace(window, cut=(follows_cut, window.cut[1]), search=search)
         follows_cut = window.cut[1] if len(window.samples) else follows_cut
 
 
+def _borrowed(blocks: Iterator[np.ndarray]) -> Iterator[Window]:
+    """A clip that comes as one block is cut where it lies: filling fresh memory would cost as much as the cutting."""
+    first = list(islice(blocks, 2))
+    if len(first) == 1 and len(first[0]) <= _BUFFER_SAMPLES:
+        return _last_windows(np.ascontiguousarray(first[0], np.float32), 0, borrow=True)
+    return _windows(chain(first, blocks))
+
+
 def _windows(blocks: Iterable[np.ndarray]) -> Iterator[Window]:
-    nothing = np.empty(0, np.float32)
     # The buffer has a fixed size, so that the cuts do not depend on the size of the decoder's blocks.
     buffer, held, offset = np.empty(_BUFFER_SAMPLES, np.float32), 0, 0
     for block in blocks:
         rest = block
         while len(rest) > (room := len(buffer) - held):
             buffer[held:], rest = rest[:room], rest[room:]
-            spans, resume = _spans(buffer, final=False)
-            yield from _cut_out(buffer, offset, spans)
+            powers = activity.band_powers(buffer)
+            spans, resume = _spans(powers, final=False)
+            yield from _cut_out(buffer, powers, offset, spans)
             done = resume * FRAME_SAMPLES
             held, offset = len(buffer) - done, offset + done
             buffer[:held] = buffer[done:]
-            yield Window(offset, nothing)
+            yield Window(offset, _NOTHING)
         buffer[held : held + len(rest)] = rest
         held += len(rest)
-    if held:
-        yield from _cut_out(buffer[:held], offset, _spans(buffer[:held], final=True)[0])
-    yield Window(offset + held, nothing)
+    yield from _last_windows(buffer[:held], offset)
+
+
+def _last_windows(buffer: np.ndarray, offset: int, borrow: bool = False) -> Iterator[Window]:
+    if len(buffer):
+        powers = activity.band_powers(buffer)
+        yield from _cut_out(buffer, powers, offset, _spans(powers, final=True)[0], borrow)
+    yield Window(offset + len(buffer), _NOTHING)
 
 
 # The start and end in frames, whether the next span overlaps it, and whether it ends only because it is long.
 _Span = tuple[int, int, bool, bool]
 
 
-def _spans(buffer: np.ndarray, final: bool) -> tuple[list[_Span], int]:
+def _spans(powers: np.ndarray, final: bool) -> tuple[list[_Span], int]:
     """The spans that more audio would not change, and the frame from which to go on once it has come."""
-    levels = activity.band_levels(buffer)
+    levels = activity.decibels(powers)
     total = levels.shape[1]
     kept = np.ones(total, bool)
     for start, end in activity.runs(activity.silent(levels)):
@@ -119,12 +138,17 @@ def _spans(buffer: np.ndarray, final: bool) -> tuple[list[_Span], int]:
     return spans, total - _LONG_SILENCE_FRAMES + _MARGIN_FRAMES
 
 
-def _cut_out(buffer: np.ndarray, offset: int, spans: Iterable[_Span]) -> Iterator[Window]:
+def _cut_out(
+    buffer: np.ndarray, powers: np.ndarray, offset: int, spans: Iterable[_Span], borrow: bool = False
+) -> Iterator[Window]:
     for first, last, overlaps_next, is_cut in spans:
         start = first * FRAME_SAMPLES
-        samples, skipped = _without_digital_silence(buffer[start : last * FRAME_SAMPLES])
+        samples, skipped = _without_digital_silence(original := buffer[start : last * FRAME_SAMPLES])
         if len(samples) >= _SHORTEST_SAMPLES:
-            yield Window(offset + start + skipped, _copied(samples), overlaps_next, (False, is_cut))
+            known = powers[:, first:last] if samples is original else None
+            if not borrow or 2 * len(samples) < len(buffer):  # A small part would keep the whole in memory.
+                samples = _copied(samples)
+            yield Window(offset + start + skipped, samples, overlaps_next, (False, is_cut), powers=known)
 
 
 def _copied(samples: np.ndarray) -> np.ndarray:

@@ -154,6 +154,18 @@ def test_only_a_long_job_compiles_and_all_its_blocks_and_shapes_share_a_program(
         assert len(programs) == compiled
 
 
+@pytest.mark.parametrize(("job_seconds", "compiles"), [(3, False), (4, True), (None, True)])
+def test_a_job_that_is_nearly_done_does_not_compile(monkeypatch, job_seconds, compiles):
+    compiled, clock = [], SimpleNamespace(monotonic=partial(next, iter(range(100))))
+    monkeypatch.setattr("speechconf.engines.pytorch.compile_blocks", compiled.append)
+    monkeypatch.setattr("speechconf.engines.pytorch.time", clock)  # Each call takes a second.
+    engine = TorchEngine(tiny_model(), CPU, torch.float32, frozenset({"compile"}), compile_after_seconds=2)
+    engine.expect(job_seconds)
+    for _ in range(3):
+        engine.greedy([SPEECH[:RATE]])
+    assert bool(compiled) == compiles
+
+
 @pytest.mark.parametrize("head", ["ctc", "tdt"])
 def test_a_batch_is_split_until_it_fits_in_memory(head):
     engine, failures = TorchEngine(model := lively_model(head), CPU, torch.float32), []

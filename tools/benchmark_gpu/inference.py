@@ -15,7 +15,7 @@ import speechconf
 from speechconf.audio import SAMPLE_RATE
 from speechconf.config import CtcConfig, ModelConfig
 from speechconf.engines.choice import gpu_dtype
-from speechconf.engines.pytorch import GPU_BATCH_SAMPLES, GPU_WORKERS, TorchEngine
+from speechconf.engines.pytorch import GPU_BATCH_SAMPLES, GPU_READERS, GPU_WORKERS, TorchEngine
 from speechconf.inference.greedy import greedy
 from speechconf.results import Token
 from speechconf.store import open_model
@@ -175,7 +175,8 @@ def host(work: Workload) -> Results:
     def decode(waveforms: Sequence[np.ndarray]) -> list[list[Token]]:
         return [tokens[: int(len(waveform) / SAMPLE_RATE * TOKENS_A_SECOND)] for waveform in waveforms]
 
-    engine = SimpleNamespace(greedy=decode, workers=GPU_WORKERS, batch_samples=GPU_BATCH_SAMPLES)
+    engine = SimpleNamespace(greedy=decode, expect=lambda _: None, batch_samples=GPU_BATCH_SAMPLES)
+    engine.workers, engine.readers = GPU_WORKERS, GPU_READERS
     recognizer = speechconf.Recognizer(SimpleNamespace(config=config, tokenizer=tokenizer), engine)
     for name, audios in {"speechconf, arrays": work.clips, "speechconf, files": work.files}.items():
         one_pass = partial(recognizer.transcribe_many, audios, sample_rate=SAMPLE_RATE)
