@@ -41,6 +41,16 @@ def test_format_1_opens_and_computes_the_same(head):
     assert recognizer.transcribe(audio.read(DEMO)[:16000], sample_rate=16000).text == expected["text"]
 
 
+def test_a_format_2_adapter_opens_and_computes_the_same(tmp_path, monkeypatch):
+    """Its base is the format 1 transducer, and its own head upsamples. Never regenerate it."""
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    shutil.copytree(Path(__file__).parent / "format-1" / "tdt", tmp_path / "models--tests--tdt/snapshots" / ("a" * 40))
+    recognizer = speechconf.load(Path(__file__).parent / "format-2" / "adapter", device="cpu", precision="float32")
+    (output,) = recognizer.engine.encode([audio.read(DEMO)])
+    assert output.shape == (126, 41)
+    np.testing.assert_allclose(output[21, :4], [-10.6956, -2.978, -14.5793, -10.2097], atol=2e-3)
+
+
 def test_a_format_1_classifier_opens_and_computes_the_same():
     """Never regenerate this folder either."""
     folder = Path(__file__).parent / "format-1" / "classifier"
