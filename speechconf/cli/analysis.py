@@ -4,7 +4,7 @@ A command takes `compare: CompareOption = None`, `details: DetailsOption = 0` an
 For a corpus, the steps are:
 
     review = Review(normalize, cer, compare, details, report)  # First of all: it refuses a bad report file.
-    review.expect(data, utterances)  # The readable ones, before the model loads: it reads and pairs `compare`.
+    review.expect(data, utterances)  # All of them, before the model loads: it reads and pairs `compare`.
     findings = review.of_corpus(model, scored)  # Each `Utterance` that was transcribed, with its text.
     findings.summary(), findings.as_dict()  # In place of the `Score`'s, which they extend.
     review.write_report(findings)  # After printing, so that a full disk does not cost the figures.
@@ -14,6 +14,7 @@ For a corpus, the steps are:
 
 import os
 import tempfile
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -21,7 +22,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from speechconf.atomic import new_file
-from speechconf.errors import UsageError, WriteError
+from speechconf.errors import AudioError, UsageError, WriteError
 from speechconf.text.normalize import Normalization
 
 if TYPE_CHECKING:
@@ -69,7 +70,10 @@ class Review:
         from speechconf.scoring.pairing import pair_systems
 
         if self._compare:
-            references = Transcripts(data, "records", _entries(data, utterances))
+            audio = {utterance.id: utterance.audio for utterance in utterances}
+            references = Transcripts(
+                data, "records", _entries(data, utterances), is_optional=lambda entry: _is_unreadable(audio[entry.id])
+            )
             entries, (texts,) = pair_systems(references, self._compare)
             self._compared = [{entry.id: text for entry, text in zip(entries, texts, strict=True)}]
 
@@ -111,6 +115,17 @@ def _entries(data: Path, utterances: "Sequence[Utterance]") -> "list[Entry]":
         Entry(u.text, data, 0, u.id, str(u.audio.path), offset_seconds=u.audio.offset_seconds, speaker=u.speaker)
         for u in utterances
     ]
+
+
+def _is_unreadable(audio: "Excerpt") -> bool:
+    """Another run will have left it out, as this one will."""
+    from speechconf.audio import blocks
+
+    try:
+        deque(blocks(audio), maxlen=0)
+    except AudioError:
+        return True
+    return False
 
 
 def _check_new(path: Path) -> None:

@@ -77,7 +77,7 @@ def evaluate(
     utterances, total = _readable(corpus)
     if not utterances:
         raise DataError(f"None of the audio of {data} can be read.")
-    review.expect(data, utterances)
+    review.expect(data, corpus)
     recognizer = load(model, device=device, precision=precision, threads=threads)
     search = options.search(recognizer, utterances)
     classifier = recognizer.classifier

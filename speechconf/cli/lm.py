@@ -1,8 +1,9 @@
 """`speechconf lm`"""
 
 import gzip
+import re
 from collections.abc import Callable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated
 
@@ -43,11 +44,16 @@ def lm(
 
 def _sentences(path: Path, on_problem: Callable[[str], None]) -> Iterator[str]:
     from speechconf.corpora import iter_corpus
+    from speechconf.scoring.ids import looks_like_id
 
     is_kaldi = path.name == "text" and path.with_name("wav.scp").exists()
     if not (path.is_dir() or is_kaldi or path.name.lower().endswith(_CORPUS_ENDINGS)):
         read = read_gzip_lines if path.suffix.lower() == ".gz" else read_lines
         lines = (line for _, line in read(path) if line.strip())
-        if not (first := next(lines, "")).lstrip().startswith('{"'):
-            return chain([first], lines)
+        head = list(islice(lines, 20))
+        if not re.match(r'\s*\{\s*"', "".join(head)):
+            if head and all(looks_like_id(line.split()[0]) for line in head):
+                progress.note(f"Taking the first word of each line of {path} for an id.")
+                return ("".join(line.split(maxsplit=1)[1:]) for line in chain(head, lines))
+            return chain(head, lines)
     return (utterance.text for utterance in iter_corpus(path, on_problem, audit=False))

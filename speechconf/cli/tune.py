@@ -1,6 +1,7 @@
 """`speechconf tune`"""
 
 import random
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +11,7 @@ from speechconf import progress
 from speechconf.atomic import check_replaceable, write_bytes
 from speechconf.cli import decoding, shared
 from speechconf.decoding.weights import Weights
-from speechconf.errors import UsageError
+from speechconf.errors import AudioError, DataError, UsageError
 from speechconf.options import DEFAULT_MODEL
 from speechconf.results import Transcript
 
@@ -45,7 +46,10 @@ def tune(
     if output:
         check_replaceable(output, overwrite)
     options = decoding.Decoding(hotwords, beam, lm, None, Weights())
-    utterances, clips = _sample(read_corpus(data), 60 * minutes)
+    faults = shared.ProblemTally()
+    utterances, clips = _sample(read_corpus(data, faults.report, audit=False), 60 * minutes, faults.report)
+    if not utterances:
+        raise DataError(f"None of the audio of {data} can be read.")
     names = ["hotword_weight"] * bool(hotwords or any(utterance.hotwords for utterance in utterances))
     names += ["lm_weight", "word_bonus", "unknown_penalty"] * bool(lm)
     if not names:
@@ -70,20 +74,28 @@ def tune(
         progress.note(f"Wrote {output}: {_options(best)}")
     else:
         print(_options(best))
+    faults.finish()
 
 
 def _options(weights: Weights) -> str:
     return " ".join(f"{decoding.as_option(name)} {value:g}" for name, value in weights.given().items())
 
 
-def _sample(corpus: "list[Utterance]", seconds: float) -> "tuple[list[Utterance], list[np.ndarray]]":
+def _sample(
+    corpus: "list[Utterance]", seconds: float, on_problem: Callable[[str], None]
+) -> "tuple[list[Utterance], list[np.ndarray]]":
     """Utterances, always the same ones, with their samples."""
     from speechconf.audio import SAMPLE_RATE, read
 
     random.Random(0).shuffle(corpus)
-    clips = []
+    utterances, clips = [], []
     for utterance in corpus:
-        clips.append(read(utterance.audio))
+        try:
+            clips.append(read(utterance.audio))
+        except AudioError as error:
+            on_problem(str(error))
+            continue
+        utterances.append(utterance)
         if (seconds := seconds - len(clips[-1]) / SAMPLE_RATE) <= 0:
             break
-    return corpus[: len(clips)], clips
+    return utterances, clips

@@ -34,10 +34,10 @@ class Hotwords:
         lacking: dict[str, str] = {}
         for hotword in hotwords:
             key = alphabet.nearest(" ".join(plain_words(hotword.text)))
-            if key and alphabet.letters.issuperset(key):
+            if key and not alphabet.lacking(key):
                 self.by_key[key] = hotword
             else:
-                lacking[hotword.text] = " ".join(sorted(set(key or hotword.text) - alphabet.letters))
+                lacking[hotword.text] = " ".join(sorted(alphabet.lacking(key or hotword.text)))
         if lacking:
             listed = ", ".join(f"{text!r} (no {letters})" for text, letters in list(lacking.items())[:20])
             more = f" and {len(lacking) - 20:,} more" if len(lacking) > 20 else ""
@@ -57,6 +57,7 @@ class Hotwords:
         self._strengths = [strengths[form] for form in self._forms]
         self.strongest = max([0.0, *self._strengths])
         self._is_even = len(set(self._strengths)) < 2
+        self._strongest_by_match: dict[str, float] = {}  # A short match starts thousands in a long list.
 
     def __len__(self) -> int:
         return len(self.by_key)
@@ -78,8 +79,9 @@ class Hotwords:
         """The bonus that is advanced on a match, to keep it in the beam. It is given back when the match ends."""
         if len(match) < 2:
             return 0.0
-        first, last = starting_with(self._forms, match)
-        strength = self.strongest if self._is_even else max(0.0, *self._strengths[first:last])
+        if (strength := self.strongest if self._is_even else self._strongest_by_match.get(match)) is None:
+            first, last = starting_with(self._forms, match)
+            strength = self._strongest_by_match[match] = max([0.0, *self._strengths[first:last]])
         return max(strength * min(len(match) - 1, _MAX_LETTERS), self._bonuses.get(match + " ", 0.0))
 
     def has_word(self, word: str, whole: bool) -> bool:

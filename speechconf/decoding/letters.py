@@ -9,9 +9,14 @@ from collections.abc import Sequence
 
 import regex
 
+from speechconf.text.tokenizer import in_letters
+
 # Their characters count as words, since nothing tells where a word starts.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_APOSTROPHES = str.maketrans(dict.fromkeys("’‘ʼ´`", "'"))
+# Apostrophes, and what is pasted with a name but never said: trade marks, soft hyphens and marks without width.
+_PLAINER = str.maketrans("’‘ʼ´`", "'" * 5, "™®©\xad\u200b\u200e\u200f\u2060\ufeff")
+# Unicode does not take these apart.
+_BARE = {"ø": "o", "ł": "l", "đ": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe", "ð": "d", "þ": "th", "'": ""}
 # Signs that are spoken count as letters, or else "C++" and "C#" would both be any "c".
 _LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}\p{{S}}#&@%]--[{_UNSPACED}´`ʼ]]"
 WORD = regex.compile(rf"(?V1)[{_UNSPACED}]|{_LETTER}+(?:['’‘ʼ´`]{_LETTER}+)*")
@@ -19,10 +24,15 @@ _PIECE = regex.compile(rf"(?V1)([{_UNSPACED}])|({_LETTER}+|')|.", regex.DOTALL)
 
 
 def folded(text: str) -> str:
+    """Korean comes apart into letters, so that its words are the same for tokens of letters and of syllables."""
     if text.isascii() and "`" not in text:
         return text.lower()
-    text = unicodedata.normalize("NFKC", text.translate(_APOSTROPHES)).casefold()
-    return unicodedata.normalize("NFC", text.replace("i\u0307", "i"))
+    text = unicodedata.normalize("NFKC", text.translate(_PLAINER)).casefold()
+    return in_letters(composed(text.replace("i\u0307", "i")))
+
+
+def composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
 
 
 def plain_words(text: str) -> list[str]:
@@ -50,14 +60,16 @@ class Alphabet:
 
     def __init__(self, pieces: Sequence[str]) -> None:
         self.chunks = [chunks(piece) for piece in pieces]
-        self.letters = {letter for token in self.chunks for chunk in token for letter in chunk} | {" "}
+        self._letters = {c for token in self.chunks for chunk in token for c in chunk + composed(chunk)} | {" "}
+        self._joins_korean_letters = "\u1161" in pieces
         self.longest = max(len(piece.strip()) for piece in pieces)
+
+    def lacking(self, text: str) -> set[str]:
+        """The characters of folded `text` that no tokens spell."""
+        return set(text if self._joins_korean_letters else composed(text)) - self._letters
 
     def nearest(self, text: str) -> str:
         """Folded `text` without the accents and apostrophes that no token has."""
-        if self.letters.issuperset(text):
+        if self._letters.issuperset(text):
             return text
-        lacking = {c: unicodedata.normalize("NFD", c.strip("'")) for c in set(text) - self.letters}
-        # Only marks go: a Korean syllable comes apart into letters.
-        bare = {c: parts[:1] + "".join(filter(str.isalpha, parts[1:])) for c, parts in lacking.items()}
-        return "".join(bare.get(c, c) for c in text)
+        return "".join(c if c in self._letters else _BARE.get(c, unicodedata.normalize("NFD", c)[0]) for c in text)

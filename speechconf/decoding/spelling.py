@@ -2,11 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 from speechconf.decoding.hotwords import Hotwords
 from speechconf.decoding.letters import WORD, folded
 from speechconf.results import Transcript, Word, distinct
+
+# Words that are further apart are not the halves of one, such as "Jean-Luc".
+_PAUSE_SECONDS = 1.0
 
 
 class _Unit(NamedTuple):
@@ -48,6 +52,8 @@ def _respelled(words: Sequence[Word], hotwords: Hotwords) -> tuple[Word, ...]:
     units, result = _units(words), list(words)
     # From the end, so that the places of those before stay true.
     for first, last, text in reversed(list(_replacements(units, hotwords))):
+        if any(b.start - a.end > _PAUSE_SECONDS for a, b in pairwise(words[first.word : last.word + 1])):
+            continue
         head, tail = result[first.word], result[last.word]
         before, after = head.text[: first.start], tail.text[last.end :]
         # The model may have written the stop of "St." itself.

@@ -23,7 +23,7 @@ from speechconf.inference.batching import map_in_batches
 from speechconf.inference.classifier import Classifier
 from speechconf.inference.inputs import are_independent, require_one, require_several
 from speechconf.inference.recovery import hear_fully
-from speechconf.inference.search import Search, default_scales, rank
+from speechconf.inference.search import Search, check_fit, default_scales, rank
 from speechconf.inference.stitching import stitched
 from speechconf.inference.timing import fitted_to_sound
 from speechconf.inference.windows import LONE_WORD_SAMPLES, Window, windows
@@ -114,6 +114,8 @@ class Recognizer:
         if not isinstance(weights, Weights | None):
             raise UsageError(f"weights is {weights!r}. Give a speechconf.Weights, such as Weights(lm_weight=0.5).")
         lm = lm if lm is None or isinstance(lm, NgramModel) else read_arpa(lm)
+        if lm:
+            check_fit(lm, self._alphabet)
         search = Search(self._alphabet, default_scales(self._alphabet), None, beam, lm, nbest)
         listed = () if hotwords is None else hotword_list(hotwords)
         return search.with_weights(weights or Weights()).with_hotwords(listed)

@@ -1,5 +1,6 @@
 """How to decode: the options of a search, and the search itself for either head."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -11,7 +12,7 @@ from speechconf.decoding.beam import Beam, Ranking
 from speechconf.decoding.ctc_beam import ctc_beam
 from speechconf.decoding.guide import Guide, Scales
 from speechconf.decoding.hotwords import Hotwords
-from speechconf.decoding.letters import Alphabet
+from speechconf.decoding.letters import Alphabet, composed
 from speechconf.decoding.ngrams import NgramModel
 from speechconf.decoding.tdt_beam import tdt_beam
 from speechconf.decoding.weights import DEFAULT_BEAM, MAX_BEAM, Weights
@@ -19,6 +20,8 @@ from speechconf.engines import Engine
 from speechconf.errors import UsageError
 from speechconf.inference.greedy import greedy
 from speechconf.text.hotwords import Hotword
+
+logger = logging.getLogger(__name__)
 
 # A model of characters knows far less of the language than one of subwords, and gains more from being told.
 _CHARACTER_SCALES = Scales(hotword_letter=1.0, lm_weight=0.6, word_bonus=0.5, unknown_penalty=2.0)
@@ -69,6 +72,17 @@ class Search:
 
 def default_scales(alphabet: Alphabet) -> Scales:
     return _CHARACTER_SCALES if alphabet.longest == 1 else _SUBWORD_SCALES
+
+
+def check_fit(lm: NgramModel, alphabet: Alphabet) -> None:
+    """A model of tokens, or of another language, would only do harm, and give no sign of it."""
+    strangers = [key for key in lm.commonest if " " in key or alphabet.lacking(key)]
+    if len(strangers) > len(lm.commonest) / 4:
+        logger.warning(
+            "%d of the language model's %d commonest words, such as %r, can never be matched. It must be in the "
+            "recogniser's language, and of words, not tokens; in a script without spaces, of single characters.",
+            *(len(strangers), len(lm.commonest), composed(strangers[0])),
+        )
 
 
 def rank(

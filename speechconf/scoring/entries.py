@@ -1,7 +1,7 @@
 """What the readers of transcripts return."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -42,12 +42,14 @@ class Transcripts(NamedTuple):
     `records` are utterances whose format says what is an id. `lines` are a text file's lines, blank ones
     too, which may or may not start with ids. A `document` is the text of one whole recording.
     `omits_empty` marks a format that cannot list a recording in which there are no words.
+    `is_optional` tells whether the other side may lack a reference, which is then left out.
     """
 
     path: Path
     kind: Literal["records", "lines", "document"]
     entries: list[Entry]
     omits_empty: bool = False
+    is_optional: Callable[[Entry], bool] = lambda _: False
 
     @property
     def named(self) -> bool:

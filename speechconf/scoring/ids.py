@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
-from itertools import product
+from itertools import dropwhile, product
 from typing import NamedTuple
 
 from speechconf.errors import DataError
@@ -58,6 +58,7 @@ def match_ids(references: Transcripts, hypotheses: Transcripts) -> list[tuple[En
     missing, extra = ([name for name in names if id(name) not in paired] for names in (ours, theirs))
     _refuse_repeats(missing)
     _refuse_repeats(extra)
+    missing = list(dropwhile(lambda name: references.is_optional(name.entry), missing))  # Asking may be slow.
     if extra or (missing and not hypotheses.omits_empty):
         raise DataError(describe_mismatch(_places(missing), _places(extra), str(references.path), str(hypotheses.path)))
     if missing:

@@ -18,10 +18,12 @@ MAX_WEIGHT = 10
 MAX_CHARACTERS = 200
 MAX_HOTWORDS = 250_000
 
-_NUMBER = r"[-+−]?(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d+)?|[-+]?(?:nan|inf)"
-_WEIGHTED = re.compile(rf"(.*?)\s*[\t:,;|=]\s*[\"']?({_NUMBER})[\"']?", re.IGNORECASE)
+_NUMBER = r"[-+−]?(?!0\d)(?:\d+[.,．]?\d*|\.\d+)(?:e[-+]?\d+)?|[-+]?(?:nan|inf)"
+_WEIGHTED = re.compile(rf"(.*?)(\s*[\t:：,;|=]\s*)[\"']?({_NUMBER})[\"']?", re.IGNORECASE)
 _LAST_NUMBER = re.compile(r"(.*\S) +([-+]?\d+(?:[.,:]\d+)*)")
-_HEADER = re.compile(r"\W*(hot ?|key ?)?(word|phrase|term|text|name)s?\W*[\t:,;|]\W*(weight|boost|score)s?\W*", re.I)
+_SPACED_WEIGHT = re.compile(r".*\S +[-+]?(\d([.,]\d+)?|10(\.0)?)")
+_HEADING = re.compile(r"\W*(?:hot ?|key ?)?(?:word|phrase|term|text|name)s?\W*", re.IGNORECASE)
+_HEADER = re.compile(rf"{_HEADING.pattern}([\t:,;|])\W*(?:weight|boost|score)s?\W*", re.IGNORECASE)
 _HEADER_LINES = 10
 
 GivenHotwords = os.PathLike[str] | Mapping[str, float] | Iterable[str | tuple[str, float]]
@@ -62,19 +64,11 @@ def _checked(text: object, weight: object = 1.0) -> Hotword:
 
 
 def _read(path: Path) -> tuple[Hotword, ...]:
-    lines: list[tuple[int, str]] = []
-    for number, line in read_lines(path):
-        line = line.strip("\ufeff \xa0\t,;|")  # A spreadsheet saves its empty cells.
-        if number <= _HEADER_LINES and _HEADER.fullmatch(line):
-            lines.clear()
-        elif line and not re.match(r"#+(\s|$)", line):
-            lines.append((number, line))
-        if len(lines) > MAX_HOTWORDS:
-            raise DataError(f"{path} has more than {MAX_HOTWORDS:,} hotwords. Keep those that are likely to be said.")
+    lines, separators = _lines(path)
     hotwords, doubts = [], []
     for number, line in lines:
         try:
-            hotword, is_clear = _parsed(line)
+            hotword, is_clear = _parsed(line, separators)
         except DataError as error:
             raise DataError(f"{path}, line {number}: {error}") from None
         hotwords.append(hotword)
@@ -88,22 +82,55 @@ def _read(path: Path) -> tuple[Hotword, ...]:
     return tuple(hotwords)
 
 
-def _parsed(line: str) -> tuple[Hotword, bool]:
+def _lines(path: Path) -> tuple[list[tuple[int, str]], set[str]]:
+    """The lines that hold a hotword, and what the file as a whole shows to stand before a weight."""
+    lines: list[tuple[int, str]] = []
+    separators: set[str] = set()
+    for number, line in read_lines(path):
+        line = line.strip("\ufeff \xa0\t,;|")  # A spreadsheet saves its empty cells.
+        if len(line) <= MAX_CHARACTERS and (header := _HEADER.fullmatch(line)):
+            if number <= _HEADER_LINES and not separators:  # Below a title. A later one is of a file that was appended.
+                lines.clear()
+            separators.add(header[1])
+        elif line and not re.match(r"#+(\s|$)", line):
+            lines.append((number, line[: 2 * MAX_CHARACTERS]))
+        if len(lines) > MAX_HOTWORDS:
+            raise DataError(f"{path} has more than {MAX_HOTWORDS:,} hotwords. Keep those that are likely to be said.")
+    if lines[1:] and not separators and _HEADING.fullmatch(lines[0][1]):
+        number, line = lines.pop(0)
+        logger.warning(
+            "%s, line %d: taking %r for a heading. If it is a hotword, give it a weight.", path, number, line
+        )
+    weighted = filter(None, (_WEIGHTED.fullmatch(line) for _, line in lines))
+    separators |= {found[2] for found in weighted if not _splits_number(found)}
+    if len(lines) > 2 and not separators and all(_SPACED_WEIGHT.fullmatch(line) for _, line in lines):
+        separators.add(" ")
+    return lines, separators
+
+
+def _splits_number(weighted: re.Match[str]) -> bool:
+    """As "John 3:16" would be split, or "Boeing 747,2"."""
+    return weighted[1][-1:].isdigit() and weighted[2] in (":", ",") and weighted[1].split()[-1][0] in "+-0123456789"
+
+
+def _parsed(line: str, separators: set[str]) -> tuple[Hotword, bool]:
     """A line's hotword, and whether the line can mean nothing else."""
-    if len(line) > 2 * MAX_CHARACTERS:
+    if len(line) >= 2 * MAX_CHARACTERS:
         return _checked(line), True
-    if re.fullmatch(_NUMBER, line) and line[-1].isdigit():
-        raise DataError(f"{line} could be a weight that has lost its word. If it is a hotword, write '{line}: 1'.")
     weighted, last = _WEIGHTED.fullmatch(line), _LAST_NUMBER.fullmatch(line)
     text, weight, is_clear = line, "1", True
-    if weighted and not (last and weighted.end(1) > last.start(2)):  # Not "John 3:16".
-        text, weight = weighted.groups()
+    if weighted and weighted[2] in separators:
+        text, weight = weighted.group(1, 3)
+    elif re.fullmatch(_NUMBER, line) and line[-1].isdigit():
+        raise DataError(f"{line} could be a weight that has lost its word. If it is a hotword, write '{line}: 1'.")
     elif last:
         is_clear = False
-        if re.fullmatch(r"[-+]?\d[.,]\d+", last[2]):
+        if " " in separators or (not separators and re.fullmatch(r"[-+]?\d[.,]\d+|[-+]\d", last[2])):
             text, weight = last.groups()
+    elif weighted:
+        is_clear = False
     if len(text) > 2 and text[0] == text[-1] == '"':
         text = text[1:-1].replace('""', '"')
     elif re.search(r"[\t;|]|\s:\S|,.*,|,[^\s\d]|:\s*[-+]?\d+\.\S*$", text):
         raise DataError(f"cannot read {line!r}. Write one word or phrase a line, with any weight as in 'Javert: 1.5'.")
-    return _checked(text, float(weight.replace(",", ".").replace("−", "-"))), is_clear
+    return _checked(text, float(re.sub("[,．]", ".", weight).replace("−", "-"))), is_clear

@@ -1,7 +1,10 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
+import soundfile
+from support import RATE, melody, sing
 
 from speechconf import DataError, UsageError
 from speechconf.corpora import read_corpus
@@ -68,6 +71,44 @@ def test_evaluate_analyses_errors(run, corpus):
     figures = json.loads(run("evaluate dev.jsonl --json --compare other.txt").stdout)
     assert (figures["wer"], figures["comparison"]["second"]["wer"]) == (1 / 9, 2 / 9)
     assert {"interval", "rtfx"} < figures.keys()
+
+
+def test_hotwords_reach_subtitles_channels_and_empty_audio(run):
+    Path("names.txt").write_text("Do La\n")
+    soundfile.write("call.wav", np.stack([sing(["do", "la"]), sing(["mi", "la"])], 1), RATE)
+    soundfile.write("empty.wav", np.zeros(0), RATE)
+    run("transcribe call.wav --hotwords names.txt --channels separate --format srt --output-dir out")
+    assert [path.read_text().splitlines()[2] for path in sorted(Path("out").glob("*.srt"))] == ["Do La", "mi fa"]
+    record = json.loads(run("transcribe empty.wav --hotwords names.txt --nbest 2 --beam 1 --format json").stdout)
+    assert record["nbest"] == [{"text": "", "score": 0, "words": []}]
+
+
+def test_unreadable_recordings_count_for_neither_system(run, corpus, record):
+    cut = record("3.flac", " ".join(melody(30)))
+    cut.write_bytes(cut.read_bytes()[:20_000])  # Its header is whole.
+    Path("4.wav").write_text("Not audio.")
+    with Path("dev.jsonl").open("a") as file:
+        file.writelines(json.dumps({"audio_filepath": name, "text": "do"}) + "\n" for name in ("3.flac", "4.wav"))
+    Path("all.txt").write_text("".join(f"{index} do\n" for index in range(5)))
+    for options in "--output first.jsonl", "--compare first.jsonl", "--compare all.txt --report page.html":
+        with pytest.raises(DataError, match="leaves out 2 of 5"):
+            run(f"evaluate dev.jsonl {options}")
+    assert "WER 77.78%" in Path("page.html").read_text(encoding="utf-8")
+    Path("some.txt").write_text("0 do\n1 do\n")
+    with pytest.raises(DataError, match=r"not in some\.txt:\n  2 "):
+        run("evaluate dev.jsonl --compare some.txt")
+    with pytest.raises(DataError, match="2 faulty entries"):
+        run("tune dev.jsonl --trials 1 --output tuned")
+    assert Path("tuned").read_text() == "--hotword-weight 1\n"
+
+
+@pytest.mark.parametrize("line", ["utt{0} {1}", '{{ "audio_filepath": "{0}.wav", "text": "{1}" }}'])
+def test_ids_and_keys_are_no_words_of_a_language_model(run, line):
+    Path("plain").write_text("do re\nmi\n")
+    Path("listed").write_text("\n".join(line.format(*pair) for pair in enumerate(["do re", "mi"])))
+    for name in "plain", "listed":
+        run(f"lm {name} --output {name}.arpa")
+    assert Path("listed.arpa").read_text() == Path("plain.arpa").read_text()
 
 
 @pytest.mark.parametrize(

@@ -76,6 +76,7 @@ def spell(hotwords, *texts):
         (["St. Louis"], "st louis, St. louis", "St. Louis, St. Louis"),
         (["Hermitage", "RE", "Don"], "l'hermitage we're don't", "l'Hermitage we're don't"),
         (["Anglo", "Saxon"], "anglo-saxon", "Anglo-Saxon"),
+        (["Bjørn", "Łukasz", "Acme™", "Ja\xadvert"], "bjorn lukasz acme javert", "Bjørn Łukasz Acme™ Ja\xadvert"),
         (["北京"], "在北京", "在北京"),
     ],
 )
@@ -85,6 +86,11 @@ def test_the_users_spelling_is_written(hotwords, heard, written):
 
 def test_joined_words_span_both_times():
     assert spell(["Jean-Luc"], "a jean luc")[0].words[1] == Word("Jean-Luc", 1, 3, 0.5)
+
+
+def test_no_word_is_joined_across_a_silence():
+    heard = Transcript((Word("Jean.", 0, 1, 1), Word("Luc", 21, 22, 1)), 22)
+    assert list(respelled([heard], Hotwords(hotword_list(["Jean-Luc"]), ALPHABET))) == [heard]
 
 
 def test_only_a_part_that_ends_within_a_phrase_waits():

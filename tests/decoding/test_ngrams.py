@@ -7,8 +7,14 @@ import numpy as np
 import pytest
 
 import speechconf
+from speechconf.decoding.guide import Guide, Scales
+from speechconf.decoding.hotwords import Hotwords
+from speechconf.decoding.letters import Alphabet
 from speechconf.decoding.ngrams.arpa import arpa_text
 from speechconf.decoding.ngrams.estimate import estimate
+from speechconf.inference.search import check_fit
+from speechconf.text.hotwords import Hotword
+from speechconf.text.tokenizer import in_letters
 
 ARPA = """\\data\\
 ngram 1=6
@@ -88,6 +94,7 @@ def test_a_closed_vocabulary_takes_an_unknown_word_for_its_rarest(load):
     ("old", "new", "message"),
     [
         ("\\data\\", "the cat", "line 1: .*speechconf lm"),
+        ("\\data\\", "iARPA\n\\data\\", "line 1: .*compile-lm"),
         ("ngram 2=3", "ngram 2=three", "line 3: expected 'ngram 2=COUNT'"),
         ("ngram 2=3", "ngram 2=4", "line 17: 3 2-grams end here, and the header says 4"),
         ("-1.1", "-1,1", "line 11: '-1,1' is not a number"),
@@ -123,6 +130,26 @@ def test_an_estimate_sums_to_one_and_bounds_its_words(load, count, order):
         assert lm.best(context, "w1") >= max(score for key, score in scores.items() if key.startswith("w1")) - 1e-9
         assert lm.best(context, "x") == -math.inf
         context, _ = lm.word(context, word) or lm.unknown(context)
+
+
+@pytest.mark.parametrize("spoken", ["한국 가", in_letters("한국 가")], ids=["syllables", "letters"])
+def test_korean_is_scored_however_it_was_learnt(load, spoken, caplog):
+    text = "".join(arpa_text(*estimate(["한국 가"], 2)))
+    lm, alphabet = load(text), Alphabet(list(spoken))
+    hotwords = Hotwords([Hotword("한국"), Hotword("각")], alphabet)
+    guide = Guide(alphabet, hotwords, lm, Scales(hotword_letter=1, lm_weight=1))
+    state, total = guide.start, 0
+    for token in range(len(spoken)):
+        state, settled, _, _ = guide.step(state, token)
+        total += settled
+    assert total + guide.finish(state) == pytest.approx(8 + lm.log_prob("한국 가"))
+    assert "한국" in text and ("no 각" in caplog.text) == ("가" in spoken)
+
+
+@pytest.mark.parametrize(("word", "warns"), [("CAT", False), ("▁CAT", True), ("КОТ", True), ("北京", True)])
+def test_a_model_of_other_units_is_reported(load, word, warns, caplog):
+    check_fit(load(ARPA.replace("CAT", word)), Alphabet(list("thecar北京")))
+    assert ("never be matched" in caplog.text) == warns
 
 
 @pytest.mark.skipif(not (shutil.which("lmplz") and shutil.which("query")), reason="needs KenLM's programs")

@@ -23,6 +23,8 @@ def read(tmp_path):
         "Javert :1\nJean Valjean :1.5",
         'My list,\nword,weight\n"Javert",\n,\n"Jean Valjean","1.5"\n',
         "Phrase;Boost\nJavert;\nJean Valjean;1,5\n",
+        "word,weight\nJavert,1\n\ufeffword,weight\nJean Valjean,1.5\n",
+        "Javert：1\nJean Valjean：１．５",
     ],
 )
 def test_a_file_as_people_save_it(read, content, caplog):
@@ -40,11 +42,30 @@ def test_a_file_as_people_save_it(read, content, caplog):
         ("Hello, Dolly", ("Hello, Dolly", 1), False),
         ("Star Wars: A New Hope", ("Star Wars: A New Hope", 1), False),
         ("um: -2", ("um", -2), False),
+        ("um -2", ("um", -2), True),
+        ("$1,000", ("$1,000", 1), False),
+        ("4:3", ("4:3", 1), True),
     ],
 )
 def test_numbers_and_punctuation_in_a_phrase(read, line, expected, warns, caplog):
     assert read(line) == (expected,)
     assert ("names.txt, line 1" in caplog.text) == warns
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("word,weight\nRoute 66,1.5\nApollo 1,2\n747,3", {"Route 66": 1.5, "Apollo 1": 2, "747": 3}),
+        ("Boeing 747:2\nJavert:3", {"Boeing 747": 2, "Javert": 3}),
+        ("John 3:5\nPython 3.12\nJavert: 3", {"John 3:5": 1, "Python 3.12": 1, "Javert": 3}),
+        ("Javert 2\nBoeing 747 3\nCosette 1.5", {"Javert": 2, "Boeing 747": 3, "Cosette": 1.5}),
+        ("Windows 10\nRoute 66\nApollo 1", {"Windows 10": 1, "Route 66": 1, "Apollo 1": 1}),
+        ("Name\nJavert\nWord", {"Javert": 1, "Word": 1}),
+        ("Word: 1\nExcel", {"Word": 1, "Excel": 1}),
+    ],
+)
+def test_the_other_lines_settle_a_doubt(read, content, expected):
+    assert dict(read(content)) == expected
 
 
 @pytest.mark.parametrize(

@@ -111,6 +111,8 @@ def _header(file: IO[bytes]) -> tuple[list[int], int]:
         if not (raw := file.readline(_BLOCK_BYTES)):
             break
         line = raw.decode("utf-8-sig", errors="replace").strip().lower()
+        if line == "iarpa":  # It has the look of ARPA, with other numbers.
+            raise _LineError(number, "this is IRSTLM's own format. Convert it with `compile-lm --text=yes`.")
         if counts is None:
             counts = [] if line == "\\data\\" else None
         elif line == "\\1-grams:" and counts and counts[0]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from speechconf.decoding.letters import plain_words
+from speechconf.decoding.letters import composed, plain_words
 from speechconf.decoding.ngrams.model import END, START, UNKNOWN, Table
 from speechconf.errors import DataError
 
@@ -60,7 +60,7 @@ def estimate(sentences: Iterable[str], order: int) -> tuple[list[str], list[Tabl
             tables[-1].log10_backoffs[:] = np.log10(backoffs)
         tables.append(Table(contexts, last_words, np.log10(lower), np.zeros(len(lower))))
     tables[0].log10_probs[_START] = -99
-    return list(ids), tables
+    return list(map(composed, ids)), tables
 
 
 def _discounts(counts: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -57,6 +57,12 @@ class NgramModel:
         self._rarest = float(np.min(tables[0].log10_probs, where=tables[0].log10_probs > -90, initial=0)) * _LN_10
         self._range = lru_cache(2**16)(self._range_of)
         self.unknown = lru_cache(2**12)(self._unknown_word)
+
+    @cached_property
+    def commonest(self) -> list[str]:
+        """The keys of some hundreds of words, without the marks."""
+        keys = (self._keys[id] for id in np.argsort(-self._prob_arrays[0], kind="stable")[:500])
+        return [key for key in keys if key[:1].strip()]
 
     def word(self, context: Context, key: str) -> tuple[Context, float] | None:
         """The context after a word, and its log-probability. `None` says that the model lacks it."""
