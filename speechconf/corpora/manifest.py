@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -13,7 +14,7 @@ from speechconf.corpora.jsonl import EXAMPLE, Objects
 from speechconf.corpora.problems import Problems
 from speechconf.corpora.utterance import Utterance
 from speechconf.errors import DataError
-from speechconf.text.hotwords import hotword_list
+from speechconf.text.hotwords import Hotword, hotword_list
 
 _KEYS = frozenset(("audio_filepath", "text", "label", "id", "offset", "duration", "speaker", "hotwords"))
 
@@ -41,7 +42,7 @@ def read_manifest(path: Path, objects: Objects, problems: Problems) -> Iterator[
             audio, duration = _excerpt(entry, home(name[:cut]) / name[cut:])
             text, label = _text_and_label(entry)
             speaker, given = json_name(entry, "speaker"), json_name(entry, "id")
-            hotwords = () if (listed := entry.get("hotwords")) in (None, "") else hotword_list(listed)
+            hotwords = _hotwords(entry.get("hotwords"))
             name = ids.given(given, number) if given else ids.default(audio.path.stem, number)
             if problems.all_wanted and not os.path.exists(audio.path):  # noqa: PTH110 - Path's own may raise.
                 raise DataError(f"found no recording {audio.path}. Correct the path, or remove the line.")
@@ -49,6 +50,12 @@ def read_manifest(path: Path, objects: Objects, problems: Problems) -> Iterator[
             problems.report(str(error), path, number)
         else:
             yield Utterance(name, audio, text, speaker, label, duration, hotwords)
+
+
+def _hotwords(listed: object) -> tuple[Hotword, ...]:
+    if isinstance(listed, str):
+        listed = [phrase for phrase in re.split(r"[;|\t\n]|,(?!\d)", listed) if any(map(str.isalnum, phrase))]
+    return hotword_list(listed) if listed else ()
 
 
 def _respell_keys(entry: dict[str, Any]) -> None:

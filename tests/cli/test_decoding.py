@@ -50,7 +50,9 @@ def test_hotwords_survive_prepare_and_pack(run, corpus):
     run("prepare dev.jsonl --output prepared.jsonl")
     run("pack prepared.jsonl --output packed")
     assert [u.hotwords for u in read_corpus(Path("packed"))] == [(("La", 1.5),), (), (("Ti", 1),)]
-    Path("bad.jsonl").write_text('\n{"audio_filepath": "0.wav", "text": "do", "hotwords": "La Ti"}')
+    Path("bad.jsonl").write_text('\n{"audio_filepath": "0.wav", "text": "do", "hotwords": "La Ti, Do;"}')
+    assert read_corpus(Path("bad.jsonl"))[0].hotwords == (("La Ti", 1), ("Do", 1))
+    Path("bad.jsonl").write_text('\n{"audio_filepath": "0.wav", "text": "do", "hotwords": 7}')
     with pytest.raises(DataError, match=r"bad\.jsonl, line 2: the hotwords"):
         read_corpus(Path("bad.jsonl"))
 
