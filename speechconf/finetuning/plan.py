@@ -19,10 +19,10 @@ from speechconf.training.settings import TrainSettings
 
 TRAIN, VALID = "train.jsonl", "valid.jsonl"
 _HEAD_RATE = 3e-3
-# Measured: what the backward pass keeps, in numbers for each of a block's frames and channels.
+# The backward pass of 30 s keeps 38 and 43 numbers for each of a block's frames and channels. The rest is room.
 _ACTIVATIONS = {"adapters": 50, "full": 60}
 # With the gradient, AdamW's two moments and the running average. Adapters need most while their base loads.
-_BYTES_PER_WEIGHT = {"adapters": 5, "full": 22}
+_BYTES_PER_WEIGHT = {"adapters": 5, "full": 26}
 
 
 class Plan(Settings):

@@ -51,7 +51,7 @@ def continued(
 
 
 def _to_unit_scale(norm: nn.Module) -> None:
-    """The TDT Parakeet's frames are of size 0.05, from which a new head would learn twenty times too slowly."""
+    """The TDT Parakeet's frames are of size 0.05, from which a new head would learn far too slowly."""
     size = norm.get_parameter("weight").detach().square().mean().sqrt()
     for name, weight in list(norm.named_parameters()):
         norm.register_parameter(name, nn.Parameter(weight.detach() / size))
