@@ -53,7 +53,7 @@ class SetAside:
 
     def summary(self) -> str:
         reasons = "; ".join(f"{count:,} {reason}" for reason, count in self.reasons.most_common())
-        examples = [line[:300].replace("\t", ": ") for line in self.lines[:_EXAMPLES]]
+        examples = [line[:300].strip().replace("\t", ": ") for line in self.lines[:_EXAMPLES]]
         return "\n  ".join([f"Set aside {duration(self.seconds)}: {reasons}.", *examples])
 
 

@@ -129,8 +129,8 @@ class Trainer:
             # A signal may reach one rank alone, and clocks differ, so the ranks decide together.
             shares = torch.tensor([bool(received), (time.monotonic() - started_at) / group.size], dtype=torch.float64)
             stopping, state.seconds = group.sum(shares).tolist()
-            if minutes := settings.schedule.max_minutes:
-                state.last_step = max(state.step, int(state.step * 60 * minutes / state.seconds))
+            minutes = settings.schedule.max_minutes
+            state.last_step = max(state.step, int(state.step * 60 * minutes / state.seconds)) if minutes else None
             advance(1, journal.status, self.total_steps)
 
             finished = state.step == self.total_steps
