@@ -1,10 +1,11 @@
 """Lists of hotwords, as a file, a manifest or a caller gives them."""
 
+import csv
 import logging
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from numbers import Real
 from pathlib import Path
 from typing import NamedTuple
@@ -23,7 +24,8 @@ _WEIGHTED = re.compile(rf"(.*?)(\s*[\t:：,;|=]\s*)[\"']?({_NUMBER})[\"']?", re.
 _LAST_NUMBER = re.compile(r"(.*\S) +([-+]?\d+(?:[.,:]\d+)*)")
 _SPACED_WEIGHT = re.compile(r".*\S +[-+]?(\d([.,]\d+)?|10(\.0)?)")
 _HEADING = re.compile(r"\W*(?:hot ?|key ?)?(?:word|phrase|term|text|name)s?\W*", re.IGNORECASE)
-_HEADER = re.compile(rf"{_HEADING.pattern}([\t:,;|])\W*(?:weight|boost|score)s?\W*", re.IGNORECASE)
+_WEIGHT_HEADING = re.compile(r"\W*(?:weight|boost|score)s?\W*", re.IGNORECASE)
+_HEADER = re.compile(rf"{_HEADING.pattern}([\t:,;|]){_WEIGHT_HEADING.pattern}", re.IGNORECASE)
 _HEADER_LINES = 10
 
 GivenHotwords = os.PathLike[str] | Mapping[str, float] | Iterable[str | tuple[str, float]]
@@ -86,7 +88,7 @@ def _lines(path: Path) -> tuple[list[tuple[int, str]], set[str]]:
     """The lines that hold a hotword, and what the file as a whole shows to stand before a weight."""
     lines: list[tuple[int, str]] = []
     separators: set[str] = set()
-    for number, line in read_lines(path):
+    for number, line in _two_columns(read_lines(path)):
         line = line.strip("\ufeff \xa0\t,;|")  # A spreadsheet saves its empty cells.
         if len(line) <= MAX_CHARACTERS and (header := _HEADER.fullmatch(line)):
             if number <= _HEADER_LINES and not separators:  # Below a title. A later one is of a file that was appended.
@@ -106,6 +108,23 @@ def _lines(path: Path) -> tuple[list[tuple[int, str]], set[str]]:
     if len(lines) > 2 and not separators and all(_SPACED_WEIGHT.fullmatch(line) for _, line in lines):
         separators.add(" ")
     return lines, separators
+
+
+def _two_columns(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
+    """Of a table whose header has more columns than the word and its weight, or has them the other way round."""
+    columns: list[int] = []
+    for number, line in lines:
+        if not columns and number <= _HEADER_LINES and not _HEADER.fullmatch(line[:MAX_CHARACTERS]):
+            separator = max("\t;,", key=line.count)
+            names = line[:MAX_CHARACTERS].split(separator)
+            found = [
+                [i for i, name in enumerate(names) if kind.fullmatch(name)] for kind in (_HEADING, _WEIGHT_HEADING)
+            ]
+            columns = [places[0] for places in found] if all(found) else []
+        if columns:
+            cells = next(csv.reader([line[: 20 * MAX_CHARACTERS]], delimiter=separator))
+            line = "\t".join(cells[column] for column in columns if column < len(cells))
+        yield number, line
 
 
 def _splits_number(weighted: re.Match[str]) -> bool:

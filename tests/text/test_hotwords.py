@@ -93,3 +93,15 @@ def test_from_python():
     for given in "Javert", [""], [3], {"Javert": "2"}, 3, ["a"] * (MAX_HOTWORDS + 1):
         with pytest.raises(DataError):
             hotword_list(given)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        'weight,word\n1.5,Javert\n,Jean Valjean\n2,"Boeing 747"\n',
+        "My list\nNo;Word;Weight;Remarks\n1;Javert;1,5;a, b\n;;;\n2;Jean Valjean;;\n3;Boeing 747;2;\n",
+    ],
+)
+def test_a_header_tells_the_columns(tmp_path, table):
+    (path := tmp_path / "names.csv").write_text(table)
+    assert hotword_list(path) == (("Javert", 1.5), ("Jean Valjean", 1), ("Boeing 747", 2))
