@@ -8,6 +8,7 @@ from itertools import pairwise
 
 import regex
 
+from speechconf.text.normalize import straighten_apostrophes
 from speechconf.text.tokenizer import Tokenizer, in_letters, lowered
 from speechconf.text.tokenizer_training import train_tokenizer
 from speechconf.text.vocabulary import extended
@@ -17,7 +18,7 @@ _NEW_ALPHABET_SHARE = 1 / 3
 _LISTED_CHARACTERS = 60
 _UNSPOKEN = regex.compile(r"[\p{P}--[%&@#]]|[♪♫|^~]", regex.V1)
 _OUTER_MARK = regex.compile(rf"(?V1)(?!(?<=\w)['-]\w)(?:{_UNSPOKEN.pattern})")
-_TYPOGRAPHY = str.maketrans("’‘ʼ´`‐‑", "'''''--", "\u00ad\ufeff")
+_TYPOGRAPHY = str.maketrans("‐‑", "--", "\u00ad\ufeff")
 _NOT_TEXT = regex.compile(r"[\p{Cc}\p{Cs}▁▅\u200b]")
 # More than two words in round brackets are likely to have been read out.
 _TAG = regex.compile(r"\[[^\[\]]{0,120}\]|<[^<>\s]{1,40}>|\([^()\s]{1,20}( [^()\s]{1,20})?\):?|>>+")
@@ -27,7 +28,7 @@ _CLOCK = regex.compile(r"(?<!\S)(\d{1,2}:)?\d{1,2}:\d\d([.,]\d+)?(?!\S)")
 
 def without_annotations(text: str) -> tuple[str, list[str]]:
     """What is spoken, with one kind of apostrophe, and the tags, speakers' names and time stamps that are not."""
-    text = unicodedata.normalize("NFC", _NOT_TEXT.sub(" ", text).translate(_TYPOGRAPHY))
+    text = unicodedata.normalize("NFC", straighten_apostrophes(_NOT_TEXT.sub(" ", text)).translate(_TYPOGRAPHY))
     patterns = [_TAG] if text.isupper() else [_SPEAKER, _TAG]
     # A time of day may be spoken, but hardly three that rise.
     times = [(len(time := found[0].zfill(5)), time) for found in _CLOCK.finditer(text)]

@@ -28,7 +28,7 @@ def _normalizer(normalization: Normalization) -> Callable[[str], str]:
             from speechconf.text.english import english_normalizer
 
             english = english_normalizer()
-            return lambda text: english(_straighten_apostrophes(text))
+            return lambda text: english(straighten_apostrophes(text))
     raise UsageError(f"Unknown normaliser {normalization!r}. Use {', '.join(get_args(Normalization))}.")
 
 
@@ -42,7 +42,7 @@ def _basic() -> Callable[[str], str]:
     def basic(text: str) -> str:
         if text.isascii():
             return " ".join(ascii_word.findall(text.lower()))
-        text = unicodedata.normalize("NFKC", invisible.sub("", _straighten_apostrophes(text)))
+        text = unicodedata.normalize("NFKC", invisible.sub("", straighten_apostrophes(text)))
         # Folding decomposes some letters, and leaves a second dot on the i from Turkish İ.
         text = unicodedata.normalize("NFC", text.casefold().replace("i\u0307", "i"))
         return " ".join(word.findall(text.lower()))
@@ -50,7 +50,7 @@ def _basic() -> Callable[[str], str]:
     return basic
 
 
-def _straighten_apostrophes(text: str) -> str:
+def straighten_apostrophes(text: str) -> str:
     for apostrophe in "’‘ʼ´`":
         text = text.replace(apostrophe, "'")
     return text

@@ -53,11 +53,20 @@ def create_model(
     task = _task(config, tokenizer, settings.loss)
 
     torch.manual_seed(settings.seed)
-    new = None if keeps_head else create_head(config) if base else (model := SpeechModel(config)).head
-    if isinstance(new, CtcHead):
-        # From even odds, the word start may become what fills the pauses, and the letters drift from their sounds.
-        new.output.bias.data[task.outputs - 1 :: task.outputs] = math.log(_BLANK_ODDS * task.outputs)
-    return continued(base, config, tokenizer, new, settings, frozen_dtype) if base else model, task, base
+    if base is None:
+        model = SpeechModel(config)
+        _favour_blank(model.head)
+        return model, task, None
+    new_head = None if keeps_head else create_head(config)
+    _favour_blank(new_head)
+    return continued(base, config, tokenizer, new_head, settings, frozen_dtype), task, base
+
+
+def _favour_blank(new_head: torch.nn.Module | None) -> None:
+    """From even odds, the word start may become what fills the pauses, and the letters drift from their sounds."""
+    if isinstance(new_head, CtcHead):
+        outputs = new_head.outputs
+        new_head.output.bias.data[outputs - 1 :: outputs] = math.log(_BLANK_ODDS * outputs)
 
 
 def _task(config: ModelConfig, tokenizer: Tokenizer | None, loss: LossSettings) -> Task:
