@@ -65,6 +65,11 @@ def read(audio: Audio, *, sample_rate: int | None = None, channel: int | None = 
     return np.concatenate([np.empty(0, np.float32), *blocks(audio, sample_rate=sample_rate, channel=channel)])
 
 
+def decoded_seconds(audio: Audio, *, sample_rate: int | None = None) -> float:
+    """The true length, which a header may misstate or omit. It raises whatever `read` would raise."""
+    return sum(map(len, blocks(audio, sample_rate=sample_rate))) / SAMPLE_RATE
+
+
 def _span(audio: Audio) -> tuple[float, float]:
     if not isinstance(audio, Excerpt):
         return 0.0, math.inf

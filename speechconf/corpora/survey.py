@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from speechconf import progress, ranks
-from speechconf.audio import SAMPLE_RATE, blocks
+from speechconf.audio import SAMPLE_RATE, decoded_seconds
 from speechconf.audio.sndfile import SndfileDecoder
 from speechconf.audio.sources import opened
 from speechconf.corpora import read_corpus
@@ -84,7 +84,7 @@ def _measure(paths: list[Path], decode: bool) -> dict[Path, float | AudioError]:
                 advance(1)
         rest = [path for path in paths if path not in lengths]
         with ThreadPoolExecutor(ranks.usable_cores()) as pool:
-            for path, length in zip(rest, pool.map(partial(_attempt, _decoded_seconds), rest), strict=True):
+            for path, length in zip(rest, pool.map(partial(_attempt, decoded_seconds), rest), strict=True):
                 lengths[path] = length or 0.0
                 advance(1)
     return lengths
@@ -105,10 +105,6 @@ def _header_seconds(path: Path) -> float | None:
         # Only its last samples tell whether a FLAC file is whole.
         deque(decoder.chunks(decoder.duration_seconds or 0, math.inf), maxlen=0)
         return decoder.duration_seconds
-
-
-def _decoded_seconds(path: Path) -> float:
-    return sum(map(len, blocks(path))) / SAMPLE_RATE
 
 
 def _originals(lengths: dict[Path, float]) -> dict[Path, Path]:

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from speechconf.audio import AudioInfo, Excerpt, blocks, probe, read, spooled
+from speechconf.audio import AudioInfo, Excerpt, blocks, decoded_seconds, probe, read, spooled
 from speechconf.errors import AudioError, UsageError
 
 WAV_ENCODINGS = ["PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "ALAW"]
@@ -126,10 +126,12 @@ def test_live_recordings_have_no_duration(encode):
     flac.write_bytes(data[:22] + bytes(4) + data[26:])  # The count of samples in STREAMINFO.
     for path in (flac, encode("live.webm", "libopus", piped_as="webm")):
         assert probe(path) == AudioInfo(None, 1)
-        assert len(read(path)) / 16_000 == pytest.approx(3, abs=0.03)
+        assert decoded_seconds(path) == len(read(path)) / 16_000 == pytest.approx(3, abs=0.03)
+        assert decoded_seconds(Excerpt(path, 2, 5)) == pytest.approx(1, abs=0.03)
     flac.write_bytes(flac.read_bytes()[:-2000])
-    with pytest.raises(AudioError, match="cut short"):
-        read(flac)
+    for decode in (read, decoded_seconds):
+        with pytest.raises(AudioError, match="cut short"):
+            decode(flac)
 
 
 @pytest.mark.parametrize(("name", "codec"), [("a.m4a", "aac"), ("a.flac", "flac")])
