@@ -43,8 +43,7 @@ def _basic() -> Callable[[str], str]:
         if text.isascii():
             return " ".join(ascii_word.findall(text.lower()))
         text = unicodedata.normalize("NFKC", invisible.sub("", straighten_apostrophes(text)))
-        # Folding decomposes some letters, and leaves a second dot on the i from Turkish İ.
-        text = unicodedata.normalize("NFC", text.casefold().replace("i\u0307", "i"))
+        text = unicodedata.normalize("NFC", drop_turkish_dot(text.casefold()))  # Folding decomposes some letters.
         return " ".join(word.findall(text.lower()))
 
     return basic
@@ -54,3 +53,8 @@ def straighten_apostrophes(text: str) -> str:
     for apostrophe in "’‘ʼ´`":
         text = text.replace(apostrophe, "'")
     return text
+
+
+def drop_turkish_dot(lowered: str) -> str:
+    """Lowering or folding İ gives an i with a second dot above it."""
+    return lowered.replace("i\u0307", "i")
