@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from support import DEMO, noise, tiny_classifier, tiny_model
@@ -99,6 +100,20 @@ def test_only_a_classifier_with_a_large_encoder_is_rounded():
     rounded = [cache.suits_int8(config.model_copy(update={"encoder": encoder})) for encoder in (None, small, large)]
     assert rounded == [False, False, True]
     assert cache.suits_int8(tiny_model().config)
+
+
+@torch.no_grad()
+def test_int8_leaves_out_modules_that_change_next_to_nothing(tmp_path):
+    def swamped():
+        model = tiny_model()
+        model.encoder.subsampler.projection.weight *= 1e4
+        return model
+
+    export.export(swamped(), tmp_path, weight_bits=7)
+    operators = [node.op_type for node in onnx.load(tmp_path / session.ENCODER, load_external_data=False).graph.node]
+    assert operators.count("Attention") == 1  # Of the two blocks.
+    (output,) = session.open_session(tmp_path / session.ENCODER).run(None, {"waveform": SPEECH[None]})
+    assert error(output[0], exact(swamped(), SPEECH)) < 0.03
 
 
 def test_a_wrong_export_is_caught(tmp_path, monkeypatch):

@@ -16,7 +16,16 @@ from speechconf.engines.ort.graphs import GraphMaker, chain
 from speechconf.engines.ort.int8 import ConvSpectrum, substitute
 from speechconf.engines.protocol import MAX_SAMPLES
 from speechconf.errors import ModelError
-from speechconf.nn import ClassifierHead, ConformerEncoder, LogMel, SpeechModel, TdtHead
+from speechconf.nn import (
+    ClassifierHead,
+    ConformerEncoder,
+    ConvolutionModule,
+    FeedForward,
+    LogMel,
+    SelfAttention,
+    SpeechModel,
+    TdtHead,
+)
 from speechconf.nn.folding import fold
 from speechconf.nn.frontend import PowerSpectrum
 
@@ -26,6 +35,9 @@ _STAGE_BYTES = 9_000_000
 _TOLERANCE = {"int8": 0.1, "float32": 0.002}
 # Through a whole encoder the errors add up, and move some of a head's sharp peaks by a frame.
 _WHOLE_FACTOR = 4
+# An int8 graph leaves out a module that changes the residual stream by a smaller share than rounding would. All four
+# of the CTC Parakeet's first block do, since its input is scaled up to some 100,000.
+_IDLE_SHARE = 0.01
 
 
 class _Input(nn.Module):
@@ -74,10 +86,13 @@ def export(model: SpeechModel, folder: Path, *, weight_bits: int | None, stages:
         if isinstance(model.head, TdtHead):
             steps = _transducer_steps(model.head, expected[0], lambda m, x: _convert(m, x, 0, maker, weight_bits))
         pieces: list[_Piece] = []
+        x = waveform
         for module in modules:
-            pieces.append(_convert(module, pieces[-1].outputs if pieces else [waveform], 1, maker, weight_bits))
+            before, x = x, module(x)
+            if not (weight_bits and _is_idle(module, before, x)):
+                pieces.append(_convert(module, [before], 1, maker, weight_bits))
             advance(1)
-    _compare("the order of the modules", [pieces[-1].outputs[0].numpy()], [expected], _TOLERANCE["float32"])
+    _compare("the order of the modules", [x.numpy()], [expected], _TOLERANCE["float32"])
 
     def write(name: str, parts: Sequence[_Piece], inputs: Sequence[str], outputs: Sequence[str]) -> None:
         allowed = tolerance * (_WHOLE_FACTOR if len(parts) == len(pieces) else 1)
@@ -91,6 +106,12 @@ def export(model: SpeechModel, folder: Path, *, weight_bits: int | None, stages:
         write(session.JOINT, [steps["joint"]], ["frames", "predictions"], ["tokens", "durations"])
     for index, stage in enumerate(_stages(pieces) if stages else []):
         write(session.STAGES.replace("*", f"{index:04}"), stage, ["input"], ["output"])
+
+
+def _is_idle(module: nn.Module, before: Tensor, after: Tensor) -> bool:
+    is_residual = isinstance(module, FeedForward | SelfAttention | ConvolutionModule)
+    # Against the spread, which is all that the norms downstream keep of the stream.
+    return is_residual and bool((after - before).norm() < _IDLE_SHARE * (before - before.mean(-1, keepdim=True)).norm())
 
 
 def _convert(module: nn.Module, inputs: Sequence[Tensor], axis: int, maker: GraphMaker, bits: int | None) -> _Piece:
