@@ -1,6 +1,10 @@
 """`speechconf wer`"""
 
+import gc
 import json
+import signal
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -33,7 +37,25 @@ def wer(
     of transcribe, a folder with a transcript for each recording, or a LibriSpeech or Kaldi folder.
     Paths pair with ids by file stem.
     """
-    review = analysis.Review(normalize, cer, compare, details, report)
-    findings = review.of_files(reference, hypothesis, ids)
-    print(json.dumps(findings.as_dict()) if as_json else findings.summary(), flush=True)
-    review.write_report(findings)
+    from speechconf.scoring.review import Review, check_new
+
+    check_new(report)
+    review = Review(normalize, cer, compare, details, report)
+    with _only_computing():
+        findings = review.of_files(reference, hypothesis, ids)
+        figures = json.dumps(findings.as_dict()) if as_json else findings.summary()
+    with analysis.printed(figures):
+        review.write_report(findings)
+
+
+@contextmanager
+def _only_computing() -> Iterator[None]:
+    with ExitStack() as stack:
+        # Millions of small objects are made, with no cycles. Searching them for some would nearly double the time.
+        gc.disable()
+        stack.callback(gc.enable)
+        # Python's handlers would wait for the end of an alignment, which can be minutes away. Nothing needs clean-up.
+        for number in signal.SIGINT, signal.SIGTERM:
+            if callable(signal.getsignal(number)):
+                stack.callback(signal.signal, number, signal.signal(number, signal.SIG_DFL))
+        yield

@@ -1,6 +1,8 @@
 """One hypothesis lined up with its reference."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import regex
@@ -46,14 +48,18 @@ class Alignment(NamedTuple):
 
     @classmethod
     def of(cls, reference: str, hypothesis: str, *, cer: bool) -> "Alignment":
-        unspaced = any(not text.isascii() and _UNSPACED_CHARACTER.search(text) for text in (reference, hypothesis))
+        unspaced = not (both := reference + hypothesis).isascii() and _UNSPACED_CHARACTER.search(both)
         unit: Unit = "character" if cer else "mixed" if unspaced else "word"
-        said, heard = _split(reference, unit), _split(hypothesis, unit)
+        said: Sequence[Hashable] = _split(reference, unit)
+        heard: Sequence[Hashable] = _split(hypothesis, unit)
         if (longest := max(len(said), len(heard))) > MAX_UNITS:
             raise DataError(
                 f"A transcript has {longest:,} {'characters' if cer else 'words'}, and at most "
                 f"{MAX_UNITS:,} can be aligned in one piece. Split it into utterances."
             )
+        if longest > 5000:  # RapidFuzz finds the codes under 256 in a table, so the commonest units get those.
+            codes = {each: code for code, (each, _) in enumerate(Counter(chain(said, heard)).most_common())}
+            said, heard = [codes[each] for each in said], [codes[each] for each in heard]
         # The hint starts with a narrow band that widens as needed, so similar texts take near-linear time.
         return cls(reference, hypothesis, unit, len(said), Levenshtein.editops(said, heard, score_hint=64))
 
@@ -83,8 +89,8 @@ class Alignment(NamedTuple):
     def mistakes(self) -> list[Column]:
         said, heard = _split(self.reference, self.unit), _split(self.hypothesis, self.unit)
         return [
-            ("" if edit.tag == "insert" else said[edit.src_pos], "" if edit.tag == "delete" else heard[edit.dest_pos])
-            for edit in self.edits
+            ("" if tag == "insert" else said[position], "" if tag == "delete" else heard[heard_position])
+            for tag, position, heard_position in self.edits.as_list()
         ]
 
 

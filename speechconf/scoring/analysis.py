@@ -1,10 +1,10 @@
 """How sure an error rate is, where its errors lie, and whether another system's really differs."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, TypeVar
+from typing import Literal
 
 from speechconf.errors import DataError, UsageError
 from speechconf.scoring.alignment import Alignment, Column, Tally
@@ -13,7 +13,6 @@ from speechconf.text.normalize import Normalization
 
 Speakers = Sequence[str | None] | Mapping[str, str | None]
 Resampled = Literal["speaker", "utterance", "passage"]
-_Key = TypeVar("_Key", bound=Hashable)
 
 # With five groups, even a system that wins in all of them does so by chance one time in sixteen.
 MIN_GROUPS = 6
@@ -35,7 +34,7 @@ class Analysis:
     @cached_property
     def by_speaker(self) -> dict[str, Tally]:
         """The known speakers, from the highest rate down."""
-        known = ((name, tally) for name, tally in self._summed(self.speakers).items() if name is not None)
+        known = ((name, tally) for name, tally in self._voices.items() if isinstance(name, str))
         return dict(sorted(known, key=lambda item: (-item[1].rate, item[0])))
 
     @cached_property
@@ -67,21 +66,19 @@ class Analysis:
     def groups(self, kind: Resampled) -> list[Tally]:
         if kind == "passage":
             return [tally for alignment in self.alignments for tally in alignment.passage_tallies()]
-        if kind == "utterance":
-            return self._tallies
-        # An utterance whose speaker is unknown stands alone.
-        return list(self._summed(index if name is None else name for index, name in enumerate(self.speakers)).values())
-
-    @cached_property
-    def _tallies(self) -> list[Tally]:
+        if kind == "speaker":
+            return list(self._voices.values())
         return [Tally(len(alignment.edits), alignment.length) for alignment in self.alignments]
 
-    def _summed(self, keys: Iterable[_Key]) -> dict[_Key, Tally]:
-        sums: dict[_Key, Tally] = {}
-        for key, (errors, words) in zip(keys, self._tallies, strict=True):
-            so_far = sums.get(key, (0, 0))
-            sums[key] = Tally(so_far[0] + errors, so_far[1] + words)
-        return sums
+    @cached_property
+    def _voices(self) -> dict[str | int, Tally]:
+        """An utterance whose speaker is unknown stands alone, under its index."""
+        errors: Counter[str | int] = Counter()
+        words: Counter[str | int] = Counter()
+        for index, (name, alignment) in enumerate(zip(self.speakers, self.alignments, strict=True)):
+            errors[voice := index if name is None else name] += len(alignment.edits)
+            words[voice] += alignment.length
+        return {voice: Tally(errors[voice], words[voice]) for voice in words}
 
 
 @dataclass(frozen=True, slots=True)

@@ -55,6 +55,9 @@ class Transcripts(NamedTuple):
     def named(self) -> bool:
         return bool(self.entries) and all(entry.id or entry.audio for entry in self.entries)
 
+    def first_words(self) -> list[str]:
+        return [words[0] for entry in self.entries if (words := entry.text.split(maxsplit=1))]
+
 
 def printable(text: str, longest: int = 1000) -> str:
     """A user's text cut to length, with an escape for each character that a terminal would act on."""

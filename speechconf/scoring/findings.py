@@ -42,11 +42,11 @@ class Findings:
 
     def worst(self, count: int) -> Iterator[Passage]:
         """The passages with most errors in either system, from the top."""
-        parts = [
+        parts = (
             (-max(tallies).errors, index, part, tallies)
             for index, alignments in enumerate(zip(*(system.alignments for system in self.systems), strict=True))
             for part, tallies in enumerate(zip(*(each.passage_tallies() for each in alignments), strict=True))
-        ]
+        )
         passages = cache(lambda index: [system.alignments[index].passages() for system in self.systems])
         for _, index, part, tallies in heapq.nsmallest(count, parts):
             name, total = printable(self.ids[index], LONGEST_NAME), len(passages(index)[0])

@@ -48,6 +48,11 @@ def looks_like_id(word: str) -> bool:
 
 def match_ids(references: Transcripts, hypotheses: Transcripts) -> list[tuple[Entry, str]]:
     """Pair every reference with its hypothesis's text, or raise `DataError` that lists those left over."""
+    # Names that are spelt alike on both sides, as they mostly are, need not be taken apart.
+    texts = {entry.name: entry.text for entry in hypotheses.entries}
+    alike = [(entry, text) for entry in references.entries if (text := texts.pop(entry.name, None)) is not None]
+    if len(alike) == len(references.entries) == len(hypotheses.entries):
+        return alike
     attempts = []
     for ours, theirs in product(_namings(references), _namings(hypotheses)):
         attempts.append((pairs := list(_match(ours, theirs)), ours, theirs))

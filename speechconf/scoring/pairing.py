@@ -2,8 +2,9 @@
 
 import logging
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import compress, count
 from pathlib import Path
 
 from speechconf.errors import DataError
@@ -34,12 +35,13 @@ def pair_systems(
     sides, and `DataError` is raised if they leave a doubt.
     """
     systems = [_pair(references, read_transcripts(path, "hypothesis"), ids) for path in hypotheses]
-    if len(systems) == 1:
-        return [entry for entry, _ in systems[0]], [[text for _, text in systems[0]]]
+    first, *others = ([entry for entry, _ in pairs] for pairs in systems)
+    if all(entries == first for entries in others):
+        return first, [[text for _, text in pairs] for pairs in systems]
     keyed = [_by_reference(pairs) for pairs in systems]
     keys = dict.fromkeys(key for texts in keyed for key in texts)
     # A line that is blank on both sides was left out, though another system may have heard something there.
-    if any(key[0].text and key not in texts for key in keys for texts in keyed):
+    if any(key not in texts and key[0].text.strip() for key in keys for texts in keyed):
         raise DataError(
             f"{' and '.join(map(str, hypotheses))} do not divide {references.path} into the same utterances. "
             "Give all of them the same ids, or the same number of lines."
@@ -57,12 +59,9 @@ def speakers_of(references: Sequence[Entry]) -> list[str | None]:
 
 
 def _by_reference(pairs: _Pairs) -> dict[tuple[Entry, int], str]:
-    seen: Counter[Entry] = Counter()  # Records without ids can be alike, and on one line.
-    texts = {}
-    for entry, text in pairs:
-        texts[entry, seen[entry]] = text
-        seen[entry] += 1
-    return texts
+    # Records without ids can be alike, and on one line, so the copies are numbered.
+    copies: defaultdict[Entry, count[int]] = defaultdict(count)
+    return {(entry, next(copies[entry])): text for entry, text in pairs}
 
 
 def _pair(references: Transcripts, hypotheses: Transcripts, ids: bool | None) -> _Pairs:
@@ -77,7 +76,7 @@ def _pair(references: Transcripts, hypotheses: Transcripts, ids: bool | None) ->
         return match_ids(references, hypotheses)
     for side, other in sides, sides[::-1]:
         if side.named and len(side.entries) > 1 and (ids is not False or other.kind == "document"):
-            if not _first_words(other):
+            if not other.first_words():
                 raise DataError(f"{other.path} holds no text. Check that it is the right file, and complete.")
             purpose = "if those are spoken words" if side.path in were_lines else "to pair the texts in order"
             raise DataError(
@@ -88,16 +87,13 @@ def _pair(references: Transcripts, hypotheses: Transcripts, ids: bool | None) ->
     return _pair_in_order(references, hypotheses)
 
 
-def _first_words(side: Transcripts) -> list[str]:
-    return [words[0] for entry in side.entries if (words := entry.text.split(maxsplit=1))]
-
-
 def _starts_with_ids(side: Transcripts, other: Transcripts, ids: bool | None) -> bool:
-    words = _first_words(side)
+    words = side.first_words()
     if not words or ids is False:
         return False
-    others = _first_words(other) if other.kind == "lines" else []
-    shaped = 2 * sum(map(looks_like_id, words)) > len(words)
+    others = other.first_words() if other.kind == "lines" else []
+    sample = words[:: len(words) // 1000 + 1]
+    shaped = 2 * sum(map(looks_like_id, sample)) > len(sample)
     if ids:
         # `transcribe` prints no id for a single recording.
         one_named = other.named and len(other.entries) == 1 and looks_like_id(other.entries[0].id)
@@ -132,19 +128,17 @@ def _doubt(side: Transcripts, in_doubt: bool) -> bool:
 
 
 def _pair_in_order(references: Transcripts, hypotheses: Transcripts) -> _Pairs:
-    sides = references, hypotheses
+    sides, entries = (references, hypotheses), references.entries
     ours, theirs = ([entry.text.strip() for entry in side.entries] for side in sides)
-    entries = [entry._replace(text=text) for entry, text in zip(references.entries, ours, strict=True)]
     filled = [[text for text in texts if text] for texts in (ours, theirs)]
     used = [max((i + 1 for i, text in enumerate(texts) if text), default=0) for texts in (ours, theirs)]
     if not any(used):
         raise DataError(f"{references.path} and {hypotheses.path} hold no text. Check the two paths.")
     if len(ours) != len(theirs) and used[0] != used[1] and len(filled[0]) == len(filled[1]):
-        spoken = (entry for entry in entries if entry.text)  # The blank lines are only spacing.
-        return list(zip(spoken, filled[1], strict=True))
+        return list(zip(compress(entries, ours), filled[1], strict=True))  # The blank lines are only spacing.
     if max(used) <= min(len(ours), len(theirs)):
         # A blank line is an utterance in which nothing was said, or nothing was heard.
-        return [(entry, text) for entry, text in zip(entries, theirs, strict=False) if entry.text or text]
+        return [(entry, heard) for entry, said, heard in zip(entries, ours, theirs, strict=False) if said or heard]
     if min(map(len, filled)) <= 1:
         if max(map(len, filled)) > 1 and all(side.kind != "document" for side in sides):
             logger.warning("One side is a single text, so the other's lines were joined into one.")

@@ -2,14 +2,16 @@
 
 import logging
 import re
+from itertools import islice
 from pathlib import Path
 
 from speechconf.errors import DataError
 from speechconf.scoring.entries import Entry, Lines, Role, Transcripts
 from speechconf.scoring.ids import looks_like_id
 from speechconf.scoring.records import names_id_and_text, read_json, read_table
-from speechconf.scoring.timed import CTM_LINE, CUE_TIMES, read_ctm, read_subtitles
+from speechconf.scoring.timed import CTM_LINE, read_ctm, read_subtitles
 from speechconf.text.files import read_lines
+from speechconf.text.subtitles import CUE_TIMES
 
 _DOCUMENT_SUFFIXES = (".txt", ".lab", ".json", ".srt", ".vtt", ".ctm")
 _NOT_A_TRANSCRIPT = re.compile(r"readme|licen[cs]e|copying|notice", re.IGNORECASE)
@@ -21,7 +23,12 @@ logger = logging.getLogger(__name__)
 
 def read_transcripts(path: Path, role: Role) -> Transcripts:
     """Read a file or folder. `role` chooses the text where a record has a reference and a hypothesis."""
-    return Transcripts(path, "records", _read_folder(path, role)) if path.is_dir() else _read_file(path, role)
+    if (path / "text").is_file():
+        return _read_kaldi(path, role)
+    if path.is_dir():
+        return Transcripts(path, "records", _read_folder(path, role))
+    is_kaldi = path.name == "text" and any(path.with_name(name).is_file() for name in ("wav.scp", "utt2spk"))
+    return _read_kaldi(path.parent, role) if is_kaldi else _read_file(path, role)
 
 
 def split_ids(side: Transcripts) -> Transcripts:
@@ -37,9 +44,8 @@ def split_ids(side: Transcripts) -> Transcripts:
 
 def _read_file(path: Path, role: Role, *, one_recording: bool = False) -> Transcripts:
     # Content counts for more than the name, since redirected output is saved under any name.
-    # Files that were joined end to end have byte-order marks inside.
-    lines = [(number, line.lstrip("\ufeff")) for number, line in read_lines(path)]
-    head = [line for _, line in lines if line.strip() and not line.startswith(";;")][:20]
+    lines = list(read_lines(path))
+    head = list(islice((line for _, line in lines if line.strip() and not line.startswith(";;")), 20))
     suffix = path.suffix.lower()
     if suffix in (".json", ".jsonl") or _JSON_START.match("".join(head[:3])):
         return Transcripts(path, "records", read_json(path, lines, role))
@@ -55,14 +61,12 @@ def _read_file(path: Path, role: Role, *, one_recording: bool = False) -> Transc
         if (entries := read_table(path, lines, role)) is not None:
             return Transcripts(path, "records", entries)
     side = Transcripts(path, "lines", [Entry(line, path, number) for number, line in lines])
-    if path.name == "text" and any(path.with_name(name).is_file() for name in ("wav.scp", "utt2spk")):
-        return _with_kaldi_fields(split_ids(side))
     return split_ids(side) if path.name.endswith(".trans.txt") else side
 
 
 def _looks_like_trn(head: list[str]) -> bool:
     ids = [found[1] for line in head if (found := _TRN_ID.search(line))]
-    if 2 * len(ids) <= len(head) or all(looks_like_id(line.split()[0]) for line in head):
+    if 2 * len(ids) <= len(head) or all(looks_like_id(line.split(maxsplit=1)[0]) for line in head):
         return False
     return all(map(looks_like_id, ids)) or 1 < len(set(ids)) == len(head)  # Not "(laughs)" or "(1984)".
 
@@ -80,30 +84,25 @@ def _read_trn(path: Path, lines: Lines) -> list[Entry]:
     return entries
 
 
-def _with_kaldi_fields(side: Transcripts) -> Transcripts:
-    """Add a Kaldi folder's speakers, and the paths of its recordings, whose stems need not be its ids."""
+def _read_kaldi(folder: Path, role: Role) -> Transcripts:
+    """The `text`, with its speakers and the paths of its recordings, whose stems need not be its ids."""
 
-    def table(name: str) -> dict[str, str]:
-        path = side.path.with_name(name)
+    def table(path: Path) -> dict[str, str]:
         rows = (line.split(maxsplit=1) for _, line in (read_lines(path) if path.is_file() else ()))
         return {row[0]: row[1].strip() for row in rows if len(row) == 2 and "|" not in row[1]}
 
-    audio, speakers = table("wav.scp"), table("utt2spk")
-    entries = [entry._replace(audio=audio.get(entry.id, ""), speaker=speakers.get(entry.id)) for entry in side.entries]
-    return side._replace(entries=entries)
+    side, audio, speakers = _read_file(folder / "text", role), table(folder / "wav.scp"), table(folder / "utt2spk")
+    entries = [
+        entry._replace(audio=audio.get(entry.id, entry.audio), speaker=speakers.get(entry.id, entry.speaker))
+        for entry in (split_ids(side) if side.kind == "lines" else side).entries
+    ]
+    return Transcripts(side.path, "records", entries)
 
 
 def _read_folder(folder: Path, role: Role) -> list[Entry]:
-    if (folder / "text").is_file():
-        kaldi = _read_file(folder / "text", role)
-        return (split_ids(kaldi) if kaldi.kind == "lines" else kaldi).entries
-    paths = sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in _DOCUMENT_SUFFIXES
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and not path.is_dir()
-    )
+    from speechconf.audio import files_under
+
+    paths = [path for path in files_under(folder) if path.name.lower().endswith(_DOCUMENT_SUFFIXES)]
     # LibriSpeech's other text files describe the corpus.
     if chapters := [path for path in paths if path.name.endswith(".trans.txt")]:
         return [entry for path in chapters for entry in _read_file(path, role, one_recording=True).entries]
@@ -112,9 +111,9 @@ def _read_folder(folder: Path, role: Role) -> list[Entry]:
         if _NOT_A_TRANSCRIPT.fullmatch(path.stem):
             logger.warning("Left out %s, whose name says that it is not a transcript.", path)
             continue
-        for entry in _read_recording(path, path.relative_to(folder).with_suffix("").as_posix(), role):
+        for entry in _read_recording(path, "/".join((*path.parts[len(folder.parts) : -1], path.stem)), role):
             # The same words saved in two formats count once. Differing ones are refused as a repeated id.
-            key = (entry.id, entry.audio, entry.channel, entry.offset_seconds, *entry.text.split())
+            key = (entry.id, entry.audio, entry.channel, entry.offset_seconds, " ".join(entry.text.split()))
             entries.setdefault(key, entry)
     if not entries:
         raise DataError(
@@ -128,9 +127,8 @@ def _read_recording(path: Path, name: str, role: Role) -> list[Entry]:
     """The text of one file in a folder, under the file's name, unless it lists utterances of its own."""
     side = _read_file(path, role, one_recording=True)
     if side.kind == "lines":
-        first_words = [entry.text.split()[0] for entry in side.entries if entry.text.strip()]
-        listed = len(set(first_words)) == len(first_words) > 1 or first_words == [path.stem]
-        if listed and all(map(looks_like_id, first_words)):
+        words = side.first_words()
+        if (len(set(words)) == len(words) > 1 or words == [path.stem]) and all(map(looks_like_id, words)):
             side = split_ids(side)
     if side.named and len(side.entries) > 1:
         return side.entries

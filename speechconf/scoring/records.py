@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from speechconf.scoring.ids import AUDIO_SUFFIX, looks_like_id
 from speechconf.text.tables import (
     AUDIO_COLUMNS,
     ID_COLUMNS,
+    SPEAKER_COLUMNS,
     TEXT_COLUMNS,
     Rows,
     filled_lines,
@@ -23,30 +25,19 @@ from speechconf.text.tables import (
 
 # Names are compared by their letters and digits alone, and the first that is present wins.
 _REFERENCE = ("reference", "ref", "referencetext", "reftext", "groundtruth", "truth", "target")
-_HYPOTHESIS = (
-    "predtext",
-    "hypothesis",
-    "hyp",
-    "hypothesistext",
-    "hyptext",
-    "prediction",
-    "predicted",
-    "pred",
-)
-_SPEAKER = ("speaker", "speakerid", "speakername", "spk", "spkid", "clientid")
-_TEXT = {
-    "reference": _REFERENCE + TEXT_COLUMNS + _HYPOTHESIS,
-    "hypothesis": _HYPOTHESIS + TEXT_COLUMNS + _REFERENCE,
-}
+_HYPOTHESIS = ("predtext", "hypothesis", "hyp", "hypothesistext", "hyptext", "prediction", "predicted", "pred")
+_TEXT = {"reference": _REFERENCE + TEXT_COLUMNS + _HYPOTHESIS, "hypothesis": _HYPOTHESIS + TEXT_COLUMNS + _REFERENCE}
+_NAMING = ID_COLUMNS + AUDIO_COLUMNS
+# Other fields are dropped at once: the word times of `transcribe` would take thirty times the memory.
+_KEPT = frozenset((*_TEXT["reference"], *_NAMING, *SPEAKER_COLUMNS, "offset", "channel"))
 
 
 def read_json(path: Path, lines: Lines, role: Role) -> list[Entry]:
     """Read JSON Lines, or the same objects indented or in an array."""
-    records = []
-    for number, value in _json_values(path, "\n".join(line for _, line in lines)):
-        for item in value if isinstance(value, list) else [value]:
-            fields = item if isinstance(item, dict) else {}
-            records.append((number, {plain_name(name): field for name, field in fields.items()}))
+    records = [
+        (number, {plain: field for name, field in fields.items() if (plain := plain_name(name)) in _KEPT})
+        for number, fields in _json_objects(path, "\n".join(line for _, line in lines))
+    ]
     # One field serves the whole file, or a line without `pred_text` would be scored as its own reference.
     text_field = first_present(_TEXT[role], {name for _, fields in records for name in fields}) or "text"
     return _entries(path, records, text_field)
@@ -55,7 +46,7 @@ def read_json(path: Path, lines: Lines, role: Role) -> list[Entry]:
 def read_table(path: Path, lines: Lines, role: Role) -> list[Entry] | None:
     """Read a table with a header or with two columns. Return None if the lines are not a table."""
     declared = path.suffix.lower() in (".csv", ".tsv")
-    filled = list(filled_lines(lines))
+    filled = list(islice(filled_lines(lines), 1000))
     if not filled:
         return [] if declared else None
     if header := _find_header(filled, declared):
@@ -71,7 +62,7 @@ def read_table(path: Path, lines: Lines, role: Role) -> list[Entry] | None:
 
 def names_id_and_text(first: str, second: str) -> bool:
     """Whether two cells are the header of a column of ids and a column of texts."""
-    return plain_name(first) in ID_COLUMNS + AUDIO_COLUMNS and plain_name(second) in _TEXT["reference"]
+    return plain_name(first) in _NAMING and plain_name(second) in _TEXT["reference"]
 
 
 def _split(path: Path, lines: Lines, delimiter: str) -> Rows:
@@ -81,8 +72,9 @@ def _split(path: Path, lines: Lines, delimiter: str) -> Rows:
     return split_rows(path, lines, delimiter, unquoted=unquoted)
 
 
-def _json_values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
-    decoder, content = json.JSONDecoder(), re.compile(r"[^\s,]")
+def _json_objects(path: Path, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    # An array's brackets are passed over, so that each of its objects has its own line.
+    decoder, content = json.JSONDecoder(), re.compile(r"[^\s,\[\]]")
     number, counted, end = 1, 0, 0
     while found := content.search(text, end):
         number, counted = number + text.count("\n", counted, found.start()), found.start()
@@ -90,7 +82,7 @@ def _json_values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
             value, end = decoder.raw_decode(text, counted)
         except (ValueError, RecursionError) as error:
             raise DataError(f"{path}, line {number}: not valid JSON ({error}). Correct or remove it.") from None
-        yield number, value
+        yield number, value if isinstance(value, dict) else {}
 
 
 def _entries(path: Path, records: list[tuple[int, dict[str, Any]]], text_field: str) -> list[Entry]:
@@ -99,17 +91,12 @@ def _entries(path: Path, records: list[tuple[int, dict[str, Any]]], text_field: 
         if not isinstance(text := fields.get(text_field), str):
             field = "pred_text" if text_field == "predtext" else text_field
             raise DataError(f'{path}, line {number}: expected a string in "{field}". Add it; "" is allowed.')
-        name, audio = (fields.get(first_present(names, fields)) for names in (ID_COLUMNS, AUDIO_COLUMNS))
-        if isinstance(audio, dict):  # As Hugging Face datasets writes it.
-            audio = audio.get("path")
-        name, audio = ("" if value is None else str(value).strip() for value in (name, audio))
+        name, audio = _name_in(fields, ID_COLUMNS), _name_in(fields, AUDIO_COLUMNS)
         try:
             offset_seconds = float(str(fields.get("offset") or 0).replace(",", "."))
         except ValueError:
             raise DataError(f'{path}, line {number}: "offset" is not a number. Give it in seconds.') from None
-        speaker = fields.get(first_present(_SPEAKER, fields))
-        speaker = None if speaker is None else str(speaker).strip() or None
-        channel = parse_channel(fields.get("channel"))
+        channel, speaker = parse_channel(fields.get("channel")), _name_in(fields, SPEAKER_COLUMNS) or None
         entries.append(Entry(text, path, number, name, audio, channel, offset_seconds, speaker))
     unnamed = [entry for entry in entries if not (entry.id or entry.audio)]
     if 0 < len(unnamed) < len(entries):
@@ -117,10 +104,17 @@ def _entries(path: Path, records: list[tuple[int, dict[str, Any]]], text_field: 
     return entries
 
 
+def _name_in(fields: dict[str, Any], columns: tuple[str, ...]) -> str:
+    value = fields.get(first_present(columns, fields))
+    if isinstance(value, dict):  # As Hugging Face datasets writes audio.
+        value = value.get("path")
+    return "" if value is None else str(value).strip()
+
+
 def parse_channel(value: object) -> int:
     """A channel's number, from 1. NIST's files call the two sides of a call A and B."""
     label = str(value).strip().upper()
-    return max(int(label), 1) if label.isdecimal() else {"B": 2}.get(label, 1)
+    return max(int(label), 1) if label.isdecimal() and len(label) < 4 else {"B": 2}.get(label, 1)
 
 
 def _find_header(filled: Lines, declared: bool) -> tuple[int, str] | None:
@@ -129,7 +123,7 @@ def _find_header(filled: Lines, declared: bool) -> tuple[int, str] | None:
     for number, delimiter, names in possible_headers(filled):
         if not first_present(_TEXT["reference"], names):
             continue
-        if first_present(ID_COLUMNS + AUDIO_COLUMNS, names):
+        if first_present(_NAMING, names):
             return number, delimiter
         # Somebody may have said the word "text", so without an id column more evidence is needed.
         if number == filled[0][0] and declared and not re.search(r"\d|\.\w", filled[0][1]):
@@ -139,7 +133,7 @@ def _find_header(filled: Lines, declared: bool) -> tuple[int, str] | None:
 
 def _find_delimiter(filled: Lines, declared: bool) -> str:
     """The delimiter that follows the first cell of most rows, if the lines are a table."""
-    sample = [line.lstrip(" ") for _, line in filled[:1000]]
+    sample = [line.lstrip(" ") for _, line in filled]
     tabs = sum("\t" in line.lstrip() or (declared and "\t" in line) for line in sample)
     if tabs and 2 * tabs > sum(" " in line and "\t" not in line for line in sample):
         return "\t"
@@ -159,20 +153,17 @@ def _read_columns(
     text_field = first_present(_TEXT[role], names)
     if names.count(text_field) != 1:
         raise DataError(f"{path}, line {header_line}: name exactly one column 'text'.")
-    if not first_present(ID_COLUMNS + AUDIO_COLUMNS, names) and (others := [n for n in names if n not in _TEXT[role]]):
+    if not first_present(_NAMING, names) and (others := [n for n in names if n not in _TEXT[role]]):
         if len(others) > 1:
             raise DataError(f"{path}, line {header_line}: cannot tell which column has the ids. Name it 'id'.")
         names[names.index(others[0])] = "id"
+    ends_in_text = names in ([text_field], [first_present(_NAMING, names), text_field])
     records = []
     for number, cells in rows:
         if cells == header:  # Files were joined end to end.
             continue
-        if names in (
-            [text_field],
-            [first_present(ID_COLUMNS + AUDIO_COLUMNS, names), text_field],
-        ):  # The rest can only be text.
-            last = len(names) - 1
-            cells = [*cells[:last], f"{delimiter} ".join(cell for cell in cells[last:] if cell)]
+        if ends_in_text:  # The rest can only be text, whose delimiters nobody quoted.
+            cells[len(names) - 1 :] = [f"{delimiter} ".join(filter(None, cells[len(names) - 1 :]))]
         if any(cells[len(names) :]) or len(cells) <= names.index(text_field):
             raise DataError(
                 f"{path}, line {number}: the row has {len(cells)} cells and the header {len(names)}. "
@@ -191,9 +182,8 @@ def _read_two_columns(path: Path, rows: Rows, delimiter: str) -> list[Entry]:
                 "a header row that names the columns 'id' and 'text'."
             )
         entries.append(Entry(cells[0] if cells else "", path, number, name))
-    first, *rest = entries
-    numbered = [bool(re.search(r"[\d./]", entry.id)) for entry in entries]
-    if rest and all(numbered[1:]) and not numbered[0] and len(first.text.split()) <= 3:
+    first, numbered = entries[0], (re.search(r"[\d./]", entry.id) for entry in entries)
+    if len(entries) > 1 and not next(numbered) and all(numbered) and len(first.text.split()) <= 3:
         raise DataError(
             f"{first.place}: cannot tell whether this row is a header. "
             "Start the table with a header row that names the columns 'id' and 'text'."

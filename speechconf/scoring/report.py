@@ -11,21 +11,18 @@ from typing import NamedTuple
 import jinja2
 import numpy as np
 import soundfile
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from speechconf.audio import SAMPLE_RATE, Excerpt, read
 from speechconf.errors import AudioError
 from speechconf.scoring.alignment import Column
 from speechconf.scoring.entries import printable
 from speechconf.scoring.findings import LONGEST_NAME, LONGEST_WORD, Findings, Passage, percent, visible
-from speechconf.scoring.labels import drawable
+from speechconf.scoring.plots import spread_of_rates
 
 MOST_ROWS, MOST_CLIPS = 3000, 20
-_MOST_SPEAKERS, _MOST_CONFUSIONS, _MOST_BARS = 500, 20, 40
+_MOST_SPEAKERS, _MOST_CONFUSIONS = 500, 20
 _MOST_CHARACTERS = 1_500_000
 _CLIP_SECONDS = 60.0
-_COLOURS = ("#3b6fb6", "#e08a1e")
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +45,7 @@ def page(findings: Findings, audio: Sequence[Excerpt] = ()) -> str:
         findings=findings,
         systems=findings.systems,
         prefixes=["First: ", "Second: "] if findings.comparison else [""],
-        plot=_plot(findings),
+        plot=base64.b64encode(spread_of_rates(findings)).decode(),
         speakers=[(name, [each.by_speaker[name] for each in findings.systems]) for name in speakers],
         confusions=findings.confusions(_MOST_CONFUSIONS),
         rows=list(_rows(findings, audio)),
@@ -94,41 +91,3 @@ def _clip(excerpt: Excerpt) -> str:
         return ""
     soundfile.write(mp3 := io.BytesIO(), samples / max(1.0, np.abs(samples).max()), SAMPLE_RATE, format="MP3")
     return base64.b64encode(mp3.getvalue()).decode()
-
-
-def _plot(findings: Findings) -> str:
-    """How the rate is spread over utterances and speakers, as a PNG in base 64."""
-    systems, first = findings.systems, findings.systems[0]
-    rate_name, labels, colours = first.score.names[0], ["First", "Second"][: len(systems)], _COLOURS[: len(systems)]
-    speakers = list(islice(first.by_speaker, _MOST_BARS))
-    figure = Figure(figsize=(11, 3.4), dpi=160, layout="constrained")
-    spread, *others = figure.subplots(1, 2, width_ratios=(2, 3)) if len(speakers) > 1 else [figure.subplots()]
-
-    rates = [np.array([tally.rate for tally in system.groups("passage")]) for system in systems]
-    top = float(np.clip(np.ceil(5 * np.quantile(rates, 0.99)) / 5, 0.2, 1))
-    spread.hist([np.minimum(each, top) for each in rates], 20, range=(0, top), color=colours, label=labels, rwidth=0.9)
-    noun = "Utterances" if len(rates[0]) == first.score.utterances else "Passages"
-    spread.set(xlabel=f"{rate_name} (the last bar includes all above)", ylabel=noun)
-    spread.set_xticks(np.linspace(0, top, 5))
-    spread.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    spread.yaxis.set_major_locator(MaxNLocator(6, integer=True))
-    if findings.comparison:
-        spread.legend(frameon=False)
-
-    for axes in others:
-        width = 0.8 / len(systems)
-        for index, (system, colour) in enumerate(zip(systems, colours, strict=True)):
-            heights = [system.by_speaker[name].rate for name in speakers]
-            axes.bar(np.arange(len(speakers)) - 0.4 + index * width, heights, width, color=colour, align="edge")
-            axes.axhline(system.score.wer, color=colour, linestyle="--", linewidth=1)
-            if system.resampled:
-                axes.axhspan(*system.interval, color=colour, alpha=0.15, linewidth=0, zorder=0)
-        # A name such as "$5 or $10" is not a formula.
-        axes.set_xticks(range(len(speakers)), drawable(speakers), parse_math=False, size=8, rotation=90)
-        which = "Speakers" if len(speakers) == len(first.by_speaker) else f"The {len(speakers)} worst speakers"
-        axes.set(xlabel=f"{which}, with the overall rate and its interval", ylabel=rate_name)
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
-    for axes in figure.axes:
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(png := io.BytesIO(), format="png")
-    return base64.b64encode(png.getvalue()).decode()

@@ -1,6 +1,5 @@
 """Counting the errors of hypotheses against references."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 
@@ -77,12 +76,12 @@ def align(references: Texts, hypotheses: Texts, normalize: Normalization, cer: b
 
 
 def total(alignments: Iterable[Alignment], normalize: Normalization, cer: bool) -> Score:
-    edits: Counter[str] = Counter()
+    edits = dict.fromkeys(("replace", "delete", "insert"), 0)
     words = utterances = 0
     unit: Unit = "character" if cer else "word"
     for alignment in alignments:
-        for edit in alignment.edits:
-            edits[edit.tag] += 1
+        for tag, _, _ in alignment.edits.as_list():
+            edits[tag] += 1
         words += alignment.length
         utterances += 1
         if alignment.unit == "mixed":
@@ -90,7 +89,7 @@ def total(alignments: Iterable[Alignment], normalize: Normalization, cer: bool) 
     return Score(edits["replace"], edits["delete"], edits["insert"], words, utterances, normalize, unit)
 
 
-def _pair(references: Texts, hypotheses: Texts) -> list[tuple[object, str, str]]:
+def _pair(references: Texts, hypotheses: Texts) -> Iterable[tuple[object, str, str]]:
     """Return each utterance's id or index, reference and hypothesis."""
     if isinstance(references, str) and isinstance(hypotheses, str):
         return [(0, references, hypotheses)]
@@ -99,8 +98,10 @@ def _pair(references: Texts, hypotheses: Texts) -> list[tuple[object, str, str]]
             missing = [str(name) for name in references if name not in hypotheses]
             extra = [str(name) for name in hypotheses if name not in references]
             raise DataError(describe_mismatch(missing, extra, "the references", "the hypotheses"))
-        return [(name, text, hypotheses[name]) for name, text in references.items()]
-    if any(isinstance(x, str | Mapping) or not isinstance(x, Iterable) for x in (references, hypotheses)):
+        return ((name, text, hypotheses[name]) for name, text in references.items())
+    if any(
+        isinstance(x, str | Mapping | set | frozenset) or not isinstance(x, Iterable) for x in (references, hypotheses)
+    ):
         raise UsageError(
             f"Cannot score {type(hypotheses).__name__} against {type(references).__name__}. "
             "Give two strings, two sequences of strings, or two mappings from id to string."
@@ -111,7 +112,7 @@ def _pair(references: Texts, hypotheses: Texts) -> list[tuple[object, str, str]]
             f"The number of references ({len(references):,}) and of hypotheses ({len(hypotheses):,}) "
             "differ. Give one of each for every utterance, with an empty string where nothing was said."
         )
-    return [(index, text, hypotheses[index]) for index, text in enumerate(references)]
+    return zip(range(len(references)), references, hypotheses, strict=True)
 
 
 def counted(number: int, noun: str) -> str:

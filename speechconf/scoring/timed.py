@@ -9,8 +9,6 @@ from speechconf.scoring.entries import Entry, Lines
 from speechconf.scoring.records import parse_channel
 from speechconf.text.subtitles import BAD_TIMES, CUE_TIMES, read_cues
 
-__all__ = ["CTM_LINE", "CUE_TIMES", "read_ctm", "read_subtitles"]
-
 CTM_LINE = re.compile(r"\s*\S+\s+\w\s+\d+\.\d+\s+\d+\.\d+\s+\S+(\s+\S+)?\s*$")
 
 

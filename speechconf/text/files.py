@@ -1,6 +1,8 @@
 """Reading text files, with errors that name the file."""
 
 import gzip
+import io
+import json
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,23 +11,28 @@ from speechconf.errors import DataError
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """Yield each line of a UTF-8 file, blank ones too, with its number (from 1) and without its ending."""
-    not_text = f"{path} is not UTF-8 text. Check that it is the right file, and save it as UTF-8."
+    """Yield each line, blank ones too, with its number (from 1) and without its ending. A `.gz` file is unpacked."""
+    number = 0
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with (
+            gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as raw,
+            io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4))) as file,  # PowerShell and Excel write UTF-16.
+        ):
             for number, line in enumerate(file, start=1):
-                if "\0" in line:  # UTF-16 and some binary files decode without an error.
-                    raise DataError(not_text)
-                yield number, line.removesuffix("\n")
-    except UnicodeDecodeError:
-        raise DataError(not_text) from None
+                if "\0" in line:  # Some binary files decode without an error.
+                    raise _not_text(path, number)
+                # Files that were joined end to end have byte-order marks inside.
+                yield number, line.removesuffix("\n").lstrip("\ufeff")
+    except UnicodeDecodeError as error:
+        raise _not_text(path, number + 1 + error.object.count(b"\n", 0, error.start)) from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise DataError(f"Cannot read {path}: {error}. Give a whole gzip file.") from None
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}. Give the path of a readable file.") from None
 
 
-def read_gzip_lines(path: Path) -> Iterator[tuple[int, str]]:
-    try:
-        with gzip.open(path, "rt", encoding="utf-8-sig") as file:
-            yield from enumerate(file, start=1)
-    except (OSError, EOFError, zlib.error, UnicodeDecodeError) as error:
-        raise DataError(f"Cannot read {path}: {error}. Give a whole gzip file of UTF-8 text.") from None
+read_gzip_lines = read_lines
+
+
+def _not_text(path: Path, line: int) -> DataError:
+    return DataError(f"{path} is not UTF-8 text at line {line}. If it is the right file, save it as UTF-8.")

@@ -37,11 +37,14 @@ def _basic() -> Callable[[str], str]:
 
     invisible = regex.compile(r"(?V1)[\p{Default_Ignorable_Code_Point}--\u200b]")  # U+200B parts words.
     word = regex.compile(r"[\p{L}\p{N}\p{Sc}][\p{L}\p{M}\p{N}\p{Sc}]*(?:'[\p{L}\p{M}\p{N}]+)*")
-    ascii_word = re.compile(r"[a-z0-9$]+(?:'[a-z0-9]+)*")  # The same, several times as fast.
+    # The same for ASCII, several times as fast.
+    ascii_word = re.compile(r"[a-z0-9$]+(?:'[a-z0-9]+)*")
+    blanked = re.sub(rb"[^a-z0-9$']", b" ", bytes(range(256)).lower())
 
     def basic(text: str) -> str:
         if text.isascii():
-            return " ".join(ascii_word.findall(text.lower()))
+            text = text.encode().translate(blanked).decode()
+            return " ".join(ascii_word.findall(text)) if "'" in text else text
         text = unicodedata.normalize("NFKC", invisible.sub("", straighten_apostrophes(text)))
         text = unicodedata.normalize("NFC", drop_turkish_dot(text.casefold()))  # Folding decomposes some letters.
         return " ".join(word.findall(text.lower()))

@@ -13,9 +13,11 @@ from speechconf.errors import DataError
 TEXT_COLUMNS = ("text", "sentence", "transcript", "transcription", "normalizedtext")
 ID_COLUMNS = ("id", "uttid", "utteranceid", "utt", "key", "audioid", "fileid")
 AUDIO_COLUMNS = ("audiofilepath", "audio", "audiopath", "audiofile", "path", "filename", "filepath", "file", "wav")
+SPEAKER_COLUMNS = ("speaker", "speakerid", "speakername", "spk", "spkid", "clientid")
 
 DELIMITERS = "\t,;|"
 TITLE_ROWS = 10
+_LONGEST_HEADER = 100_000  # A longer line is a whole recording's text.
 Rows = list[tuple[int, list[str]]]
 
 
@@ -26,7 +28,7 @@ def plain_name(name: str) -> str:
 
 
 def first_present(wanted: tuple[str, ...], present: Collection[str]) -> str:
-    return next((name for name in wanted if name in present), "")
+    return next(filter(present.__contains__, wanted), "")
 
 
 def filled_lines(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
@@ -37,7 +39,7 @@ def filled_lines(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
 def possible_headers(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str, list[str]]]:
     """Each way to read one of the first lines as a header: its number, the delimiter and the plain names."""
     for number, line in islice(filled_lines(lines), TITLE_ROWS):
-        for delimiter in DELIMITERS:
+        for delimiter in DELIMITERS if len(line) <= _LONGEST_HEADER else "":
             yield number, delimiter, [name for cell in line.split(delimiter) if (name := plain_name(cell))]
 
 
@@ -57,7 +59,7 @@ def split_rows(
     rows = [(number, line.split(delimiter)) for number, line in lines if line.strip()]
     if not unquoted and any('"' in line for _, line in lines) and not (delimiter == "\t" and _has_bare_quotes(rows)):
         rows = _quoted_rows(path, lines, delimiter, on_problem)
-    rows = [(number, [cell.strip() for cell in cells]) for number, cells in rows if "".join(cells).strip()]
+    rows = [(number, stripped) for number, cells in rows if any(stripped := list(map(str.strip, cells)))]
     while rows and not any(cells[0] for _, cells in rows):
         rows = [(number, cells[1:]) for number, cells in rows]
     return rows

@@ -1,13 +1,15 @@
+import errno
+import gc
 import json
+import signal
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from speechconf import DataError, SpeechconfError
-from speechconf.audio import Excerpt
-from speechconf.cli.analysis import Review
 from speechconf.cli.wer import wer
-from speechconf.corpora import Utterance
+from speechconf.scoring import review
 
 
 @pytest.fixture
@@ -36,6 +38,7 @@ def lines(pattern, count=8):
         {"ref.csv": "ID;Speaker;Text\n" + lines("utt{0};{0};a b"), "hyp": lines("utt{} a c")},
         {"ref.jsonl": lines('{{"id": "utt{0}", "speaker": {0}, "text": "a b"}}'), "hyp": lines("utt{} a c")},
         {"text": lines("utt{} a b"), "hyp": lines("utt{} a c"), "utt2spk": lines("utt{0} {0}")},
+        {"text": lines("utt{}\ta b"), "hyp": lines("utt{} a c"), "utt2spk": lines("utt{0}\t{0}")},
     ],
 )
 def test_speakers_are_found(run, files):
@@ -95,13 +98,24 @@ def test_a_bad_report_file_is_refused_before_anything_is_read(tmp_path, name, me
     assert [path.read_text() for path in tmp_path.iterdir()] == ["kept"]
 
 
-@pytest.mark.parametrize("line", ['{{"id": "utt{0}", "text": "a {0}"}}', "audio/take{0}.wav\ta {0}"])
-def test_a_corpus_is_compared_with_the_output_of_evaluate_or_transcribe(tmp_path, line):
-    corpus = [Utterance(f"utt{n}", Excerpt(Path(f"audio/take{n}.wav")), f"a {n}", f"s{n}") for n in range(8)]
-    (second := tmp_path / "second").write_text(lines(line))
-    review = Review("basic", False, second, 0, None)
-    with pytest.raises(DataError, match="same utterances"):
-        review.expect(Path("data"), corpus[1:])
-    review.expect(Path("data"), corpus)
-    figures = review.of_corpus("model", [(utterance, "a") for utterance in corpus[1:]]).as_dict()
-    assert (figures["errors"], figures["resampled"], figures["comparison"]["second"]["errors"]) == (7, "speaker", 0)
+def test_a_closed_pipe_does_not_cost_the_report(run, monkeypatch):
+    monkeypatch.setattr("speechconf.cli.analysis.print", Mock(side_effect=BrokenPipeError), raising=False)
+    with pytest.raises(BrokenPipeError):
+        run({"ref": "the cat", "hyp": "the hat"}, report=Path("page.html"))
+    assert "WER 50.00%" in Path("page.html").read_text(encoding="utf-8")
+
+
+def test_a_full_disk_does_not_cost_the_figures(run, monkeypatch, capsys):
+    monkeypatch.setattr("speechconf.scoring.report.page", Mock(side_effect=OSError(errno.ENOSPC, "No space")))
+    with pytest.raises(SpeechconfError, match=r"page\.html: No space"):
+        run({"ref": "the cat", "hyp": "the hat"}, report=Path("page.html"))
+    assert capsys.readouterr().out.startswith("WER 50.00%")
+    assert sorted(path.name for path in Path().iterdir()) == ["hyp", "ref"]
+
+
+def test_a_signal_need_not_wait_for_an_alignment(run, monkeypatch):
+    before, during = signal.getsignal(signal.SIGINT), []
+    monkeypatch.setattr(review, "speakers_of", lambda _: during.append(signal.getsignal(signal.SIGINT)))
+    run({"ref": "the cat", "hyp": "the hat"})
+    assert not callable(*during)
+    assert (signal.getsignal(signal.SIGINT), gc.isenabled()) == (before, True)

@@ -3,6 +3,7 @@ import io
 import pytest
 
 from speechconf.scoring.labels import LabelScore, are_transcripts
+from speechconf.scoring.plots import confusion_matrix
 
 
 def test_figures():
@@ -29,5 +30,5 @@ def test_any_label_can_be_drawn():
     from matplotlib.image import imread
 
     labels = [r"$\broken{$", "はい", "long " * 40]
-    picture = LabelScore(labels, zip(labels, reversed(labels), strict=True)).picture()
+    picture = confusion_matrix(LabelScore(labels, zip(labels, reversed(labels), strict=True)))
     assert min(imread(io.BytesIO(picture)).shape[:2]) > 400

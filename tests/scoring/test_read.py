@@ -149,6 +149,7 @@ def test_a_quoted_cell_may_hold_a_long_recording(paired):
         ("a.csv", "id,text\nutt1,a\n,b\n", "line 3: this utterance has no id"),
         ("a.jsonl", '{"text": "a"}\n\n{"text": "b\n', "line 3: not valid JSON"),
         ("a.jsonl", '{"text": "a"}\n{"text": null}\n', 'line 2: expected a string in "text"'),
+        ("a.json", '[\n{"text": "a"},\n{"text": 2}\n]\n', 'line 3: expected a string in "text"'),
         ("a.trn", "a (utt1)\nb\n", "line 2: a trn line ends with its id"),
         ("a.trn", "{ a / b } (utt1)\n", "line 1: alternatives"),
         ("a.ctm", "utt1 1 0.0 a\n", "line 1: not a CTM line"),
@@ -171,8 +172,9 @@ def test_a_librispeech_folder(paired):
     assert paired(corpus, {"1/2/1-2-0000.txt": "won\n"}) == [("ONE", "won")]
 
 
-def test_a_kaldi_folder_pairs_by_id_or_by_its_audio(paired):
-    corpus = {"text": "ann one\nbob two\n", "wav.scp": "ann a/first.wav\nbob a/second.wav\n"}
+@pytest.mark.parametrize("gap", [" ", "\t"])
+def test_a_kaldi_folder_pairs_by_id_or_by_its_audio(paired, gap):
+    corpus = {"text": f"ann{gap}one\nbob{gap}two\n", "wav.scp": "ann a/first.wav\nbob a/second.wav\n"}
     expected = [("one", "1"), ("two", "2")]
     assert paired(corpus, "bob 2\nann 1\n") == expected
     assert paired(corpus, "a/second.wav\t2\na/first.wav\t1\n") == expected
@@ -183,6 +185,15 @@ def test_only_transcripts_are_taken_from_a_folder(paired, caplog):
     hypotheses = {"x.srt": SRT, "x.vtt": VTT}
     assert paired(references, hypotheses) == [("In the year 1984", "In the year 1984 R&D")]
     assert "README.txt" in caplog.text
+
+
+def test_a_linked_subfolder_is_scored_as_it_is_transcribed(paired, tmp_path):
+    (tmp_path / "more").mkdir()
+    (tmp_path / "more/y.txt").write_text("b")
+    for side in "ref", "hyp":
+        (tmp_path / side).mkdir()
+        (tmp_path / side / "link").symlink_to(tmp_path / "more")
+    assert paired({"x.txt": "a"}, {"x.txt": "c"}) == [("b", "b"), ("a", "c")]
 
 
 def test_differing_transcripts_of_one_recording_are_refused(paired):

@@ -64,7 +64,9 @@ def test_sequences_must_be_as_long_as_each_other():
         wer(["a", "b"], ["a"])
 
 
-@pytest.mark.parametrize("sides", [("ab", ["a", "b"]), ({"a": "a"}, ["a"]), (["a"], [None]), (None, "a")])
+@pytest.mark.parametrize(
+    "sides", [("ab", ["a", "b"]), ({"a": "a"}, ["a"]), (["a"], [None]), (None, "a"), ({"a"}, {"a"})]
+)
 def test_sides_of_the_wrong_type_are_refused(sides):
     with pytest.raises(UsageError, match="string"):
         wer(*sides)

@@ -1,3 +1,5 @@
+import gzip
+
 import pytest
 
 from speechconf.errors import DataError
@@ -10,11 +12,25 @@ def test_lines_are_numbered_and_lose_their_endings(tmp_path, content):
     assert list(read_lines(path)) == [(1, "é"), (2, ""), (3, "b")]
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
-@pytest.mark.parametrize("text", ["café", "a\0b"])
-def test_other_encodings_are_refused_by_name(tmp_path, text, encoding):
-    (path := tmp_path / "a.txt").write_bytes(text.encode(encoding))
-    with pytest.raises(DataError, match=r"a\.txt.*save it as UTF-8"):
+@pytest.mark.parametrize(("name", "pack"), [("a.txt", bytes), ("a.txt.GZ", gzip.compress)])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_unicode_is_read_as_windows_saves_and_joins_it(tmp_path, encoding, name, pack):
+    (path := tmp_path / name).write_bytes(pack("café\r\n".encode(encoding) + "猫\r\n".encode(encoding)))
+    assert list(read_lines(path)) == [(1, "café"), (2, "猫")]
+
+
+@pytest.mark.parametrize("line", [3, 9000])
+@pytest.mark.parametrize(("text", "encoding"), [("café", "cp1252"), ("a\0b", "utf-8"), ("a\0b", "utf-16")])
+def test_what_is_not_text_is_refused_with_its_line(tmp_path, text, encoding, line):
+    (path := tmp_path / "a.txt").write_bytes(("plain\n" * (line - 1) + text + "\nplain\n").encode(encoding))
+    with pytest.raises(DataError, match=rf"a\.txt.*line {line}\..*save it as UTF-8"):
+        list(read_lines(path))
+
+
+@pytest.mark.parametrize("content", [b"plain\n", gzip.compress(b"plain\n")[:-5]], ids=["plain", "cut"])
+def test_a_broken_gzip_file_is_refused_by_name(tmp_path, content):
+    (path := tmp_path / "a.gz").write_bytes(content)
+    with pytest.raises(DataError, match=r"a\.gz.*whole gzip file"):
         list(read_lines(path))
 
 

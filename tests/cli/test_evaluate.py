@@ -1,0 +1,37 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from speechconf import DataError, SpeechconfError
+
+
+@pytest.mark.parametrize("line", ['{{"id": "utt{0}", "text": "do mi"}}', "audio/take{0}.wav\tdo mi"])
+def test_a_corpus_is_compared_with_the_output_of_evaluate_or_transcribe(run, record, line):
+    entries = [
+        {"id": f"utt{n}", "audio_filepath": str(record(f"audio/take{n}.wav", "do")), "text": "do mi", "speaker": n}
+        for n in range(7)
+    ]
+    for name, listed in ("all", entries), ("fewer", entries[1:]):
+        Path(f"{name}.jsonl").write_text("\n".join(map(json.dumps, listed)))
+    Path("second").write_text("\n".join(map(line.format, reversed(range(7)))))
+    with pytest.raises(DataError, match="same utterances"):
+        run("evaluate fewer.jsonl --compare second")
+    figures = json.loads(run("evaluate all.jsonl --compare second --json").stdout)
+    assert (figures["errors"], figures["resampled"], figures["comparison"]["second"]["errors"]) == (7, "speaker", 0)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--output old/a.jsonl", "Cannot write"),
+        ("--confusion old/a.png", "Cannot write"),
+        ("--report old", "already exists"),
+        ("--output new --report ./new", "two results"),
+    ],
+)
+def test_a_bad_result_file_is_refused_before_the_corpus_is_read(run, options, message):
+    Path("old").write_text("kept")
+    with pytest.raises(SpeechconfError, match=message):
+        run(f"evaluate absent.jsonl {options}")
+    assert [path.read_text() for path in Path().iterdir()] == ["kept"]
