@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cache
 from typing import TYPE_CHECKING
@@ -12,10 +12,11 @@ if TYPE_CHECKING:
 
 
 def note(message: str) -> None:
-    if _is_showing():
-        _display().console.out(message, highlight=False)
-    else:
-        print(message, file=sys.stderr, flush=True)
+    with suppress(OSError):  # A full or closed log is no reason to give up the work.
+        if _is_showing():
+            _display().console.out(message, highlight=False)
+        else:
+            print(message, file=sys.stderr, flush=True)
 
 
 def output(text: str) -> None:

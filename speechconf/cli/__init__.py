@@ -1,68 +1,80 @@
-"""The command line: one thin module a command, with heavy imports inside the command."""
+"""The command line as a process: its signals, its standard streams and its exit status."""
 
-import io
 import os
 import signal
 import sys
+from importlib import import_module
+from typing import Any, TextIO
 
-import typer
-
-from speechconf.cli import (
-    align,
-    average,
-    classify,
-    evaluate,
-    export,
-    finetune,
-    info,
-    lm,
-    pack,
-    prepare,
-    tokenizer,
-    train,
-    transcribe,
-    tune,
-    wer,
-)
+from speechconf import progress
 from speechconf.errors import SpeechconfError
 
-app = typer.Typer(
-    help="Conformer speech recognition.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-for command in (
-    transcribe.transcribe,
-    align.align,
-    classify.classify,
-    evaluate.evaluate,
-    wer.wer,
-    lm.lm,
-    tune.tune,
-    prepare.prepare,
-    tokenizer.tokenizer,
-    pack.pack,
-    finetune.finetune,
-    train.train,
-    average.average,
-    export.export,
-    info.info,
-):
-    app.command()(command)
+
+def __getattr__(name: str) -> Any:
+    """The commands are imported on first use, so that `main` is ready for Ctrl-C before that."""
+    if name != "app":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return import_module("speechconf.cli.commands").app
 
 
 def main() -> None:
-    # Leave through the usual clean-up, so that no half-written file stays behind.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    if isinstance(sys.stdout, io.TextIOWrapper):  # Subtitles and JSON are UTF-8, whatever the locale says.
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    signals = _stop_on_signals()
+    _prepare_streams()
+    status: Any = 1
     try:
+        from speechconf.cli.commands import app
+
         app(prog_name="speechconf")
-    except (SpeechconfError, OSError) as error:
-        sys.exit(f"error: {error}")
     except SystemExit as stop:
-        if isinstance(stop.code, int) and stop.code > 128:
-            os._exit(stop.code)  # After a signal, do not wait for the batches that are still running.
-        raise
+        status = stop.code
+    except (SpeechconfError, OSError, MemoryError) as error:
+        if not signals:
+            progress.note(f"error: {_explain(error)}")
+    finally:
+        if signals:  # Whatever a library has made of the exception: an ImportError, say.
+            os._exit(128 + signals[0])
+    if status or not _flushes(sys.stderr):
+        # The usual way out would wait for the batches that are still running, and complain of a broken stream.
+        os._exit(status or 0)
+
+
+def _stop_on_signals() -> list[int]:
+    """Leave through the usual clean-up, so that no half-written file stays behind. The list fills with the signals."""
+    received: list[int] = []
+
+    def stop(number: int, _: object) -> None:
+        received.append(number)
+        # In a destructor or a callback from C, the exception is dropped, and the command would go on.
+        sys.unraisablehook = lambda _: os._exit(128 + number)
+        sys.exit(128 + number)
+
+    for number in signal.SIGINT, signal.SIGTERM:
+        if signal.getsignal(number) != signal.SIG_IGN:  # As a shell has it for a job in the background.
+            signal.signal(number, stop)
+    return received
+
+
+def _prepare_streams() -> None:
+    for name in "stdout", "stderr":
+        if getattr(sys, name) is None:  # It is closed. Writing must fail, and not land in the next file that is opened.
+            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDONLY), "w"))
+    # Subtitles and JSON are UTF-8, whatever the locale says. Line by line, a failure shows while it can be explained.
+    sys.stdout = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1, encoding="utf-8", errors="backslashreplace")
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Close other programs, or try fewer --threads."
+    if isinstance(error, SpeechconfError) or not isinstance(error, OSError):
+        return str(error)
+    if not _flushes(sys.stdout):
+        return f"Cannot write to standard output: {error.strerror}"
+    return f"{error.filename}: {error.strerror}" if error.filename else str(error)
+
+
+def _flushes(stream: TextIO) -> bool:
+    try:
+        stream.flush()
+    except OSError:
+        return False
+    return True
