@@ -29,24 +29,19 @@ def classify(
 
     if ranks.world_size() > 1:
         raise UsageError("Several ranks cannot share standard output. Run classify without torchrun.")
-    paths = shared.audio_paths(audio)
+    problems = shared.ProblemTally()
     with ExitStack() as stack:
-        plan = jobs.plan(paths, False, None, stack)
-        for message in plan.errors:
-            progress.note(f"error: {message}")
-        failed = bool(plan.errors)
+        plan = jobs.plan(audio, False, None, stack, problems.report)
         if plan.tasks:
             classifier = load_classifier(model, device=device, precision=precision, threads=threads)
-            named = plan.recordings > 1 or paths[0].is_dir()
             with progress.bar("Classifying", len(plan.tasks)) as advance:
                 for task, result in zip(plan.tasks, classifier.stream(task.path for task in plan.tasks), strict=True):
                     if isinstance(result, AudioError):
-                        progress.note(f"error: {task.explain(result)}")
-                        failed = True
+                        problems.report(task.explain(result))
                     else:
-                        progress.output(_json(task.name, result) if as_json else _text(task.name, named, result))
+                        progress.output(_json(task.name, result) if as_json else _text(task.name, plan.several, result))
                     advance(1)
-    if failed:
+    if problems.count:
         raise typer.Exit(1)
 
 

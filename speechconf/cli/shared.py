@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from speechconf import progress
-from speechconf.errors import DataError, UsageError
+from speechconf.errors import DataError
 from speechconf.formats import Format
 from speechconf.options import Precision
 from speechconf.results import Transcript
@@ -29,14 +29,6 @@ NormalizeOption = Annotated[
 ]
 CerOption = Annotated[bool, typer.Option("--cer", help="Count characters instead of words.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-
-
-def audio_paths(arguments: list[str]) -> list[Path]:
-    if "" in arguments:  # As a path it would be the current folder, with all that is in it.
-        raise UsageError("One of the AUDIO arguments is empty.")
-    return [Path(name) for name in arguments]
-
-
 CorporaArgument = Annotated[list[Path], typer.Argument(metavar="DATA...", help="Corpora in any layout.")]
 OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Replace output files that exist.")]
 

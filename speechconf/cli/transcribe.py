@@ -1,7 +1,8 @@
 """`speechconf transcribe`"""
 
+import errno
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -12,7 +13,7 @@ from speechconf import progress, ranks
 from speechconf.atomic import new_file
 from speechconf.cli import decoding, shared
 from speechconf.decoding.weights import Weights
-from speechconf.errors import AudioError, UsageError, WriteError
+from speechconf.errors import AudioError, DataError, UsageError, WriteError
 from speechconf.formats import Format, Source, render
 from speechconf.options import DEFAULT_MODEL
 
@@ -28,7 +29,9 @@ def transcribe(
     format: shared.FormatOption = "txt",
     output_dir: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", file_okay=False, help="Write a file for each recording, and skip those done."),
+        typer.Option(
+            metavar="DIR", file_okay=False, writable=True, help="A file for each recording. Skips those done."
+        ),
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Redo the results that are in DIR.")] = False,
     channels: Annotated[
@@ -53,12 +56,12 @@ def transcribe(
 
     if nbest and format != "json":
         raise UsageError(f"{format} has no place for an n-best list. Add --format json.")
-    paths = shared.audio_paths(audio)
+    problems = shared.ProblemTally()
     weights = Weights(hotword_weight, lm_weight, word_bonus, unknown_penalty)
     options = decoding.Decoding(hotwords, beam, lm, nbest, weights)
     with ExitStack() as stack:
         outputs = jobs.Outputs(output_dir, format, overwrite) if output_dir else None
-        plan = jobs.plan(paths, channels == "separate", outputs, stack)
+        plan = jobs.plan(audio, channels == "separate", outputs, stack, problems.report)
         if output_dir:
             output_dir.mkdir(parents=True, exist_ok=True)
         else:
@@ -67,15 +70,13 @@ def transcribe(
             progress.note(f"Rank {ranks.rank()} of {ranks.world_size()}: {len(plan.tasks)} to transcribe")
         if plan.finished:
             progress.note(f"Skipping {plan.finished} with a result in {output_dir}. --overwrite redoes them.")
-        for message in plan.errors:
-            progress.note(f"error: {message}")
-        failures = len(plan.errors)
         if plan.tasks:
             recognizer = load(model, device=device, precision=precision, threads=threads)
-            labelled = not output_dir and (plan.recordings > 1 or channels == "separate" or paths[0].is_dir())
-            failures += _run(recognizer, options.search(recognizer), plan.tasks, format, labelled)
+            labelled = not output_dir and (plan.several or channels == "separate")
+            for message in _run(recognizer, options.search(recognizer), plan.tasks, format, labelled, overwrite):
+                problems.report(message)
     ranks.wait_for_all()
-    if failures:
+    if problems.count:
         raise typer.Exit(1)
 
 
@@ -88,12 +89,13 @@ def _check_one_stream(tasks: "list[Task]", format: Format) -> None:
             raise UsageError(f"CTM names a recording by its stem, and {count} are called {stem}. Add --output-dir.")
 
 
-def _run(recognizer: "Recognizer", search: "Search | None", tasks: "list[Task]", format: Format, labelled: bool) -> int:
-    """Write each task's result, and count those that fail."""
+def _run(
+    recognizer: "Recognizer", search: "Search | None", tasks: "list[Task]", format: Format, labelled: bool, redo: bool
+) -> Iterator[str]:
+    """Write each task's result, and yield the reason for each that fails."""
     from speechconf.audio import blocks
     from speechconf.inference import origin
 
-    failures = 0
     total = shared.total_seconds(task.duration_seconds for task in tasks)
     recordings = (blocks(task.path, channel=task.channel) for task in tasks)
     results = recognizer.stream(recordings, search, independent=True, total_seconds=total)
@@ -106,15 +108,16 @@ def _run(recognizer: "Recognizer", search: "Search | None", tasks: "list[Task]",
                     with new_file(task.output) as file:
                         file.writelines(pieces)
                         origin.record(file.fileno(), task.path)
+                        if not redo:  # Another job may have taken the name meanwhile.
+                            origin.check(task.output, task.path, task.name)
                 else:
                     _print(pieces)
             except AudioError as error:
-                progress.note(f"error: {task.explain(error)}")
-                failures += 1
-            except WriteError as error:
-                progress.note(f"error: {error}")
-                failures += 1
-    return failures
+                yield task.explain(error)
+            except (WriteError, DataError) as error:
+                if getattr(error.__cause__, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
+                    raise  # All the others would fail too.
+                yield str(error)
 
 
 def _print(pieces: Iterable[str]) -> None:

@@ -3,14 +3,15 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
-from speechconf import ranks
-from speechconf.audio import Recording, find_recordings, probe, spooled
-from speechconf.errors import AudioError, UsageError
+from speechconf import progress, ranks
+from speechconf.audio import AudioInfo, Recording, find_recordings, probe, spooled
+from speechconf.errors import AudioError, DataError, UsageError
 from speechconf.inference import origin
 
 STDIN = Path("-")
@@ -41,14 +42,19 @@ class Outputs:
 
 @dataclass(slots=True)
 class Plan:
-    recordings: int
     tasks: list[Task]
     finished: int
-    errors: list[str]
+    several: bool
+    """Whether the user has named a folder or more than one file, so that a printed result needs its name."""
 
 
-def plan(arguments: Sequence[Path], separate_channels: bool, outputs: Outputs | None, stack: ExitStack) -> Plan:
-    """This rank's tasks, in input order. `stack` keeps the copies of pipes."""
+def plan(
+    names: Sequence[str], separate: bool, outputs: Outputs | None, stack: ExitStack, on_problem: Callable[[str], None]
+) -> Plan:
+    """This rank's tasks, in input order, with `separate` one a channel. `stack` keeps the copies of pipes."""
+    if "" in names:  # As a path it would be the current folder, with all that is in it.
+        raise UsageError("One of the AUDIO arguments is empty.")
+    arguments = list(map(Path, names))
     if arguments.count(STDIN) > 1:
         raise UsageError("Standard input (-) can be read only once.")
     recordings = find_recordings(arguments)
@@ -56,18 +62,17 @@ def plan(arguments: Sequence[Path], separate_channels: bool, outputs: Outputs | 
         recordings = list({recording.relative: recording for recording in recordings}.values())
     elif ranks.world_size() > 1:
         raise UsageError("Several ranks cannot share standard output. Add --output-dir.")
-    result = Plan(len(recordings), [], 0, [])
-    stems = _result_stems(recordings)
-    for index in _my_share(recordings):
-        try:
-            for task in _tasks(recordings[index].path, stems[index], separate_channels, outputs, stack):
-                if task is None:
-                    result.finished += 1
-                else:
-                    result.tasks.append(task)
-        except (AudioError, UsageError) as error:
-            result.errors.append(str(error))
-    return result
+    stems, share = _result_stems(recordings), _my_share(recordings)
+    found: list[Task | None] = []
+    with progress.bar("Looking at the files", len(share)) as advance:
+        for index in share:
+            try:
+                found.extend(_tasks(recordings[index].path, stems[index], separate, outputs, stack))
+            except (AudioError, DataError) as error:
+                on_problem(str(error))
+            advance(1)
+    tasks = list(filter(None, found))
+    return Plan(tasks, len(found) - len(tasks), len(recordings) > 1 or recordings[0].path != arguments[0])
 
 
 def _result_stems(recordings: Sequence[Recording]) -> list[Path]:
@@ -101,22 +106,22 @@ def _tasks(path: Path, stem: Path, separate: bool, outputs: Outputs | None, stac
     elif os.path.exists(path) and path.is_fifo():  # noqa: PTH110 - Path.exists raises where access is denied.
         with path.open("rb") as pipe:
             readable = stack.enter_context(spooled(pipe))
-    try:
-        info = probe(readable)
-    except AudioError as error:
-        raise AudioError(str(error).replace(str(readable), name)) from error
-    for channel in range(info.channels) if separate else [None]:
+    info = cache(partial(_probe, readable, name))  # A recording that is done need not be opened.
+    for channel in range(info().channels) if separate else [None]:
         label = "" if channel is None else f".channel{channel + 1}"
         output = outputs.folder / f"{stem}{label}.{outputs.extension}" if outputs else None
-        if not (outputs and output) or outputs.overwrite or not output.is_file():
-            yield Task(name, readable, channel, info.duration_seconds, output)
-        elif origin.is_from_another(output, readable):
-            raise UsageError(
-                f"{output} is the result of another recording than {name}. Name another --output-dir, "
-                "transcribe a folder that holds both, or add --overwrite to replace it."
-            )
-        else:
+        if outputs and output and not outputs.overwrite and all(map(os.path.isfile, (output, readable))):
+            origin.check(output, readable, name)
             yield None
+        else:
+            yield Task(name, readable, channel, info().duration_seconds, output)
+
+
+def _probe(path: Path, name: str) -> AudioInfo:
+    try:
+        return probe(path)
+    except AudioError as error:
+        raise AudioError(str(error).replace(str(path), name)) from error
 
 
 def single_task(path: Path, stack: ExitStack) -> Task:

@@ -8,6 +8,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from speechconf.errors import DataError
+
 _ATTRIBUTE = "user.speechconf.audio"
 _SAMPLE_BYTES = 1 << 16
 
@@ -17,11 +19,13 @@ def record(result_descriptor: int, audio: Path) -> None:
         os.setxattr(result_descriptor, _ATTRIBUTE, _fingerprint(audio))
 
 
-def is_from_another(result: Path, audio: Path) -> bool:
-    try:
-        return os.getxattr(result, _ATTRIBUTE) != _fingerprint(audio)
-    except (OSError, AttributeError):
-        return False
+def check(result: Path, audio: Path, name: str) -> None:
+    with suppress(OSError, AttributeError):
+        if os.getxattr(result, _ATTRIBUTE) != _fingerprint(audio):
+            raise DataError(
+                f"{result} is the result of another recording than {name}. Name another --output-dir, "
+                "transcribe a folder that holds both, or add --overwrite to replace it."
+            )
 
 
 def _fingerprint(audio: Path) -> bytes:
