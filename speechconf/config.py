@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 FORMAT_VERSION = 2
 HOP_SAMPLES = 160
@@ -11,6 +11,7 @@ HOP_SAMPLES = 160
 # The upper limits are far above any real model. They keep a damaged config from exhausting memory.
 Size = Annotated[int, Field(gt=0, le=1 << 20)]
 Count = Annotated[int, Field(gt=0, le=512)]
+_MAX_CONVOLUTIONS = 4096
 Subsampling = Literal["conv4", "depthwise8"]
 ConvNorm = Literal["batch", "layer"]
 Statistics = Literal["utterance", "corpus"]
@@ -73,14 +74,8 @@ class CtcConfig(Settings):
     kind: Literal["ctc"] = "ctc"
     vocabulary_size: Size
     """The tokenizer's size. The blank takes the next id."""
-    upsampling: Annotated[int, Field(gt=0, le=4, exclude_if=lambda factor: factor == 1)] = 1
+    upsampling: Annotated[Literal[1, 2, 4], Field(exclude_if=lambda factor: factor == 1)] = 1
     """Outputs for each of the encoder's frames. At 80 ms, those are too few to spell speech letter by letter."""
-
-    @model_validator(mode="after")
-    def _check_upsampling(self) -> Self:
-        if HOP_SAMPLES % self.upsampling:
-            raise ValueError("upsampling is 1, 2 or 4")
-        return self
 
 
 class TdtConfig(Settings):
@@ -89,7 +84,7 @@ class TdtConfig(Settings):
     """The tokenizer's size. The blank takes the next id."""
     width: Size = 640
     layers: Count = 2
-    durations: Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1)] = (0, 1, 2, 3, 4)
+    durations: Annotated[tuple[Annotated[int, Field(ge=0, le=512)], ...], Field(min_length=1)] = (0, 1, 2, 3, 4)
     max_tokens_per_frame: Count = 10
 
 
@@ -109,7 +104,9 @@ class ClassifierConfig(Settings):
     """The filters of each convolution, or the Conformer's hidden size."""
     layers: Count = 1
     """The convolutions stacked for each kernel size, or the Conformer's blocks."""
-    kernel_sizes: tuple[Count, ...] = _by_block((3, 4, 5), {"cnn": (5,), "conformer": (31,)})
+    kernel_sizes: Annotated[tuple[Count, ...], Field(min_length=1)] = _by_block(
+        (3, 4, 5), {"cnn": (5,), "conformer": (31,)}
+    )
     heads: Count = _by_block(3, {"conformer": 4})
     """The MR-CNNs side by side, or the Conformer's attention heads."""
     highway: bool = False
@@ -129,8 +126,9 @@ class ClassifierConfig(Settings):
             raise ValueError(f"labels has {label!r} more than once")
         if not all(label.strip() and not set(label) & set("\t\r\n") for label in self.labels):
             raise ValueError("a label must not be blank, or hold a tab or a line break")
-        if not self.kernel_sizes:
-            raise ValueError("kernel_sizes must not be empty")
+        branches = len(self.kernel_sizes) * (self.heads if self.block == "multi-head-mr-cnn" else 1)
+        if branches * self.layers > _MAX_CONVOLUTIONS:
+            raise ValueError(f"kernel_sizes, heads and layers make more than {_MAX_CONVOLUTIONS} convolutions")
         if self.block in ("cnn", "conformer") and len(self.kernel_sizes) > 1:
             raise ValueError(f"kernel_sizes must hold one size for the block {self.block}")
         if self.block == "conformer":
@@ -141,7 +139,7 @@ class ClassifierConfig(Settings):
 class ModelConfig(Settings):
     format_version: int = 1
     """A folder has the oldest format that can hold it: 2 for an adapter or a head that upsamples."""
-    frontend: FrontendConfig = FrontendConfig()
+    frontend: Annotated[FrontendConfig, Field(exclude_if=lambda value: value == FrontendConfig())] = FrontendConfig()
     encoder: EncoderConfig | None = None
     """Without one, a classifier takes the log-mel frames themselves."""
     head: Annotated[CtcConfig | TdtConfig | ClassifierConfig, Field(discriminator="kind")]
@@ -153,14 +151,6 @@ class ModelConfig(Settings):
         if self.frontend.mel_bins not in (None, self.mel_bins):
             raise ValueError("frontend.mel_bins is for a model without an encoder: set encoder.mel_bins instead")
         return self
-
-    @model_serializer(mode="wrap")
-    def _without_default_frontend(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """The first release has no such setting, and would refuse a recogniser that it can run."""
-        settings = serialize(self)
-        if self.frontend == FrontendConfig():
-            settings.pop("frontend", None)
-        return settings
 
     @property
     def mel_bins(self) -> int:

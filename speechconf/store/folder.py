@@ -18,6 +18,9 @@ from speechconf.store import hub, parakeet
 from speechconf.store.adapter import BaseName
 from speechconf.text.tokenizer import Tokenizer
 
+# Of any file but the weights. Parakeet's largest has 1 MB.
+_MAX_FILE_BYTES = 64 * 10**6
+
 
 @dataclass(frozen=True)
 class StoredModel:
@@ -61,7 +64,7 @@ class StoredModel:
             if self.imported and self.folder.name == revision:
                 return parakeet.card(name, revision)
         if (self.folder / hub.CARD).is_file():
-            return (self.folder / hub.CARD).read_text(encoding="utf-8", errors="replace")
+            return (self.folder / hub.CARD).read_text(encoding="utf-8-sig", errors="replace")
         return f"# {self.title}\n\nCopied from `{self.title}`, whose licence applies.\n"
 
 
@@ -75,57 +78,55 @@ def reading(path: Path) -> Iterator[Path]:
     except ValidationError as error:
         first = error.errors()[0]
         place = filter(None, [str(path), ".".join(map(str, first["loc"]))])
-        raise ModelError(f"{': '.join(place)}: {first['msg']}.") from error
+        raise ModelError(f"{': '.join(place)}: {first['msg'].removeprefix('Value error, ')}.") from error
     except KeyError as error:
         raise ModelError(f"{path} lacks {error}. Copy or download the model again.") from error
-    except (
-        json.JSONDecodeError,
-        UnicodeError,
-        SafetensorError,
-        RuntimeError,
-        TypeError,
-        AttributeError,
-    ) as error:
+    except (json.JSONDecodeError, UnicodeError, SafetensorError, RuntimeError, TypeError, AttributeError) as error:
         raise ModelError(f"{path} is damaged ({str(error).strip()}). Copy or download the model again.") from error
     except ValueError as error:
         raise ModelError(f"{path}: {error}.") from error
 
 
 def open_model(model: str | os.PathLike[str]) -> StoredModel:
-    folder = hub.locate(model)
-    with reading(folder / hub.CONFIG) as path:
-        settings = json.loads(path.read_bytes())
-        imported = "format_version" not in settings and "model_type" in settings
-        base = None if imported else settings.pop("base", None)
-        config = parakeet.convert_config(settings) if imported else _parse_config(settings)
-        base_name = None if base is None else BaseName.model_validate(base)
-    if imported:
-        for name in hub.FOREIGN_FRONTENDS:
-            if (folder / name).exists():
-                with reading(folder / name) as path:
-                    parakeet.check_frontend(json.loads(path.read_bytes()))
+    folder = hub.locate(model, _read_config)
+    config, imported, base = _read_config(folder)
+    for name in hub.FOREIGN_FRONTENDS:
+        if imported and (folder / name).exists():
+            with reading(folder / name) as path:
+                parakeet.check_frontend(json.loads(_content(path)))
     head = config.head
     tokenizer = None if isinstance(head, ClassifierConfig) else _read_tokenizer(folder, imported, head.vocabulary_size)
-    with reading(folder / hub.WEIGHTS) as path:
+    with reading(folder / hub.WEIGHTS) as path, path.open("rb"):  # safetensors calls a forbidden file a missing one.
         safe_open(path, "numpy")  # Checks the header against the file's size.
-    return StoredModel(
-        str(model), folder, config, tokenizer, imported, open_model(str(base_name)) if base_name else None
-    )
+    return StoredModel(str(model), folder, config, tokenizer, imported, open_model(str(base)) if base else None)
+
+
+def _content(path: Path) -> bytes:
+    if path.stat().st_size > _MAX_FILE_BYTES:
+        raise ValueError(f"it has more than {_MAX_FILE_BYTES // 10**6} MB, so it is not a model's {path.name}")
+    return path.read_bytes()
+
+
+def _read_config(folder: Path) -> tuple[ModelConfig, bool, BaseName | None]:
+    """The settings, whether they are those of transformers, and an adapter's base."""
+    with reading(folder / hub.CONFIG) as path:
+        settings = json.loads(_content(path))
+        if "format_version" not in settings and "model_type" in settings:
+            return parakeet.convert_config(settings), True, None
+        if (version := settings["format_version"]) > FORMAT_VERSION:
+            raise ValueError(
+                f"the model has format version {version}, and this speechconf reads up to {FORMAT_VERSION}. "
+                "Upgrade speechconf"
+            )
+        base = settings.pop("base", None)
+        config = ModelConfig.model_validate_json(json.dumps(settings))
+        return config, False, None if base is None else BaseName.model_validate(base)
 
 
 def _read_tokenizer(folder: Path, imported: bool, size: int) -> Tokenizer:
     with reading(folder / (hub.FOREIGN_TOKENIZER if imported else hub.TOKENIZER)) as path:
-        content = path.read_bytes()
+        content = _content(path)
         tokenizer = parakeet.convert_tokenizer(json.loads(content)) if imported else Tokenizer(content)
         if len(tokenizer) != size:
             raise ValueError(f"it has {len(tokenizer)} tokens, but the model has {size}")
     return tokenizer
-
-
-def _parse_config(settings: parakeet.Json) -> ModelConfig:
-    if (version := settings["format_version"]) > FORMAT_VERSION:
-        raise ValueError(
-            f"the model has format version {version}, and this speechconf reads up to {FORMAT_VERSION}. "
-            "Upgrade speechconf"
-        )
-    return ModelConfig.model_validate_json(json.dumps(settings))

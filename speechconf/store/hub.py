@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from speechconf import progress
@@ -16,11 +18,14 @@ TOKENIZER, FOREIGN_TOKENIZER = "tokenizer.model", "tokenizer.json"
 FOREIGN_FRONTENDS = ("preprocessor_config.json", "processor_config.json")
 
 
-def locate(model: str | os.PathLike[str]) -> Path:
-    """The folder of `model`: itself, or the Hub cache's copy of `owner/name` or `owner/name@revision`."""
+def locate(model: str | os.PathLike[str], check_config: Callable[[Path], object]) -> Path:
+    """The folder of `model`: itself, or the Hub cache's copy of `owner/name` or `owner/name@revision`.
+
+    `check_config` is given the folder of a download, so that a model of another kind is refused before its weights.
+    """
     if model == "":
         raise ModelError(f"The model's name is empty. {_choices()}")
-    path = Path(model).expanduser()
+    path = Path(os.path.expanduser(model))  # noqa: PTH111 - Path.expanduser raises for an unknown user.
     if path.is_dir():
         return path
     if path.exists():
@@ -30,12 +35,7 @@ def locate(model: str | os.PathLike[str]) -> Path:
         raise ModelError(f"There is no model folder {model}. {_choices()}")
     name = match[1].lower() if match[1].lower() in PINNED_REVISIONS else match[1]
     revision = match[2] or PINNED_REVISIONS.get(name, "main")
-
-    from huggingface_hub import try_to_load_from_cache
-
-    # The weights are fetched last, so a folder that has them is whole.
-    cached = try_to_load_from_cache(name, WEIGHTS, revision=revision)
-    return Path(cached).parent if isinstance(cached, str) and _has_config(cached) else _download(name, revision)
+    return _cached(name, revision) or _download(name, revision, check_config)
 
 
 def name_of(folder: Path) -> tuple[str, str] | None:
@@ -44,21 +44,26 @@ def name_of(folder: Path) -> tuple[str, str] | None:
     return (f"{found[1]}/{found[2]}", found[3]) if found else None
 
 
-def _has_config(weights: str) -> bool:
-    """Another program may have fetched the weights and not the rest."""
-    folder = Path(weights).parent
-    if not (folder / CONFIG).exists():
-        return False
-    has_tokenizer = any((folder / name).exists() for name in (TOKENIZER, FOREIGN_TOKENIZER))
-    return has_tokenizer or b'"classifier"' in (folder / CONFIG).read_bytes()
+def _cached(name: str, revision: str) -> Path | None:
+    """The client's own look-up would import all its network code, which is a fifth of the time for one clip."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    repository = Path(HF_HUB_CACHE, f"models--{name.replace('/', '--')}")
+    branch = repository / "refs" / revision
+    folder = repository / "snapshots" / (branch.read_text() if branch.is_file() else revision)
+    # A download may have been cut short, or another program may have fetched the weights and not the rest.
+    if not all((folder / file).exists() for file in (CONFIG, WEIGHTS)):
+        return None
+    has_tokenizer = any((folder / file).exists() for file in (TOKENIZER, FOREIGN_TOKENIZER))
+    return folder if has_tokenizer or b'"classifier"' in (folder / CONFIG).read_bytes() else None
 
 
 def _choices() -> str:
     return f"Name a folder or a model on the Hugging Face Hub, such as {' or '.join(PINNED_REVISIONS)}."
 
 
-def _download(name: str, revision: str) -> Path:
-    from huggingface_hub import errors, get_hf_file_metadata, hf_hub_download, hf_hub_url
+def _download(name: str, revision: str, check_config: Callable[[Path], object]) -> Path:
+    from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_download, hf_hub_url
 
     def fetch(file: str) -> Path:
         return Path(hf_hub_download(name, file, revision=revision))
@@ -66,22 +71,26 @@ def _download(name: str, revision: str) -> Path:
     try:
         # A download would go on retrying for half a minute where there is no network at all.
         get_hf_file_metadata(hf_hub_url(name, WEIGHTS, revision=revision))
-        fetch(CONFIG)
+        check_config(fetch(CONFIG).parent)
         for file in (TOKENIZER, FOREIGN_TOKENIZER, *FOREIGN_FRONTENDS):
-            try:
+            with suppress(errors.RemoteEntryNotFoundError):
                 fetch(file)
-            except errors.RemoteEntryNotFoundError:
-                continue
         progress.note(f"Downloading {name} (first use only)")
         return fetch(WEIGHTS).parent
+    except ModelError:
+        raise
     except errors.HfHubHTTPError as error:
         raise ModelError(
             f"{name} is not a folder, and the Hugging Face Hub does not serve it "
             f"(HTTP {error.response.status_code}). {_choices()}"
         ) from error
     except Exception as error:  # The client passes on the exceptions of whichever transport it uses.
+        if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError):
+            raise ModelError(
+                f"Cannot download {name} into {constants.HF_HUB_CACHE}: {error.strerror}. "
+                "Set HF_HOME to a folder that has room and can be written."
+            ) from error
         raise ModelError(
             f"{name} is not a folder and could not be downloaded from the Hugging Face Hub "
-            f"({type(error).__name__}). Check the network, HF_HUB_OFFLINE and the free disk space, "
-            "or name a model folder."
+            f"({type(error).__name__}). Check the network and HF_HUB_OFFLINE, or name a model folder."
         ) from error

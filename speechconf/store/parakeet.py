@@ -21,23 +21,10 @@ _FIXED_ENCODER = {
     "subsampling_conv_kernel_size": 3,
     "subsampling_conv_stride": 2,
 }
-_FIXED_FRONTEND = {
-    "sampling_rate": 16000,
-    "hop_length": 160,
-    "win_length": 400,
-    "n_fft": 512,
-    "preemphasis": 0.97,
-}
+_FIXED_FRONTEND = {"sampling_rate": 16000, "hop_length": 160, "win_length": 400, "n_fft": 512, "preemphasis": 0.97}
 _WITHOUT_EFFECT = {
     *("activation_dropout", "attention_dropout", "dropout_positions", "layerdrop", "initializer_range"),
-    *(
-        "max_position_embeddings",
-        "model_type",
-        "dtype",
-        "torch_dtype",
-        "transformers_version",
-        "_name_or_path",
-    ),
+    *("max_position_embeddings", "model_type", "dtype", "torch_dtype", "transformers_version", "_name_or_path"),
 }
 
 
