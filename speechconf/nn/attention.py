@@ -74,6 +74,7 @@ class SelfAttention(nn.Module):
     def _weigh(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
         if self.training and query.is_cpu:
             # torch has no fused CPU kernel for a bias with a gradient, and its fallback widens all to float32.
-            return self.dropout(((query * query.shape[-1] ** -0.5) @ key.mT + bias).softmax(-1)) @ value
+            scores = bias.flatten(0, 1).baddbmm(query.flatten(0, 1), key.flatten(0, 1).mT, alpha=key.shape[-1] ** -0.5)
+            return self.dropout(scores.softmax(-1)).view_as(bias) @ value
         rate = self.dropout.p if self.training else 0.0
         return nn.functional.scaled_dot_product_attention(query, key, value, bias, dropout_p=rate)

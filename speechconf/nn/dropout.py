@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 _LEVELS = 256
+_INTEGERS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 class Dropout(nn.Dropout):
@@ -17,4 +18,6 @@ class Dropout(nn.Dropout):
         draws = words.view(torch.uint8)[: x.numel()].view(x.shape)
         # Clamping bytes is vectorised, and comparing them is not.
         keep = draws.clamp_(dropped - 1, dropped).sub_(dropped - 1)
-        return x * keep.to(x.dtype).mul_(_LEVELS / (_LEVELS - dropped))
+        # Widening bytes to integers is vectorised too, unlike to floats. So the factor is applied as its bits.
+        bits = torch.tensor(_LEVELS / (_LEVELS - dropped), dtype=x.dtype).view(_INTEGERS[x.itemsize])
+        return x * keep.to(bits.dtype).mul_(bits).view(x.dtype)

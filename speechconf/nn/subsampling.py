@@ -36,13 +36,14 @@ class Subsampler(nn.Module):
 
     def convolve(self, features: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor | None]:
         """All the stages, which give `(batch, channels, time, bins)`."""
-        return run_stages(self.stages, features.unsqueeze(1), lengths)
+        # Channels last in memory, which every stage then keeps. In torch's usual order they take twice as long.
+        return run_stages(self.stages, features.unsqueeze(-1).permute(0, 3, 1, 2), lengths)
 
 
 def run_stages(stages: Iterable[nn.Module], x: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor | None]:
     for stage in stages:
         if lengths is not None:
-            x = zero_padding(x.transpose(1, 2), length_mask(lengths, x.shape[2])).transpose(1, 2)
+            x = zero_padding(x.permute(0, 2, 3, 1), length_mask(lengths, x.shape[2])).permute(0, 3, 1, 2)
             lengths = (lengths + 1) // 2
         x = stage(x)
     return x, lengths

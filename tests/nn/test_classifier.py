@@ -49,7 +49,7 @@ def test_defaults_follow_the_block(block, defaults):
         ({"labels": ("a",)}, "at least 2"),
         ({"labels": ("a", "b", "a")}, "'a' more than once"),
         ({"labels": ("a", " ")}, "blank"),
-        ({"kernel_sizes": ()}, "not be empty"),
+        ({"kernel_sizes": ()}, "at least 1 item"),
         ({"block": "cnn", "kernel_sizes": (3, 5)}, "one size"),
         ({"block": "conformer", "width": 10}, "multiple of heads"),
     ],
