@@ -1,11 +1,10 @@
 """Any recording in, 16 kHz mono float32 out."""
 
-from speechconf.audio.folders import EXTENSIONS, Recording, files_under, find_recordings
+from speechconf.audio.folders import Recording, files_under, find_recordings, is_audio
 from speechconf.audio.reading import SAMPLE_RATE, AudioInfo, blocks, decoded_seconds, probe, read
 from speechconf.audio.sources import Audio, Excerpt, spooled
 
 __all__ = [
-    "EXTENSIONS",
     "SAMPLE_RATE",
     "Audio",
     "AudioInfo",
@@ -15,6 +14,7 @@ __all__ = [
     "decoded_seconds",
     "files_under",
     "find_recordings",
+    "is_audio",
     "probe",
     "read",
     "spooled",

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from speechconf.audio.decoder import Chunk, chunk_samples
+from speechconf.audio.decoder import Chunk, Decoder, chunk_samples
 from speechconf.errors import UsageError
 
 
-class ArrayDecoder:
+class ArrayDecoder(Decoder):
     def __init__(self, audio: object, sample_rate: int | None) -> None:
         try:
             samples = np.asarray(audio)
@@ -31,7 +31,7 @@ class ArrayDecoder:
         self._samples = samples
         self.rate = round(sample_rate)
         self.channels = samples.shape[1]
-        self.duration_seconds: float | None = len(samples) / max(self.rate, 1)
+        self.duration_seconds = len(samples) / max(self.rate, 1)
 
     def chunks(self, start_seconds: float, end_seconds: float) -> Iterator[Chunk]:
         step = chunk_samples(self.rate, self.channels)

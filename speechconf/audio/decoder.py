@@ -25,6 +25,8 @@ class Decoder(Protocol):
     rate: int
     channels: int
     duration_seconds: float | None
+    keeps_index: bool = False
+    """Whether seeking is cheaper the second time. If so, `chunks` may be called again for any span that starts late."""
 
     def chunks(self, start_seconds: float, end_seconds: float) -> Iterator[Chunk]:
         """Successive chunks that cover this span, or more. `end_seconds` may be infinite."""

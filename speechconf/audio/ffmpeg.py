@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import av
 import numpy as np
@@ -12,7 +12,7 @@ from av.container import InputContainer
 from av.format import Flags
 from av.stream import Discard
 
-from speechconf.audio.decoder import Chunk, check_limits
+from speechconf.audio.decoder import Chunk, Decoder, check_limits
 from speechconf.errors import AudioError
 
 # Only containers that hold their own sound: a playlist or a concat script could name any file or URL.
@@ -26,6 +26,10 @@ _MAX_BAD_PACKETS = 8
 _MIN_GAP_SECONDS = 0.05
 # A decoder needs some earlier packets before its output is right.
 _PREROLL_SECONDS = 1.0
+# Damaged timestamps could make days of silence out of a few bytes.
+_MAX_GAP_SECONDS, _MAX_SILENCE_PER_SOUND = 3600, 1000
+# A frame's samples shaped (time, channels), its rate and its timestamp in seconds.
+_Frame = tuple[np.ndarray, int, float | None]
 
 
 @contextmanager
@@ -35,6 +39,7 @@ def open_container(file: BinaryIO, *, ignore_wav_length: bool) -> Iterator[Input
         "format_whitelist": _DEMUXERS,
         "protocol_whitelist": "none",
         "ignore_length": str(int(ignore_wav_length)),
+        "indexmem": str(2**26),  # The default thins out the index of an MP3 file after 20 minutes.
     }
     try:
         container = av.open(file, "r", container_options=options, metadata_errors="ignore")
@@ -44,7 +49,7 @@ def open_container(file: BinaryIO, *, ignore_wav_length: bool) -> Iterator[Input
         yield container
 
 
-class FfmpegDecoder:
+class FfmpegDecoder(Decoder):
     def __init__(self, container: InputContainer) -> None:
         stream = container.streams.best("audio") or next(iter(container.streams.audio), None)
         if not isinstance(stream, av.AudioStream):
@@ -56,33 +61,39 @@ class FfmpegDecoder:
                 other.discard = Discard.all
         self._container, self._stream = container, stream
         self._origin_seconds = (container.start_time or 0) / av.time_base
-        self.rate: int = stream.codec_context.sample_rate
-        self.channels: int = stream.codec_context.channels
+        self._first: _Frame | None = None
+        self.rate, self.channels = stream.codec_context.sample_rate, stream.codec_context.channels
+        # In other containers, where a seek lands depends on the seeks before it.
+        indexed = container.format.name.startswith(("mp3", "aac", "mov"))
+        self.keeps_index = indexed and stream.codec_context.codec.canonical_name in ("mp3", "aac")
         self.duration_seconds = container.duration / av.time_base if container.duration else None
 
     def chunks(self, start_seconds: float, end_seconds: float) -> Iterator[Chunk]:
         """Follow the timestamps as a player does, so that a late start or a dropout shifts no word."""
-        frames = self._samples()
-        if (first := next(frames, None)) is None:
+        frames = self._samples(self._stream.codec_context)
+        if (first := self._first or next(frames, None)) is None:
             return
-        origin, position = self._origin_seconds, 0.0
+        self._first = first
+        origin, position, silence_allowed_seconds = self._origin_seconds, 0.0, float(_MAX_GAP_SECONDS)
         if first[2] is not None and abs(first[2] - origin) <= _MIN_GAP_SECONDS:
             origin = first[2]  # The encoder's delay, which some containers leave in their timestamps.
         settling = self._seek(start_seconds - _PREROLL_SECONDS)
-        frames = self._samples() if settling else chain([first], frames)
+        frames = self._samples(self._codec_after_seek()) if settling else chain([first], frames)
         # Broadcast streams may restart their clock anywhere, so there a long jump is no silence.
         restarts = Flags.ts_discont in Flags(self._container.format.flags)
-        max_gap_seconds = 10 if restarts else 3600
+        max_gap_seconds = 10 if restarts else _MAX_GAP_SECONDS
         padding_seconds = self._padding_timestamp() - origin
         for samples, rate, time in frames:
             if settling and time is not None:
                 # The first timestamps after a seek can be off by a packet or by the encoder's delay.
-                position = time - origin
+                position = min(time - origin, start_seconds)
                 settling = position < start_seconds - _PREROLL_SECONDS / 2
             gap = 0.0 if time is None else time - origin - position
             if not -1 < gap < max_gap_seconds:
                 origin += gap
             elif gap > _MIN_GAP_SECONDS:
+                if (silence_allowed_seconds := silence_allowed_seconds - gap) < 0:
+                    raise AudioError("its timestamps are damaged: they put hours of silence around moments of sound")
                 missing = round(gap * rate)
                 for done in range(0, missing, rate):
                     silence = np.zeros((min(rate, missing - done), samples.shape[1]), np.float32)
@@ -92,15 +103,27 @@ class FfmpegDecoder:
                 samples = samples[: round((padding_seconds - position) * rate)]
             yield Chunk(samples, rate, position)
             position += len(samples) / rate
+            silence_allowed_seconds += _MAX_SILENCE_PER_SOUND * len(samples) / rate
 
     def _seek(self, seconds: float) -> bool:
         if seconds <= 0:
             return False
         try:
             self._container.seek(round((seconds + self._origin_seconds) * av.time_base))
-        except av.FFmpegError:
+        except av.FFmpegError as error:
+            if self.keeps_index:
+                raise AudioError(f"its index is damaged ({error.strerror})") from error
             return False  # Decoding from the start is slower and as right.
         return True
+
+    def _codec_after_seek(self) -> av.AudioCodecContext:
+        """AAC's noise generator outlives a seek, so an excerpt's samples would depend on those read before it."""
+        used = self._stream.codec_context
+        if not self.keeps_index:
+            return used
+        codec = cast(av.AudioCodecContext, av.CodecContext.create(used.codec))
+        codec.extradata, codec.sample_rate, codec.layout = used.extradata, used.sample_rate, used.layout
+        return codec
 
     def _padding_timestamp(self) -> float:
         """Where an MP4 track ends. FFmpeg removes the encoder's delay but not its final padding."""
@@ -109,25 +132,25 @@ class FfmpegDecoder:
             return -math.inf
         return float(((stream.start_time or 0) + stream.duration) * stream.time_base)
 
-    def _samples(self) -> Iterator[tuple[np.ndarray, int, float | None]]:
-        """Each frame's samples shaped (time, channels), its rate and its timestamp in seconds."""
+    def _samples(self, codec: av.AudioCodecContext) -> Iterator[_Frame]:
         kind = None
-        for frame in self._frames():
+        for frame in self._frames(codec):
             layout, rate = frame.layout, frame.sample_rate
             if kind != (kind := (frame.format.name, layout.name, rate)):
                 check_limits(rate, layout.nb_channels)
                 interleaver = av.AudioResampler(format="flt")
             for flat in interleaver.resample(frame):
-                yield flat.to_ndarray().reshape(-1, layout.nb_channels), rate, frame.time
+                plane = cast(memoryview, flat.planes[0])  # A view of it costs less than `to_ndarray`.
+                yield np.ndarray((flat.samples, layout.nb_channels), np.float32, plane), rate, frame.time
 
-    def _frames(self) -> Iterator[av.AudioFrame]:
+    def _frames(self, codec: av.AudioCodecContext) -> Iterator[av.AudioFrame]:
         bad_packets, last = 0, None
         # FLAC has checksums and no stray packets: whatever fails in it is lost sound.
-        allowed = 0 if self._stream.codec_context.name == "flac" else _MAX_BAD_PACKETS
+        allowed = 0 if codec.name == "flac" else _MAX_BAD_PACKETS
         try:
             for packet in self._container.demux(self._stream):
                 try:
-                    frames = self._stream.decode(packet)
+                    frames = codec.decode(packet)
                 except av.FFmpegError:
                     bad_packets += 1
                     if bad_packets > allowed:

@@ -1,7 +1,8 @@
 """Turn the files and folders that a user names into a list of recordings."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from speechconf.errors import AudioError
 _COMMON = "aac aif aiff flac m4a mp3 ogg opus sph wav"
 _RARE = "ac3 aifc amr ape au caf m4b mka mp2 oga rf64 spx w64 wave weba wma wv"
 _VIDEO = "3gp avi flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts webm wmv"
-EXTENSIONS = frozenset(f".{name}" for name in f"{_COMMON} {_RARE} {_VIDEO}".split())
+_EXTENSIONS = frozenset(f".{name}" for name in f"{_COMMON} {_RARE} {_VIDEO}".split())
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +22,10 @@ class Recording:
     relative: Path
 
 
+def is_audio(path: Path) -> bool:
+    return path.suffix.lower() in _EXTENSIONS
+
+
 def find_recordings(arguments: Sequence[Path]) -> list[Recording]:
     """Files as given, even missing ones, and the recordings within folders in sorted order.
 
@@ -29,8 +34,7 @@ def find_recordings(arguments: Sequence[Path]) -> list[Recording]:
     paths, homes = [], []
     for argument in arguments:
         if os.path.isdir(argument):  # noqa: PTH112 - Path.is_dir raises where access is denied.
-            found = [path for path in files_under(argument) if path.suffix.lower() in EXTENSIONS]
-            if not found:
+            if not (found := list(filter(is_audio, files_under(argument)))):
                 raise AudioError(
                     f"{argument} holds no file with an audio or video extension, such as .wav, .mp3 or .mp4. "
                     "Files with other extensions are read when they are named one by one"
@@ -49,20 +53,25 @@ def _absolute(path: Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100
 
 
-def files_under(folder: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[Path]:
+def files_under(folder: Path) -> list[Path]:
     """Every file that is not hidden, at any depth, in sorted order."""
-    # Corpora are often put together from links, so they are followed, but never in a circle.
-    if (real := folder.resolve()) in ancestors:
-        return
-    try:
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-    except OSError as error:
-        raise AudioError(f"Cannot search {folder}: {error.strerror}") from error
-    for entry in entries:
-        if entry.name.startswith("."):
+    # Corpora are often put together from links, so they are followed: last, and never upwards or to a folder twice.
+    files, waiting, seen = [], deque([folder]), set(folder.resolve().parents)
+    while waiting:
+        if (real := (current := waiting.popleft()).resolve()) in seen:
             continue
-        path = folder / entry.name
-        if entry.is_dir():
-            yield from files_under(path, ancestors | {real})
-        else:
-            yield path
+        seen.add(real)
+        try:
+            entries = sorted(os.scandir(current), key=lambda entry: entry.name)
+        except OSError as error:
+            raise AudioError(f"Cannot search {current}: {error.strerror}") from error
+        for entry in entries:
+            if entry.name.startswith("."):
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                waiting.appendleft(current / entry.name)
+            elif entry.is_symlink() and os.path.isdir(entry):  # noqa: PTH112 - The others raise on a link to itself.
+                waiting.append(current / entry.name)
+            else:
+                files.append(current / entry.name)
+    return sorted(files, key=lambda path: path.parts)

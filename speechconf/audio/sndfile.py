@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 import soundfile
 
-from speechconf.audio.decoder import Chunk, chunk_samples
+from speechconf.audio.decoder import Chunk, Decoder, chunk_samples
 from speechconf.errors import AudioError
 
 # libsndfile opens MP3 and Ogg too, but it stops silently after the first part of a joined file,
@@ -33,12 +33,11 @@ def open_sound(file: BinaryIO) -> soundfile.SoundFile | None:
     return sound
 
 
-class SndfileDecoder:
+class SndfileDecoder(Decoder):
     def __init__(self, sound: soundfile.SoundFile) -> None:
         self._sound = sound
-        self.rate: int = sound.samplerate
-        self.channels: int = sound.channels
-        self.duration_seconds: float | None = sound.frames / sound.samplerate
+        self.rate, self.channels = sound.samplerate, sound.channels
+        self.duration_seconds = sound.frames / sound.samplerate
 
     def chunks(self, start_seconds: float, end_seconds: float) -> Iterator[Chunk]:
         sound, rate = self._sound, self.rate

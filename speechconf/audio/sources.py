@@ -4,6 +4,9 @@ import io
 import os
 import shutil
 import tempfile
+import threading
+import weakref
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -30,14 +33,23 @@ class Excerpt:
 
 Audio: TypeAlias = str | os.PathLike[str] | Excerpt | BinaryIO | ArrayLike
 
+_READ_ONCE = "a pipe can be read only once; save it to a file first"
+# Earlier excerpts are cheap to reach, and may be decoded from the start with no seek.
+_LATE_SECONDS = 10
+_idle_decoders: deque[tuple[object, Decoder]] = deque(maxlen=8)
+_idle_lock = threading.Lock()
+
 
 @contextmanager
 def spooled(file: BinaryIO) -> Iterator[Path]:
     """Copy a pipe to a temporary file, which can be probed and read any number of times."""
     with tempfile.TemporaryDirectory(prefix="speechconf-") as folder:
         path = Path(folder, "stdin")
-        with path.open("wb") as copy:
-            shutil.copyfileobj(file, copy)
+        try:
+            with path.open("wb") as copy:
+                shutil.copyfileobj(file, copy)
+        except OSError as error:
+            raise AudioError(f"Cannot copy the pipe to {folder}: {error.strerror}. TMPDIR sets the place") from error
         yield path
 
 
@@ -49,8 +61,9 @@ def opened(audio: Audio, sample_rate: int | None, *, allow_pipe: bool = True) ->
     try:
         with ExitStack() as stack:
             if isinstance(source, str | os.PathLike):
-                name = os.fspath(source)
-                decoder = _open_path(Path(source), stack, allow_pipe)
+                name, path = os.fspath(source), Path(source)
+                late = isinstance(audio, Excerpt) and audio.offset_seconds > _LATE_SECONDS and path.is_file()
+                decoder = stack.enter_context(_borrowed(path)) if late else _open_path(path, stack, allow_pipe)
             elif hasattr(source, "read"):
                 name = str(getattr(source, "name", "the audio file"))
                 decoder = _open_file(cast(BinaryIO, source), stack, allow_pipe)
@@ -65,7 +78,23 @@ def opened(audio: Audio, sample_rate: int | None, *, allow_pipe: bool = True) ->
         raise AudioError(f"Cannot read {name}: {error.strerror or error}") from error
 
 
-_READ_ONCE = "a pipe can be read only once; save it to a file first"
+@contextmanager
+def _borrowed(path: Path) -> Iterator[Decoder]:
+    """A decoder that stays open for the next excerpt, which would otherwise scan or index the whole file again."""
+    stat = path.stat()
+    # A forked process shares the file's position with its parent, so it must open its own.
+    key = os.getpid(), stat.st_dev, stat.st_ino, stat.st_mtime_ns, stat.st_size
+    with _idle_lock:
+        if idle := next((decoder for its_key, decoder in _idle_decoders if its_key == key), None):
+            _idle_decoders.remove((key, idle))
+    with ExitStack() as stack:
+        decoder = idle or _open_path(path, stack, allow_pipe=False)
+        yield decoder
+        if decoder.keeps_index:
+            if not idle:
+                weakref.finalize(decoder, stack.pop_all().close)
+            with _idle_lock:
+                _idle_decoders.append((key, decoder))
 
 
 def _open_path(path: Path, stack: ExitStack, allow_pipe: bool) -> Decoder:
@@ -84,11 +113,11 @@ def _open_file(file: BinaryIO, stack: ExitStack, allow_pipe: bool) -> Decoder:
         if not allow_pipe:
             raise AudioError(_READ_ONCE)
         return _open_path(stack.enter_context(spooled(file)), stack, allow_pipe)
-    if file.seek(0, os.SEEK_END) == 0:
+    if not (size := file.seek(0, os.SEEK_END)):
         raise AudioError("it is empty")
-    if is_cut_short(file):
+    if is_cut_short(file, size):
         raise AudioError("it is cut short, and smaller than its header declares; copy or download it again")
-    unbounded = outruns_header(file)
+    unbounded = outruns_header(file, size)
     if not unbounded and (sound := open_sound(file)) is not None:
         return SndfileDecoder(stack.enter_context(sound))
     # Loading FFmpeg takes longer than decoding a short clip, so only the files that need it pay.

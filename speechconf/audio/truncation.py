@@ -4,7 +4,6 @@ Both decoding libraries read such a file up to the cut and report success, which
 transcript off as a whole one. FLAC declares no size in bytes, so its decoder does the telling.
 """
 
-import os
 import re
 from typing import BinaryIO, Literal
 
@@ -16,14 +15,12 @@ _MAX_CHUNKS = 1000
 _MAX_OGG_PAGE_BYTES = 65_307
 
 
-def is_cut_short(file: BinaryIO) -> bool:
-    size = file.seek(0, os.SEEK_END)
+def is_cut_short(file: BinaryIO, size: int) -> bool:
     return _declared_bytes(file, size) > size + _SLACK_BYTES
 
 
-def outruns_header(file: BinaryIO) -> bool:
+def outruns_header(file: BinaryIO, size: int) -> bool:
     """Whether this is a WAV from a pipe, with more samples than the stand-in for its length allows."""
-    size = file.seek(0, os.SEEK_END)
     head = _read(file, 0, 12)
     if head[:4] != b"RIFF" or head[8:] != b"WAVE":
         return False

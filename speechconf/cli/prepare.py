@@ -23,7 +23,7 @@ def prepare(
         Path | None, typer.Option(metavar="FILE.jsonl", help="Hold out a validation set, and write it here.")
     ] = None,
     valid_share: Annotated[
-        float | None, typer.Option(metavar="X", help=f"The share of the audio to hold out.  [default: {_SHARE}]")
+        float | None, typer.Option(metavar="X", min=0, max=1, help=f"The share to hold out.  [default: {_SHARE}]")
     ] = None,
     valid_speakers: Annotated[str | None, typer.Option(metavar="A,B", help="Hold out these speakers instead.")] = None,
     seed: Annotated[int, typer.Option(help="Chooses what a share holds out.")] = 0,
@@ -31,8 +31,9 @@ def prepare(
     overwrite: shared.OverwriteOption = False,
 ) -> None:
     """Check corpora, describe them, and write them as one manifest."""
+    from speechconf.corpora.description import describe, headline
     from speechconf.corpora.selection import hold_out, hold_out_speakers
-    from speechconf.corpora.survey import describe, headline, survey
+    from speechconf.corpora.survey import survey
     from speechconf.corpora.writing import manifest_lines
 
     _check_split(output, valid, valid_share, valid_speakers)
@@ -40,7 +41,6 @@ def prepare(
         check_replaceable(path, overwrite)
     problems = shared.ProblemTally()
     utterances = survey(data, problems.report, lambda doubt: progress.note(f"warning: {doubt}"), decode=decode)
-    print(describe(utterances), flush=True)
 
     manifests = {output: utterances} if output else {}
     if output and valid:
@@ -52,7 +52,11 @@ def prepare(
         manifests = {output: split.train, valid: split.valid}
     with ExitStack() as stack:  # The first to be opened appears last, so `output` stands for both.
         for path, part in manifests.items():
-            stack.enter_context(new_file(path)).writelines(manifest_lines(part, path.parent))
+            check_replaceable(path, overwrite)  # Another process may have written it meanwhile.
+            file = stack.enter_context(new_file(path))
+            file.writelines(manifest_lines(part, path.parent))
+            file.flush()  # A full disk must show before either file appears.
+    print(describe(utterances), flush=True)  # Only now, since a pipe into `head` may end the command here.
     for path, part in manifests.items():
         progress.note(f"Wrote {path}: {headline(part)}")
     problems.finish()

@@ -1,5 +1,6 @@
 """`speechconf tokenizer`"""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated
 
@@ -21,12 +22,14 @@ def tokenizer(
     overwrite: shared.OverwriteOption = False,
 ) -> None:
     """Train a SentencePiece tokenizer on the transcripts of corpora."""
-    from speechconf.corpora import read_corpus
+    from speechconf.corpora import iter_corpus
 
     check_replaceable(output, overwrite)
     problems = shared.ProblemTally()
-    texts = [utterance.text for corpus in data for utterance in read_corpus(corpus, on_problem=problems.report)]
-    trained = train_tokenizer(texts, kind, size)
+    texts = [utterance.text for corpus in data for utterance in iter_corpus(corpus, on_problem=problems.report)]
+    # In this thread, SentencePiece would put off Ctrl-C until it has finished.
+    trained = ThreadPoolExecutor(1).submit(train_tokenizer, texts, kind, size).result()
+    check_replaceable(output, overwrite)  # Another process may have written it meanwhile.
     write_bytes(output, bytes(trained))
     progress.note(f"Wrote {output}: {len(trained):,} {kind} tokens from {len(texts):,} transcripts")
     problems.finish()

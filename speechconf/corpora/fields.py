@@ -13,7 +13,7 @@ from speechconf.corpora.utterance import Utterance
 from speechconf.errors import DataError
 
 _MAX_SECONDS = 1e9
-_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?((?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?)", re.IGNORECASE)
+_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?)", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -66,7 +66,7 @@ class Times:
     """Reads the times of one file: 1.5, 1,5 or 0:01.5. All of them, `written`, tell what 1,500 means there."""
 
     def __init__(self, written: Iterable[str] = ()) -> None:
-        plain = (time for time in written if not _MAYBE_THOUSANDS.fullmatch(time))
+        plain = (time for time in written if "," in time and not _MAYBE_THOUSANDS.fullmatch(time))
         self._thousands = "." if any(re.fullmatch(r"\d*,\d+", time) for time in plain) else ","
 
     def seconds(self, time: str, what: str) -> float:

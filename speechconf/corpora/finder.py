@@ -4,19 +4,17 @@ import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache, lru_cache
 from pathlib import Path
 
-from speechconf.audio import EXTENSIONS
+from speechconf.audio import is_audio
 from speechconf.errors import DataError
 
 
 def folded(name: str) -> str:
     """A name as Windows and macOS compare it: whatever its letter case, and however its accents are composed."""
     return unicodedata.normalize("NFC", name).casefold()
-
-
-def is_audio(path: Path) -> bool:
-    return path.suffix.lower() in EXTENSIONS
 
 
 def folders_above(folder: Path) -> list[Path]:
@@ -38,9 +36,10 @@ class Finder:
 
     def __init__(self, roots: Sequence[Path]) -> None:
         self._roots = list(roots)
-        self._listings: dict[Path, dict[str, list[str]]] = {}
+        self._listing = cache(_listing)
+        self.audio = lru_cache(maxsize=16_384)(self._audio)  # The excerpts of a recording each name it.
 
-    def audio(self, name: str) -> Path:
+    def _audio(self, name: str) -> Path:
         """The recording `name`, which may lack its extension."""
         if not name:
             raise DataError("no recording is named. Give the path of the audio file.")
@@ -78,16 +77,13 @@ class Finder:
             path /= part if part in names else names[0]
         return path if parts else None
 
-    def _listing(self, folder: Path) -> dict[str, list[str]]:
-        """What is in `folder` by folded name, and its recordings by folded stem too."""
-        if folder not in self._listings:
-            listing = self._listings[folder] = defaultdict(list)
-            try:
-                paths = sorted(folder.iterdir())
-            except (OSError, ValueError):
-                paths = []
-            for path in paths:
-                listing[folded(path.name)].append(path.name)
-                if is_audio(path):
-                    listing[folded(path.stem)].append(path.name)
-        return self._listings[folder]
+
+def _listing(folder: Path) -> dict[str, list[str]]:
+    """What is in `folder` by folded name, and its recordings by folded stem too."""
+    listing = defaultdict(list)
+    with suppress(OSError, ValueError):
+        for path in sorted(folder.iterdir(), key=str):
+            listing[folded(path.name)].append(path.name)
+            if is_audio(path):
+                listing[folded(path.stem)].append(path.name)
+    return listing

@@ -24,7 +24,7 @@ def read_objects(path: Path, lines: Iterable[tuple[int, str]], problems: Problem
             entry = None
         if type(entry) is dict:
             yield number, entry
-        elif line := line.lstrip("\ufeff").strip():  # Files that were joined have byte-order marks inside.
+        elif line := line.strip():
             with problems.at(path, number):
                 yield number, _parse(line)
 

@@ -54,7 +54,7 @@ def read_kaldi(wav_scp: Path, problems: Problems) -> Iterator[Utterance]:
 def _read_list(path: Path, problems: Problems) -> _List:
     ids, lines = Ids(), {}
     for number, line in read_lines(path):
-        if words := line.lstrip("\ufeff").split(maxsplit=1):
+        if words := line.split(maxsplit=1):
             with problems.at(path, number):
                 lines[ids.given(words[0], number)] = number, "".join(words[1:]).strip()
     return _List(path, lines)

@@ -12,15 +12,13 @@ from speechconf.errors import DataError
 _SPLIT = re.compile(r"(train(ing)?|dev|val(id(ation)?)?|test(ing)?|eval)([-_].*)?", re.IGNORECASE)
 
 
-def has_label_folders(folder: Path, recordings: Sequence[Path]) -> bool:
-    """One subfolder alone is only where the audio is kept."""
-    return len(_labels(folder, recordings)) > 1
+def top_folders(folder: Path, recordings: Sequence[Path]) -> list[str]:
+    return sorted({recording.parts[len(folder.parts)] for recording in recordings if recording.parent != folder})
 
 
 def read_labels(folder: Path, recordings: Sequence[Path], problems: Problems) -> Iterator[Utterance]:
-    labels = _labels(folder, recordings)
     # "train" alone may be the vehicle.
-    if len(splits := [label for label in labels if _SPLIT.fullmatch(label)]) > 1:
+    if len(splits := list(filter(_SPLIT.fullmatch, top_folders(folder, recordings)))) > 1:
         raise DataError(
             f"{folder} seems to hold the sets {', '.join(splits)}, not labels. Name one: {folder / splits[0]}"
         )
@@ -39,7 +37,3 @@ def read_labels(folder: Path, recordings: Sequence[Path], problems: Problems) ->
             name = relative.as_posix()
         names.add(name)
         yield Utterance(name, Excerpt(recording), relative.parts[0], label=relative.parts[0])
-
-
-def _labels(folder: Path, recordings: Sequence[Path]) -> list[str]:
-    return sorted({recording.relative_to(folder).parts[0] for recording in recordings if recording.parent != folder})

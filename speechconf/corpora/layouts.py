@@ -7,12 +7,12 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from speechconf.audio import files_under
+from speechconf.audio import files_under, is_audio
 from speechconf.corpora.fields import tidied
-from speechconf.corpora.finder import Finder, is_audio
+from speechconf.corpora.finder import Finder
 from speechconf.corpora.jsonl import EXAMPLE, Objects, read_objects
 from speechconf.corpora.kaldi import is_wav_scp, read_kaldi
-from speechconf.corpora.labels import has_label_folders, read_labels
+from speechconf.corpora.labels import read_labels, top_folders
 from speechconf.corpora.lhotse import is_cut, is_half_of_cuts, read_cuts
 from speechconf.corpora.librispeech import is_transcript, read_librispeech
 from speechconf.corpora.manifest import read_manifest
@@ -22,7 +22,7 @@ from speechconf.corpora.sphinx import is_transcription, read_sphinx
 from speechconf.corpora.table import HEADER_ADVICE, find_header, read_json_table, read_table
 from speechconf.corpora.utterance import Utterance
 from speechconf.errors import DataError
-from speechconf.text.files import read_gzip_lines, read_lines
+from speechconf.text.files import read_lines
 from speechconf.text.tables import plain_name
 
 _TABLE_SUFFIXES = (".csv", ".tsv")
@@ -51,8 +51,8 @@ def iter_corpus(
 ) -> Iterator[Utterance]:
     """Like `read_corpus`, one at a time. Of a manifest, only the ids stay in memory."""
     problems = Problems(on_problem, audit)
-    is_folder = os.path.isdir(path)  # noqa: PTH112 - Path.is_dir raises where access is denied.
-    utterances = _read_folder(path, problems) if is_folder else _read_file(path, problems)
+    read = _read_folder if os.path.isdir(path) else _read_file  # noqa: PTH112 - Path's own may raise.
+    utterances = read(path, problems)
     if (first := next(utterances, None)) is None:
         raise DataError(
             f"{path} holds no utterances that can be used. Check that it is the right corpus, and complete."
@@ -63,7 +63,7 @@ def iter_corpus(
 def _read_file(path: Path, problems: Problems) -> Iterator[Utterance]:
     suffix = path.suffix.lower()
     if is_transcript(path):
-        return read_librispeech([path], list(files_under(path.parent)), problems)
+        return read_librispeech([path], files_under(path.parent), problems)
     if is_transcription(path):
         return read_sphinx(path, problems)
     if is_wav_scp(path):
@@ -73,7 +73,7 @@ def _read_file(path: Path, problems: Problems) -> Iterator[Utterance]:
     if suffix in (".xls", ".xlsx", ".ods", ".parquet"):
         raise DataError(f"{path}: {suffix} files are not read. Save the table as CSV in UTF-8.")
     # The file is opened once, so that it may be a pipe. Its content counts for more than its name.
-    rest = _lines(path)
+    rest = read_lines(path)
     head = list(islice(rest, _HEAD_LINES))
     first = _first_object(path, head)
     if not first and (suffix in _TABLE_SUFFIXES or _is_table(head)):
@@ -98,12 +98,12 @@ def _read_pair(path: Path, problems: Problems) -> Iterator[Utterance]:
 
 
 def _read_folder(folder: Path, problems: Problems) -> Iterator[Utterance]:
-    files = list(files_under(folder))
+    files = files_under(folder)
     if transcripts := [file for file in files if is_transcript(file)]:
         return read_librispeech(transcripts, files, problems)
     groups = pair_files(files)
-    paired = [file for group in groups if group.paired for file in group.transcripts]
-    lists = _find_lists(folder, sorted(set(files) - set(paired)))
+    paired = {file for group in groups if group.paired for file in group.transcripts}
+    lists = _find_lists(folder, [file for file in files if file not in paired])
     recordings = [file for file in files if is_audio(file)]
     if len(lists) > 1:
         # They are often a training and a test set, so none is picked for the user, nor are they joined.
@@ -111,7 +111,7 @@ def _read_folder(folder: Path, problems: Problems) -> Iterator[Utterance]:
         raise DataError(f"{folder} holds {len(lists)} lists of utterances. Name the one that you mean: {names}")
     if lists and paired:
         raise DataError(
-            f"{folder} could be read from {lists[0]}, or from transcripts such as {paired[0]}. "
+            f"{folder} could be read from {lists[0]}, or from transcripts such as {min(paired)}. "
             f"Name that list, or move it out of the folder to use the transcripts."
         )
     if lists:
@@ -124,7 +124,7 @@ def _read_folder(folder: Path, problems: Problems) -> Iterator[Utterance]:
         raise DataError(f"{table} names no recordings and texts. {HEADER_ADVICE} Or move it out of {folder}.")
     if recordings and any(file.parent != folder for group in groups for file in group.transcripts):
         return read_pairs(folder, groups, problems)
-    if has_label_folders(folder, recordings):
+    if len(top_folders(folder, recordings)) > 1:  # One subfolder alone is only where the audio is kept.
         return read_labels(folder, recordings, problems)
     hint = next((f" If you mean {file}, name it." for file in files if file.suffix.lower() in _LIST_SUFFIXES), "")
     raise DataError(f"{folder} is not in a known corpus layout. {_KNOWN}{hint}")
@@ -151,7 +151,7 @@ def _find_lists(folder: Path, files: list[Path]) -> list[Path]:
 def _is_list(path: Path) -> bool:
     if path.suffix.lower() in _LIST_SUFFIXES and path.is_file():
         with suppress(DataError):
-            head = list(islice(_lines(path), _HEAD_LINES))
+            head = list(islice(read_lines(path), _HEAD_LINES))
             return bool(_json_reader(_first_object(path, head)) or _is_table(head))
     return False
 
@@ -159,10 +159,6 @@ def _is_list(path: Path) -> bool:
 def _is_table(head: list[tuple[int, str]]) -> bool:
     start = next((line.lstrip() for _, line in head if line.strip()), "")
     return not start.startswith(("{", "[")) and find_header(head) is not None
-
-
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    return read_gzip_lines(path) if path.suffix.lower() == ".gz" else read_lines(path)
 
 
 def _first_object(path: Path, head: list[tuple[int, str]]) -> dict[str, Any]:

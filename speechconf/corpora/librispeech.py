@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from speechconf.audio import Excerpt
-from speechconf.corpora.finder import is_audio
-from speechconf.corpora.problems import Problems, place
+from speechconf.audio import Excerpt, is_audio
+from speechconf.corpora.problems import Problems
 from speechconf.corpora.utterance import Utterance
 from speechconf.errors import DataError
 from speechconf.text.files import read_lines
@@ -21,14 +20,11 @@ def is_transcript(path: Path) -> bool:
 def read_librispeech(transcripts: Sequence[Path], files: Sequence[Path], problems: Problems) -> Iterator[Utterance]:
     """The utterances of `transcripts`. Their audio is among `files`, as FLAC or in another format."""
     recordings: dict[tuple[Path, str], Path] = {}
-    for file in files:
-        if file.suffix.lower() == ".flac":
-            recordings[file.parent, file.stem] = file
-        elif is_audio(file):
-            recordings.setdefault((file.parent, file.stem), file)
-
+    for file in filter(is_audio, files):
+        if (key := (file.parent, file.stem)) not in recordings or file.suffix.lower() == ".flac":
+            recordings[key] = file
     unlisted = dict(recordings)
-    places: dict[str, tuple[Path, int]] = {}
+    places: dict[str, str] = {}
     for transcript in transcripts:
         folder, chapter = transcript.parent, transcript.name[: -len(_SUFFIX)]
         lines = []
@@ -40,10 +36,10 @@ def read_librispeech(transcripts: Sequence[Path], files: Sequence[Path], problem
                 audio = recordings.get((folder, name)) or _missing(folder, chapter, name, problems)
                 if name in places:
                     raise DataError(
-                        f"the id {name} is also in {place(*places[name])}. "
+                        f"the id {name} is also in {places[name]}. "
                         "Remove one, or name a folder that holds one copy of the corpus."
                     )
-                places[name] = transcript, number
+                places[name] = f"{transcript}, line {number}"
                 yield Utterance(name, Excerpt(audio), " ".join(words), name.partition("-")[0])
     if sum(map(is_transcript, files)) == len(transcripts):  # Or the rest belong to a chapter that was not named.
         problems.unlisted(list(unlisted.values()), f"any *{_SUFFIX}")

@@ -22,24 +22,22 @@ _KEYS = frozenset(("audio_filepath", "text", "label", "id", "offset", "duration"
 def read_manifest(path: Path, objects: Objects, problems: Problems) -> Iterator[Utterance]:
     folder, ids = path.parent, Ids()
 
-    # Most of a Path's cost is in parsing its folders, which neighbouring lines share.
+    # Most of a Path's cost is in parsing its folders, which neighbouring lines share, as excerpts share their file.
     @lru_cache(maxsize=16_384)
-    def home(name: str) -> Path:
+    def located(name: str) -> Path:
+        if (cut := name.rfind("/") + 1) < len(name):
+            return located(name[:cut]) / name[cut:]
         return folder / os.path.expanduser(name)  # noqa: PTH111 - Path's own raises on a folder named "~a".
 
     for number, entry in objects:
         try:
             if not _KEYS.issuperset(entry):
                 _respell_keys(entry)
-            name = entry.get("audio_filepath")
-            if type(name) is not str or not name or "\0" in name:
-                raise DataError(
-                    f'"audio_filepath" is {_string(entry, "audio_filepath")!r}. Give the path of the audio.'
-                )
+            if not (name := _string(entry, "audio_filepath")) or "\0" in name:
+                raise DataError(f'"audio_filepath" is {name!r}. Give the path of the audio.')
             if "\\" in name and not os.path.lexists(folder / name):
                 name = name.replace("\\", "/")
-            cut = name.rfind("/") + 1
-            audio, duration = _excerpt(entry, home(name[:cut]) / name[cut:])
+            audio, duration = _excerpt(entry, located(name))
             text, label = _text_and_label(entry)
             speaker, given = json_name(entry, "speaker"), json_name(entry, "id")
             hotwords = _hotwords(entry.get("hotwords"))
@@ -82,9 +80,7 @@ def _text_and_label(entry: dict[str, Any]) -> tuple[str, str | None]:
     # Beside a text, "label" may be some other tool's list or object.
     if "label" in entry and (text is None or type(entry["label"]) in (str, int, float)):
         label = (json_name(entry, "label") or "").strip() or None
-    if type(text) is not str:
-        text = label if label and text is None else _string(entry, "text")
-    return text, label
+    return label if label and text is None else _string(entry, "text"), label
 
 
 def _string(entry: dict[str, Any], key: str) -> str:

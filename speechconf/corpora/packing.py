@@ -3,11 +3,11 @@
 import wave
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -58,8 +58,7 @@ def pack(
     return packed
 
 
-@dataclass(frozen=True, slots=True)
-class _Decoded:
+class _Decoded(NamedTuple):
     """An utterance's float32 samples, and the gain that fits them into 16 bits."""
 
     buffer: IO[bytes]

@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from speechconf.audio import Excerpt
+from speechconf.audio import Excerpt, is_audio
 from speechconf.corpora.fields import Times, between
-from speechconf.corpora.finder import folded, is_audio
+from speechconf.corpora.finder import folded
 from speechconf.corpora.problems import Problems
 from speechconf.corpora.utterance import Utterance
 from speechconf.errors import DataError
@@ -34,16 +34,15 @@ class Namesakes:
         return bool(self.recordings and self.transcripts)
 
 
-def pair_files(files: Iterable[Path]) -> list[Namesakes]:
+def pair_files(files: Sequence[Path]) -> list[Namesakes]:
     """Group files by name: within each folder or, if that pairs none, across folders such as wav/ and txt/."""
-    files = [file for file in files if is_audio(file) or file.suffix.lower() in (".txt", *SUBTITLE_SUFFIXES)]
+    recordings = list(filter(is_audio, files))
+    transcripts = [file for file in files if file.suffix.lower() in (".txt", *SUBTITLE_SUFFIXES)]
     for by_folder in (True, False):
         groups: dict[tuple[Path | None, str], Namesakes] = defaultdict(Namesakes)
-        for file in filter(is_audio, files):
+        for file in recordings:
             groups[file.parent if by_folder else None, folded(file.stem)].recordings.append(file)
-        for file in files:
-            if is_audio(file):
-                continue
+        for file in transcripts:
             folder, stem = file.parent if by_folder else None, folded(file.stem)
             shorter = Path(stem).stem if is_audio(Path(stem)) else _LANGUAGE.sub("", stem)
             if (folder, stem) not in groups and (folder, shorter) in groups:

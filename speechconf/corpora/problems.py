@@ -19,7 +19,7 @@ class Problems:
 
     def report(self, message: str, path: Path | None = None, line: int | None = None) -> None:
         if path is not None:
-            message = f"{place(path, line)}: {message}"
+            message = f"{path}, line {line}: {message}"
         if self._on_problem is None:
             raise DataError(message) from None
         self._on_problem(message)
@@ -41,7 +41,3 @@ class Problems:
             logger.warning(
                 "Recordings left out, as not in %s: %d, such as %s.", listing, len(recordings), recordings[0]
             )
-
-
-def place(path: Path, line: int | None) -> str:
-    return str(path) if line is None else f"{path}, line {line}"

@@ -46,7 +46,7 @@ def hold_out(utterances: Sequence[Utterance], share: float = 0.1, seed: int = 0,
         held = _choose(sizes, labels, share, seed)
         taken = sum(map(sizes.__getitem__, held)) / sum(sizes.values())
         if held and (unit == "utterances" or share / within <= taken <= share * within):
-            return _split(utterances, [key(utterance) in held for utterance in utterances], unit)
+            return _split(utterances, unit, held)
     counts = Counter(label for _, label in {(u.audio, u.label) for u in utterances} if label is not None)
     if rare := sorted(label for label, count in counts.items() if count == 1):
         raise DataError(
@@ -61,7 +61,7 @@ def hold_out_speakers(utterances: Sequence[Utterance], speakers: Collection[str]
     if unknown := [speaker for speaker in speakers if speaker not in known]:
         hint = f"Its speakers include {', '.join(sorted(known)[:10])}" if known else "It names none: hold out a share"
         raise UsageError(f"The corpus has no speaker {', '.join(map(repr, unknown))}. {hint}.")
-    split = _split(utterances, [utterance.speaker in speakers for utterance in utterances], "speakers")
+    split = _split(utterances, "speakers", speakers)
     if not split.train:
         raise UsageError("Holding out these speakers leaves nothing to train on. Name fewer.")
     if unseen := {u.label for u in split.valid if u.label} - {u.label for u in split.train if u.label}:
@@ -69,9 +69,9 @@ def hold_out_speakers(utterances: Sequence[Utterance], speakers: Collection[str]
     return split
 
 
-def _split(utterances: Sequence[Utterance], is_held: list[bool], unit: str) -> Split:
-    train = [utterance for utterance, held in zip(utterances, is_held, strict=True) if not held]
-    return Split(train, [utterance for utterance, held in zip(utterances, is_held, strict=True) if held], unit)
+def _split(utterances: Sequence[Utterance], unit: str, held: Collection[Hashable]) -> Split:
+    key = _UNITS[unit]
+    return Split([u for u in utterances if key(u) not in held], [u for u in utterances if key(u) in held], unit)
 
 
 def _choose(

@@ -3,17 +3,17 @@
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from speechconf.audio import Excerpt
+from speechconf.audio import Excerpt, is_audio
 from speechconf.corpora.fields import Ids
-from speechconf.corpora.finder import Finder, folded, folders_above, is_audio
+from speechconf.corpora.finder import Finder, folded, folders_above
 from speechconf.corpora.problems import Problems
 from speechconf.corpora.utterance import Utterance
 from speechconf.errors import DataError
 from speechconf.text.files import read_lines
 
-_LINE = re.compile(r"(.*)\(\s*([^()]+?)\s*\)\s*")
+_LINE = re.compile(r"(.*)\(([^()]+)\)\s*")
 _SENTENCE_MARK = re.compile("</?s>", re.IGNORECASE)
 
 
@@ -22,7 +22,7 @@ def is_transcription(path: Path) -> bool:
 
 
 def read_sphinx(path: Path, problems: Problems) -> Iterator[Utterance]:
-    lines = list(read_lines(path))
+    lines = [(number, line) for number, line in read_lines(path) if line.strip()]
     wanted = path.with_suffix(".fileids")
     if not (fileids := Finder([path.parent]).file(wanted.name)):
         raise DataError(f"{wanted} is missing. It lists the recordings of {path.name}, one a line: put it there.")
@@ -34,12 +34,10 @@ def read_sphinx(path: Path, problems: Problems) -> Iterator[Utterance]:
     homes = [*folders_above(path.parent)[:1], path.parent]
     finder, ids = Finder([home / folder for home in homes for folder in ("wav", "WAV", "")]), Ids()
     for number, line in lines:
-        if not line.strip():
-            continue
         with problems.at(path, number):
             if not (found := _LINE.fullmatch(line)):
                 raise DataError("the id is missing. Write lines like: <s> HELLO </s> (file-1)")
-            if not (names := listed.get(_key(found[2]))):
+            if not (names := listed.get(_key(found[2].strip()))):
                 raise DataError(f"{found[2]!r} has no line of its own in {fileids.name}. Add it, or remove this one.")
             audio = finder.audio(names.popleft()[1])
             text = _SENTENCE_MARK.sub(" ", found[1])
@@ -49,5 +47,5 @@ def read_sphinx(path: Path, problems: Problems) -> Iterator[Utterance]:
 
 
 def _key(name: str) -> str:
-    path = Path(PurePosixPath(name.replace("\\", "/")).name)
+    path = Path(name.replace("\\", "/"))
     return folded(path.stem if is_audio(path) else path.name)

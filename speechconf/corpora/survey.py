@@ -1,18 +1,16 @@
-"""Check a corpus against its audio, and describe it."""
+"""Check a corpus against its audio."""
 
 import hashlib
+import itertools
 import math
-import unicodedata
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from speechconf import progress, ranks
+from speechconf.ahead import started_ahead
 from speechconf.audio import SAMPLE_RATE, decoded_seconds
 from speechconf.audio.sndfile import SndfileDecoder
 from speechconf.audio.sources import opened
@@ -45,11 +43,8 @@ def survey(corpora: Sequence[Path], on_problem: Report, on_doubt: Report, *, dec
     first_heard: dict[tuple[Path, float, float | None], Utterance] = {}
     for corpus, stated in listed:
         place = f"{corpus}, utterance {stated.id}"
-        if isinstance(length := lengths[stated.audio.path], AudioError):
-            on_problem(f"{place}: {length}")
-            continue
         try:
-            utterance = _fitted(stated, length)
+            utterance = _fitted(stated, lengths[stated.audio.path])
         except DataError as error:
             on_problem(f"{place}: {error}")
             continue
@@ -62,7 +57,9 @@ def survey(corpora: Sequence[Path], on_problem: Report, on_doubt: Report, *, dec
             text = "the same" if twin.text == utterance.text else "another"
             doubts.append(f"its audio is also that of {twin.id}, with {text} text. Remove one unless this is meant.")
         if utterance.id in kept:
-            utterance = replace(utterance, id=_unused_id(utterance.id, taken))
+            number = next(number for number in itertools.count(2) if f"{stated.id}:{number}" not in taken)
+            utterance = replace(utterance, id=f"{stated.id}:{number}")
+            taken.add(utterance.id)
             doubts.append(f"an earlier corpus has this id too, so it becomes {utterance.id}.")
         for doubt in doubts:
             on_doubt(f"{place}: {doubt}")
@@ -73,28 +70,27 @@ def survey(corpora: Sequence[Path], on_problem: Report, on_doubt: Report, *, dec
     return list(kept.values())
 
 
-def _measure(paths: list[Path], decode: bool) -> dict[Path, float | AudioError]:
+def _measure(paths: list[Path], decode: bool) -> dict[Path, float | str]:
     """Each file's seconds, or why it cannot be read."""
-    lengths: dict[Path, float | AudioError] = {}
+    lengths: dict[Path, float | str] = {}
+
+    def record(path: Path, measure: Callable[[], float | None]) -> None:
+        try:
+            if (seconds := measure()) is None:
+                return
+            lengths[path] = seconds
+        except AudioError as error:
+            lengths[path] = str(error)
+        advance(1)
+
     with progress.bar("Checking audio", len(paths)) as advance:
         # Reading a header is mostly Python, which threads only slow down. Decoding runs outside the GIL.
         for path in () if decode else paths:
-            if (length := _attempt(_header_seconds, path)) is not None:
-                lengths[path] = length
-                advance(1)
+            record(path, partial(_header_seconds, path))
         rest = [path for path in paths if path not in lengths]
-        with ThreadPoolExecutor(ranks.usable_cores()) as pool:
-            for path, length in zip(rest, pool.map(partial(_attempt, decoded_seconds), rest), strict=True):
-                lengths[path] = length or 0.0
-                advance(1)
+        for path, future in zip(rest, started_ahead(decoded_seconds, rest, ranks.usable_cores()), strict=True):
+            record(path, future.result)
     return lengths
-
-
-def _attempt(measure: Callable[[Path], float | None], path: Path) -> float | AudioError | None:
-    try:
-        return measure(path)
-    except AudioError as error:
-        return AudioError(str(error))  # Without the traceback, which holds on to decoded audio.
 
 
 def _header_seconds(path: Path) -> float | None:
@@ -120,9 +116,11 @@ def _originals(lengths: dict[Path, float]) -> dict[Path, Path]:
     return {path: original(path) if counts[shape] > 1 else path for path, shape in shapes.items()}
 
 
-def _fitted(utterance: Utterance, file_seconds: float) -> Utterance:
+def _fitted(utterance: Utterance, file_seconds: float | str) -> Utterance:
     """The utterance with its true duration, and with an excerpt that ends within the file."""
     audio = utterance.audio
+    if isinstance(file_seconds, str):
+        raise DataError(file_seconds)
     if not file_seconds:
         raise DataError(f"{audio.path} has no samples. Export it again, or remove the entry.")
     seconds = file_seconds - audio.offset_seconds
@@ -136,7 +134,7 @@ def _fitted(utterance: Utterance, file_seconds: float) -> Utterance:
         seconds = min(seconds, audio.duration_seconds)
     if not (seconds := round(seconds * SAMPLE_RATE) / SAMPLE_RATE):
         raise DataError(f"its stretch of {audio.path} has no samples. Correct its times, or remove the entry.")
-    if audio.duration_seconds is not None:
+    if audio.duration_seconds not in (None, seconds):
         audio = replace(audio, duration_seconds=seconds)
     return replace(utterance, audio=audio, duration_seconds=seconds)
 
@@ -147,53 +145,10 @@ def _doubts(stated: Utterance, seconds: float) -> Iterator[str]:
         yield f"its duration is given as {claimed:g} s, but {stated.audio.path} holds {seconds:g} s of it."
     if stated.text == stated.label:
         return
-    count = len(stated.text)
-    if not count:
+    if not (count := len(stated.text)):
         yield "its text is empty, which is right only if nothing is said."
     elif (
         count > _MAX_CHARACTERS_PER_SECOND * seconds + _SLACK_CHARACTERS
         or seconds > _MAX_SECONDS_PER_CHARACTER * count + _SLACK_SECONDS
     ):
         yield f"its text has {count:,} characters for {seconds:.1f} s. Check that it belongs to {stated.audio.path}."
-
-
-def _unused_id(name: str, taken: set[str]) -> str:
-    number = 2
-    while (candidate := f"{name}:{number}") in taken:
-        number += 1
-    taken.add(candidate)
-    return candidate
-
-
-def headline(utterances: Sequence[Utterance]) -> str:
-    """The size of a corpus whose durations are known, in one line."""
-    seconds = sum(utterance.duration_seconds or 0 for utterance in utterances)
-    counts = {
-        "utterance": len(utterances),
-        "speaker": len({utterance.speaker for utterance in utterances} - {None}),
-        "label": len({utterance.label for utterance in utterances} - {None}),
-    }
-    parts = [f"{count:,} {name}{'s' * (count != 1)}" for name, count in counts.items() if count]
-    return ", ".join([*parts, f"{seconds / 3600:,.2f} hours" + f" ({seconds:,.1f} s)" * (seconds < 3600)])
-
-
-def describe(utterances: Sequence[Utterance]) -> str:
-    """The size, the spread of lengths, and the labels and characters with their counts."""
-    points = {"min": 0, "5%": 5, "25%": 25, "median": 50, "75%": 75, "95%": 95, "max": 100}
-    spread = np.percentile([utterance.duration_seconds or 0 for utterance in utterances], list(points.values()))
-    lines = [headline(utterances)]
-    lines.append("Seconds: " + ", ".join(f"{name} {value:.2f}" for name, value in zip(points, spread, strict=True)))
-    labels = Counter(utterance.label for utterance in utterances if utterance.label is not None)
-    characters = Counter("".join(utterance.text for utterance in utterances if utterance.text != utterance.label))
-    for title, counts in ("Labels", labels), ("Characters", characters):
-        if counts:
-            cells = [f"{_visible(name)} {count:,}" for name, count in counts.most_common()]
-            lines.append(f"{title} ({len(counts):,}):")
-            lines += ["  " + "   ".join(cells[start : start + 8]) for start in range(0, len(cells), 8)]
-    return "\n".join(lines)
-
-
-def _visible(name: str) -> str:
-    if name == " ":
-        return "space"
-    return f"U+{ord(name):04X}" if len(name) == 1 and unicodedata.category(name)[0] in "CMZ" else name

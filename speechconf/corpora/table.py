@@ -12,7 +12,7 @@ from speechconf.corpora.problems import Problems
 from speechconf.corpora.utterance import Utterance
 from speechconf.errors import DataError
 from speechconf.text import tables
-from speechconf.text.tables import first_present, plain_name, possible_headers, split_rows
+from speechconf.text.tables import Rows, first_present, plain_name, possible_headers, split_rows
 
 HEADER_ADVICE = "Start it with a header row that names the columns file_name and text, or file_name and label."
 
@@ -22,7 +22,7 @@ _NAMES = {
     "text": (*tables.TEXT_COLUMNS, "reference", "groundtruth", "wrd", "words"),
     "label": ("label", "class", "classname", "category", "intent", "keyword", "command", "emotion"),
     "id": tables.ID_COLUMNS,
-    "speaker": ("speaker", "speakerid", "speakername", "spk", "spkid", "clientid"),
+    "speaker": tables.SPEAKER_COLUMNS,
 }
 _TIME_COLUMN = re.compile(
     r"(?:segment)?(?:(?P<start>offset|start|begin)|(?P<end>end|stop)|duration|dur)(?:time)?(?:in)?"
@@ -31,8 +31,6 @@ _TIME_COLUMN = re.compile(
 _AUDIO_FOLDERS = ("clips", "wavs", "wav", "audio")
 # Shorter than a syllable, and longer than any rounding.
 _TOLERANCE_SECONDS = 0.11
-
-_Records = list[tuple[int, dict[str, str]]]
 
 
 def find_header(lines: Sequence[tuple[int, str]]) -> tuple[int, str] | None:
@@ -53,9 +51,10 @@ def read_table(path: Path, lines: Sequence[tuple[int, str]], problems: Problems)
         columns = _columns(names)
     while not names[-1]:
         names.pop()
+    places = {job: names.index(name) for job, name in columns.items()}
     # Editors drop the empty cells at the end of a row.
-    fewest = 1 + max(names.index(columns[job]) for job in ("audio", "text" if "text" in columns else "label"))
-    records = []
+    fewest = 1 + max(places["audio"], places["text" if "text" in places else "label"])
+    sound = []
     for number, cells in rows[1:]:
         if len(cells) < fewest or any(cells[len(names) :]):
             message = (
@@ -63,22 +62,23 @@ def read_table(path: Path, lines: Sequence[tuple[int, str]], problems: Problems)
                 f"Give it a cell for each column, and put any text that holds {delimiter!r} in quotes."
             )
             problems.report(message, path, number)
-        elif [cell.lstrip("\ufeff") for cell in cells] != rows[0][1]:  # Files were joined end to end.
-            records.append((number, dict(zip(names, cells, strict=False))))
-    return _utterances(path, records, columns, problems)
+        elif cells != rows[0][1]:  # Files were joined end to end.
+            cells[:] = [cells[place] if place < len(cells) else "" for place in places.values()]
+            sound.append((number, cells))
+    return _utterances(path, sound, columns, problems)
 
 
 def read_json_table(path: Path, objects: Objects, problems: Problems) -> Iterator[Utterance]:
     entries = [(number, {plain_name(k): v for k, v in entry.items() if v is not None}) for number, entry in objects]
     with Problems(None).at(path, entries[0][0]):
         columns = _columns({name for _, entry in entries for name in entry})
-    required, records = columns.get("text") or columns["label"], []
+    required, rows = columns.get("text") or columns["label"], []
     for number, entry in entries:
         with problems.at(path, number):
             if required not in entry:
                 raise DataError(f'there is no "{required}". Add it, or remove the line.')
-            records.append((number, {name: (json_name(entry, name) or "").strip() for name in columns.values()}))
-    return _utterances(path, records, columns, problems)
+            rows.append((number, [(json_name(entry, name) or "").strip() for name in columns.values()]))
+    return _utterances(path, rows, columns, problems)
 
 
 def _lists_utterances(names: Collection[str]) -> bool:
@@ -106,17 +106,16 @@ def _columns(names: Collection[str]) -> dict[str, str]:
     return columns
 
 
-def _utterances(path: Path, records: _Records, columns: dict[str, str], problems: Problems) -> Iterator[Utterance]:
+def _utterances(path: Path, rows: Rows, columns: dict[str, str], problems: Problems) -> Iterator[Utterance]:
+    """Each of `rows` has a cell for each of `columns`, in their order."""
     folder, *others = usual_roots(path.parent)
     finder, ids = Finder([folder, *(folder / name for name in _AUDIO_FOLDERS), *others]), Ids()
-    timed: dict[str, str] = {job: columns[job] for job in ("start", "end", "duration") if job in columns}
-    units = {
-        job: 1000 if (found := _TIME_COLUMN.fullmatch(name)) and found["milli"] else 1 for job, name in timed.items()
-    }
-    times = Times(record.get(name, "") for _, record in records for name in timed.values())
-    for number, record in records:
+    timed = {job: found for job, name in columns.items() if (found := _TIME_COLUMN.fullmatch(name))}
+    units = {job: 1000 if found["milli"] else 1 for job, found in timed.items()}
+    times = Times(cell for _, row in rows for job, cell in zip(columns, row, strict=True) if job in timed)
+    for number, row in rows:
         with problems.at(path, number):
-            cells = {job: record.get(name, "") for job, name in columns.items()}
+            cells = dict(zip(columns, row, strict=True))
             seconds = {job: times.seconds(cells[job], job) / units[job] for job in timed if cells[job]}
             if "start" in timed and "end" in seconds and "start" not in seconds:
                 raise DataError("the row has an end but no start. Give it, or write 0.")

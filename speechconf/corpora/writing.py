@@ -3,11 +3,13 @@
 import json
 from collections.abc import Iterable, Iterator
 from functools import cache
-from os.path import relpath
+from os.path import dirname, relpath
 from pathlib import Path
 
 from speechconf.corpora.utterance import Utterance
 from speechconf.text.hotwords import Hotword
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
 
 
 def manifest_lines(utterances: Iterable[Utterance], folder: Path) -> Iterator[str]:
@@ -16,15 +18,15 @@ def manifest_lines(utterances: Iterable[Utterance], folder: Path) -> Iterator[st
     home = folder.resolve()
 
     @cache
-    def way_to(audio_folder: Path) -> Path:
-        real = audio_folder.resolve()
+    def way_to(audio_folder: str) -> Path:
+        real = Path(audio_folder).resolve()
         # Audio in or next to the manifest's folder tends to move with it, and other audio to stay.
         nearby = real.is_relative_to(home) or (home.parent != Path(home.anchor) and real.is_relative_to(home.parent))
         return Path(relpath(real, home)) if nearby else real
 
     for utterance in utterances:
         audio = utterance.audio
-        name = (way_to(audio.path.parent) / audio.path.name).as_posix()
+        name = (way_to(dirname(audio.path)) / audio.path.name).as_posix()  # noqa: PTH120 - Path.parent is slow.
         is_excerpt = audio.offset_seconds > 0 or audio.duration_seconds is not None
         entry = {
             "id": utterance.id,
@@ -36,7 +38,7 @@ def manifest_lines(utterances: Iterable[Utterance], folder: Path) -> Iterator[st
             "speaker": utterance.speaker,
             "hotwords": _listed(utterance.hotwords) if utterance.hotwords else None,
         }
-        yield json.dumps({key: value for key, value in entry.items() if value is not None}, ensure_ascii=False) + "\n"
+        yield _ENCODER.encode({key: value for key, value in entry.items() if value is not None}) + "\n"
 
 
 def _listed(hotwords: tuple[Hotword, ...]) -> list[str] | dict[str, float]:

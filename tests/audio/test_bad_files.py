@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from speechconf.audio import probe, read
+from speechconf.audio import decoded_seconds, probe, read
 from speechconf.errors import AudioError, UsageError
 
 
@@ -91,6 +91,12 @@ def test_a_long_damaged_stretch_is_not_skipped_in_silence(encode):
     path.write_bytes(data)
     with pytest.raises(AudioError, match=r"damaged.* at 0\.\d s"):
         read(path)
+
+
+def test_damaged_timestamps_do_not_make_days_of_silence(encode):
+    path = encode("a.mkv", "flac", rate=16_000, delay=lambda seconds: 10_000 * seconds)
+    with pytest.raises(AudioError, match="timestamps are damaged"):
+        decoded_seconds(path)
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, 1e30])

@@ -1,11 +1,14 @@
 import io
 import os
+import shutil
 import subprocess
 import sys
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -71,6 +74,25 @@ def test_an_excerpt_is_that_part_of_the_file(encode, name, codec):
         read(Excerpt(path, 1500, 2))
 
 
+@pytest.mark.parametrize(("name", "codec"), [("a.mp3", "libmp3lame"), ("a.m4a", "aac"), ("a.aac", "aac")])
+def test_excerpts_share_one_opening_and_do_not_affect_each_other(tmp_path, monkeypatch, name, codec):
+    path = tmp_path / name
+    with av.open(str(path), "w") as out:  # Of noise, which AAC stores as an order to make noise.
+        stream = out.add_stream(codec, rate=16_000, layout="mono", bit_rate=16_000)
+        noise = np.random.default_rng(0).uniform(-0.1, 0.1, (1, 16 * 16_000)).astype(np.float32)
+        frame = av.AudioFrame.from_ndarray(noise, format="fltp", layout="mono")
+        frame.sample_rate, frame.pts = 16_000, 0
+        out.mux([*stream.encode(frame), *stream.encode()])
+    starts = [14.5, 11, 12.25, 11]
+    alone = [read(Excerpt(shutil.copy(path, tmp_path / f"{n}-{name}"), at, 2)) for n, at in enumerate(starts)]
+    monkeypatch.setattr(av, "open", Mock(wraps=av.open))
+    for at, expected in zip(starts, alone, strict=True):
+        np.testing.assert_array_equal(read(Excerpt(path, at, 2)), expected)
+    assert av.open.call_count == 1
+    soundfile.write(path, np.full(12 * 16_000, 0.5), 16_000, format="WAV")
+    assert read(Excerpt(path, 11, 2)).tolist() == [0.5] * 16_000
+
+
 @pytest.mark.parametrize(("offset", "duration"), [(-1, None), (0, -1), (float("nan"), 1)])
 def test_an_impossible_excerpt_is_refused(tmp_path, offset, duration):
     with pytest.raises(UsageError, match="seconds from 0 up"):
@@ -88,6 +110,7 @@ def test_the_sound_of_a_video(encode, voice, likeness):
 def test_a_late_start_and_a_dropout_keep_their_time(encode, voice):
     path = encode("a.mkv", "pcm_s16le", rate=16_000, video=True, delay=lambda _: 1.5)
     np.testing.assert_allclose(read(path), np.r_[np.zeros(24_000), voice()], atol=1e-4)
+    np.testing.assert_allclose(read(Excerpt(path, 1.25)), np.r_[np.zeros(4000), voice()], atol=1e-4)
     path = encode("b.mkv", "flac", rate=16_000, delay=lambda seconds: 2.0 * (seconds > 1))
     samples = read(path)
     np.testing.assert_allclose(samples[-16_000:], voice()[-16_000:], atol=1e-4)
@@ -175,8 +198,8 @@ def test_threads_do_not_disturb_each_other(encode):
             np.testing.assert_array_equal(samples, read(path))
 
 
-@pytest.mark.parametrize("name", ["a.wav", "a.ogg"])
-def test_memory_does_not_grow_with_length(tmp_path, name):
+@pytest.mark.parametrize(("name", "short_seconds"), [("a.wav", 90), ("a.ogg", 20)])
+def test_memory_does_not_grow_with_length(tmp_path, name, short_seconds):
     def peak_bytes(seconds):
         with soundfile.SoundFile(tmp_path / name, "w", 8000, 2) as file:
             for _ in range(seconds // 10):
@@ -188,7 +211,7 @@ def test_memory_does_not_grow_with_length(tmp_path, name):
         finally:
             tracemalloc.stop()
 
-    assert 1.1 * peak_bytes(90) > peak_bytes(270)
+    assert 1.1 * peak_bytes(short_seconds) > peak_bytes(3 * short_seconds)
 
 
 def test_flac_loads_neither_ffmpeg_nor_torch(encode):

@@ -43,6 +43,12 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
     assert found("c") == [("c/linked/x.wav", "linked/x.wav")]
 
 
+def test_a_folder_is_searched_once_under_its_own_name():
+    for link, target in {"a/alias": "deep", "a/deep/back": "..", "a/up": "..", "a/itself": "itself"}.items():
+        Path(link).symlink_to(target)
+    assert found("a") == [("a/deep/Y.MP4", "deep/Y.MP4"), ("a/x.wav", "x.wav")]
+
+
 def test_a_folder_without_audio_is_an_error():
     with pytest.raises(AudioError, match="c holds no file with an audio or video extension"):
         found("a", "c")

@@ -1,6 +1,7 @@
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -154,6 +155,21 @@ def test_a_mistake_writes_nothing(run, command, message):
     error = run(command).exception
     assert isinstance(error, UsageError) and message in str(error)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize("command", ["prepare in.jsonl", "tokenizer in.jsonl --kind char"])
+def test_an_output_that_appears_meanwhile_is_kept(run, monkeypatch, command):
+    manifest("in.jsonl", line(clip("a.wav")), "faulty")
+    monkeypatch.setattr("speechconf.progress.note", lambda _: Path("out").write_text("theirs"))
+    assert "already exists" in str(run(f"{command} --output out").exception)
+    assert Path("out").read_text() == "theirs"
+
+
+def test_prepare_writes_its_manifest_though_nobody_reads_its_report(run, monkeypatch):
+    manifest("in.jsonl", line(clip("a.wav")))
+    monkeypatch.setattr("speechconf.cli.prepare.print", Mock(side_effect=OSError("closed")), raising=False)
+    assert "closed" in str(run("prepare in.jsonl --output out.jsonl").exception)
+    assert [entry["id"] for entry in entries("out.jsonl")] == ["a"]
 
 
 def test_tokenizer_reads_every_corpus(run):

@@ -205,6 +205,18 @@ class TestLhotse:
         check("cuts.jsonl", ["c"], *faults)
 
 
+def test_long_runs_are_refused_without_backtracking():
+    write("a.wav", **{"t.csv": f"file,text,start\na.wav,x,0\na.wav,y,{'1' * 200_000}x"})
+    check("t.csv", ["a"], "line 3: the start is")
+    write(**{"x.fileids": "a", "x.transcription": f"A ( a )\nB ({' ' * 200_000}b"})
+    check("x.transcription", ["a"], "line 2: the id is missing")
+
+
+def test_what_macos_leaves_in_an_archive_is_ignored():
+    write("a.wav", "._a.wav", "._a.txt", ".DS_Store", "._t.csv", "__MACOSX/._a.wav", **{"a.txt": "hi"})
+    assert read(".") == read("a.wav") == [Utterance("a", excerpt("a.wav"), "hi")]
+
+
 def test_accents_are_composed():
     write("si\u0301/a.wav", "no/a.wav")
     assert [(utterance.text, utterance.label) for utterance in read(".")] == [("no", "no"), ("s\xed", "s\xed")]
