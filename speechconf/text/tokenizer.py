@@ -7,6 +7,8 @@ from functools import cached_property
 
 from sentencepiece import SentencePieceProcessor
 
+from speechconf.text.normalize import drop_turkish_dot
+
 WORD_START = "▁"
 # Korean may be learnt by the letter, and is written in syllables.
 _HANGUL_LETTERS, _HANGUL_SYLLABLES = re.compile("[\u1100-\u11ff]+"), re.compile("[가-힣]+")
@@ -18,7 +20,7 @@ def in_letters(text: str) -> str:
 
 
 def lowered(text: str) -> str:
-    return text.lower().replace("i\u0307", "i")  # From Turkish İ.
+    return drop_turkish_dot(text.lower())
 
 
 class Tokenizer:

@@ -1,6 +1,7 @@
 """Train a SentencePiece tokenizer on transcripts."""
 
 import io
+import random
 import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Literal
@@ -20,6 +21,8 @@ _STRETCH = re.compile(rf"\S.{{0,{_MAX_CHARACTERS - 1}}}(?= |$)|\S{{{_MAX_CHARACT
 _RESERVED = re.compile("[▁▅\0\ud800-\udfff]")
 # Sums are shared out among the threads, so their number affects the scores and must not depend on the machine.
 _THREADS = 4
+# SentencePiece takes 30 bytes a character. This holds the transcripts of about a thousand hours.
+_MAX_SAMPLE_CHARACTERS = 60_000_000
 
 
 def train_tokenizer(texts: Iterable[str], kind: Kind = "unigram", size: int | None = None) -> "Tokenizer":
@@ -44,29 +47,27 @@ def train_tokenizer(texts: Iterable[str], kind: Kind = "unigram", size: int | No
             f"{size} tokens are too few for a text with {len(characters)} different characters. "
             f"Use a size of at least {least}."
         )
-
-    def train(size: int) -> Tokenizer:
-        model = io.BytesIO()  # With files, their paths would be stored in the model.
-        SentencePieceTrainer.train(
-            sentence_iterator=iter(sentences),
-            model_writer=model,
-            model_type=kind,
-            vocab_size=size,
-            hard_vocab_limit=False,
-            character_coverage=1.0,
-            # Coverage is a float32, which reaches 1 before the rarest characters of a large corpus.
-            required_chars="".join(sorted(characters)),
-            normalization_rule_name="identity",
-            max_sentence_length=4 * _MAX_CHARACTERS,
-            bos_id=-1,
-            eos_id=-1,
-            num_threads=_THREADS,
-            minloglevel=2,
-        )
-        return Tokenizer(model.getvalue())
-
-    # No text has more pieces than this, and a huge size would overflow.
-    tokenizer = train(min(size, least + 16 * sum(map(len, sentences)), 2**24))
+    if (total := sum(map(len, sentences))) > _MAX_SAMPLE_CHARACTERS:
+        sample = random.Random(0).sample(sentences, len(sentences) * _MAX_SAMPLE_CHARACTERS // total)
+        sentences = sample + sorted(characters)
+    model = io.BytesIO()  # With files, their paths would be stored in the model.
+    SentencePieceTrainer.train(
+        sentence_iterator=iter(sentences),
+        model_writer=model,
+        model_type=kind,
+        vocab_size=min(size, least + 16 * total, 2**24),  # No text has more pieces, and a huge size would overflow.
+        hard_vocab_limit=False,
+        character_coverage=1.0,
+        # Coverage is a float32, which reaches 1 before the rarest characters of a large corpus.
+        required_chars="".join(sorted(characters)),
+        normalization_rule_name="identity",
+        max_sentence_length=4 * _MAX_CHARACTERS,
+        bos_id=-1,
+        eos_id=-1,
+        num_threads=_THREADS,
+        minloglevel=2,
+    )
+    tokenizer = Tokenizer(model.getvalue())
     if len(tokenizer) < size:
         raise UsageError(
             f"This text is too small for {size} {kind} tokens. Use a size of at most {len(tokenizer)}, or more text."

@@ -27,6 +27,15 @@ def test_one_character_in_forty_million_is_covered():
     assert tokenizer.unknown_id not in tokenizer.encode("é")
 
 
+@pytest.mark.parametrize(("kind", "size"), [("unigram", 35), ("bpe", 35), ("char", None)])
+def test_a_huge_text_is_sampled_and_keeps_every_character(kind, size, monkeypatch):
+    monkeypatch.setattr("speechconf.text.tokenizer_training._MAX_SAMPLE_CHARACTERS", 2000)
+    texts = [*TEXTS * 500, *"äöüßçñ"]
+    tokenizer = train_tokenizer(texts, kind, size)
+    assert tokenizer.decode(tokenizer.encode("the ñ çßüöä")) == "the ñ çßüöä"
+    assert bytes(tokenizer) == bytes(train_tokenizer(texts, kind, size))
+
+
 @pytest.mark.parametrize("kind", ["unigram", "bpe"])
 def test_training_is_repeatable_and_quiet(kind, capfd):
     model = bytes(train_tokenizer(TEXTS, kind, 25))
