@@ -2,7 +2,8 @@
 
     python tools/systems.py SYSTEM MODEL THREADS FILE...
 
-It prints one JSON object: the texts, and the seconds from files to texts once the model is loaded.
+The last line that it prints is one JSON object: the texts, and the seconds from files to texts once the model is
+loaded.
 """
 
 import json
@@ -108,6 +109,12 @@ def onnx_peer(model: str, threads: int, as_workers: bool) -> Transcriber:
     return lambda files: list(pool.map(transcribe, files))
 
 
+def nemo(model: str, threads: int, bfloat16: bool) -> Transcriber:
+    import nemo_peer
+
+    return nemo_peer.transcriber(threads, bfloat16)
+
+
 SYSTEMS: dict[str, Callable[[str, int], Transcriber]] = {
     "speechconf": ours,
     "speechconf-one-by-one": partial(ours, one_by_one=True),
@@ -115,6 +122,8 @@ SYSTEMS: dict[str, Callable[[str, int], Transcriber]] = {
     "onnx-int8-threads": partial(onnx_peer, as_workers=False),
     "transformers-bfloat16": partial(transformers_pipeline, dtype="bfloat16"),
     "transformers-float32": partial(transformers_pipeline, dtype="float32"),
+    "nemo-bfloat16": partial(nemo, bfloat16=True),
+    "nemo-float32": partial(nemo, bfloat16=False),
 }
 
 
