@@ -4,24 +4,34 @@ import hashlib
 import json
 import os
 import shutil
+import time
+from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
 
 import platformdirs
 
 from speechconf import progress
-from speechconf.atomic import new_file, new_folder
+from speechconf.atomic import hold, new_file, new_folder, remove_unless_held
 from speechconf.config import ClassifierConfig, ModelConfig
-from speechconf.engines.ort.saturation import exact_weight_bits
 from speechconf.errors import UsageError
 from speechconf.store import StoredModel
 
+# As soon as it is imported, ONNX Runtime starts to send reports of its use over the network.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
 # Raise this with any change to what the exporter writes, or to what the modules compute.
-EXPORTER_VERSION = 2
+EXPORTER_VERSION = 3
 _SIZES = "sizes.json"
 # An empty file in an entry that was not rounded to int8.
 FLOAT32_MARK = "float32"
 # A classifier whose encoder has fewer weights takes a few milliseconds a clip anyway, so rounding could only cost.
 _INT8_FROM_WEIGHTS = 5_000_000
+_KEPT_BYTES = 4 * 10**9
+# On a cache that machines share, another's lock may not show, so an entry is also safe for a while after each use.
+_KEPT_SECONDS = 24 * 3600
+_ENTRY = "v[0-9]*-[78]bit-" + "[0-9a-f]" * 24
+_UNTIL_EXIT = ExitStack()
 
 
 def cache_root() -> Path:
@@ -36,12 +46,16 @@ def suits_int8(config: ModelConfig) -> bool:
 
 def exported(stored: StoredModel) -> Path:
     """The folder of the model's graphs, which are exported now if they are not there."""
+    from speechconf.engines.ort.saturation import exact_weight_bits
+
     try:
         base = f" {stored.base.hub_name}" if stored.base else ""
         key = _digest(f"{_weights_digest(stored.weights)} {stored.config.model_dump_json()}{base}")
         bits = exact_weight_bits(cache_root() / "saturation.onnx")
         folder = cache_root() / f"v{EXPORTER_VERSION}-{bits}bit-{key}" / "graphs"
+        _claim(folder.parent)
         if not _is_whole(folder):
+            _evict()
             _build(stored, folder, bits)
     except OSError as error:
         raise UsageError(
@@ -49,6 +63,29 @@ def exported(stored: StoredModel) -> Path:
             "Set SPEECHCONF_CACHE to a folder with 1 GB free, or use --precision float32."
         ) from error
     return folder
+
+
+def _claim(entry: Path) -> None:
+    """An engine opens each graph only when it needs it, so the entry must last as long as the process."""
+    entry.mkdir(parents=True, exist_ok=True)
+    _hold_once(entry)
+    with suppress(OSError):  # A warm cache may be read-only.
+        os.utime(entry)
+
+
+@cache
+def _hold_once(entry: Path) -> None:
+    hold(entry, _UNTIL_EXIT, wait=True)
+
+
+def _evict() -> None:
+    """Keep the entries that were used last, and any that may be in use."""
+    total_bytes = 0
+    with suppress(FileNotFoundError):  # Another process is at it too.
+        for entry in sorted(cache_root().glob(_ENTRY), key=os.path.getmtime, reverse=True):
+            total_bytes += sum(path.stat().st_size for path in entry.rglob("*"))
+            if total_bytes > _KEPT_BYTES and entry.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                remove_unless_held(entry, [entry])
 
 
 def _digest(text: str) -> str:
@@ -62,10 +99,13 @@ def _weights_digest(weights: Path) -> str:
         return real.name  # The Hub's cache names a file by it.
     stat = real.stat()
     memo = cache_root() / "digests" / _digest(repr((real, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)))
-    if not memo.exists():
-        with real.open("rb") as source, new_file(memo) as file:
-            file.write(hashlib.file_digest(source, "sha256").hexdigest())
-    return memo.read_text()
+    if memo.exists():
+        return memo.read_text()
+    with real.open("rb") as source:
+        digest = hashlib.file_digest(source, "sha256").hexdigest()
+    with suppress(OSError), new_file(memo) as file:
+        file.write(digest)
+    return digest
 
 
 def _sizes(folder: Path) -> dict[str, int]:
