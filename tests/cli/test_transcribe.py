@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import subprocess
@@ -79,6 +80,47 @@ def test_a_result_that_cannot_be_written_spares_the_others(run, record):
     done = run("transcribe in --output-dir out")
     assert (done.exit_code, tree("out")) == (1, {"b.txt": "re\n"})
     assert "Cannot write out/a.txt: Is a directory" in done.stderr
+
+
+def test_a_result_that_another_job_writes_meanwhile_is_kept(run, record, tones, monkeypatch):
+    record("mon/rec.wav", "do re")
+    record("tue/rec.wav", "mi fa")
+    run("transcribe mon --output-dir early")
+
+    def load_slowly(model, **options):
+        Path("early/rec.txt").rename("out/rec.txt")
+        return tones
+
+    monkeypatch.setattr("speechconf.inference.recognizer.load", load_slowly)
+    assert (run("transcribe tue --output-dir out").exit_code, tree("out")) == (1, {"rec.txt": "do re\n"})
+
+
+def test_a_full_disk_ends_the_job_at_once(run, record, monkeypatch):
+    def fail(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    record("in/a.wav", "do")
+    record("in/b.wav", "re")
+    monkeypatch.setattr("os.fsync", fail)
+    with pytest.raises(speechconf.SpeechconfError, match=r"Cannot write out/a\.txt: No space"):
+        run("transcribe in --output-dir out")
+    assert tree("out") == {}
+
+
+def test_a_missing_recording_is_not_taken_as_done(run, record):
+    path = record("a.wav", "do")
+    run("transcribe a.wav --output-dir out")
+    path.unlink()
+    assert "Cannot read a.wav" in run("transcribe a.wav --output-dir out").stderr
+
+
+def test_names_that_are_not_utf_8_or_leave_no_room_for_the_extension(run, record):
+    latin = os.fsdecode(b"caf\xe9")
+    record("in/a.wav", "do").rename(f"in/{latin}.wav")
+    record("in/a.wav", "re").rename(f"in/{'x' * 251}.wav")
+    done = run("transcribe in --format json --output-dir out")
+    assert "File name too long" in done.stderr
+    assert [(name, json.loads(text)["text"]) for name, text in tree("out").items()] == [(f"{latin}.json", "do")]
 
 
 def test_separate_channels(run):

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -12,6 +13,14 @@ import speechconf
 from speechconf import ModelError, UsageError, audio
 from speechconf.store import open_model
 from speechconf.store.weights import load_network, save_model
+
+HUGE_CLASSIFIER = {
+    "kind": "classifier",
+    "labels": ["a", "b"],
+    "block": "multi-head-mr-cnn",
+    "heads": 512,
+    "layers": 512,
+}
 
 
 @pytest.fixture
@@ -114,6 +123,9 @@ def test_a_damaged_file_is_named(folder, name, damage):
         (lambda c: c.pop("encoder"), "json: a ctc head needs an encoder"),
         (lambda c: c["encoder"].update(causal=True), "encoder.causal: Extra inputs"),
         (lambda c: c["encoder"].update(layers=10**9), "encoder.layers"),
+        (lambda c: c["head"].update(upsampling=3), "upsampling: Input should be 1, 2 or 4"),
+        (lambda c: c["head"].update(kind="tdt", durations=[0, 10**20]), "durations.1"),
+        (lambda c: c.update(head=HUGE_CLASSIFIER), "more than 4096 convolutions"),
         (lambda c: c["encoder"].update(heads=5), "multiple of heads"),
         (lambda c: c["head"].update(vocabulary_size=7), "has 40 tokens, but the model has 7"),
         (lambda c: c["encoder"].update(layers=1), r"blocks\.1\..* should be absent"),
@@ -128,6 +140,20 @@ def test_a_wrong_config_is_explained(folder, change, message):
         load_network(open_model(folder))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_config_as_windows_saves_it(folder, encoding):
+    expected, path = open_model(folder).config, folder / "config.json"
+    path.write_text(path.read_text(), encoding=encoding, newline="\r\n")
+    assert open_model(folder).config == expected
+
+
+@pytest.mark.parametrize("name", ["config.json", "tokenizer.model"])
+def test_a_huge_file_is_refused_unread(folder, name):
+    os.truncate(folder / name, 10**11)
+    with pytest.raises(ModelError, match=f"{name}: it has more than 64 MB"):
+        open_model(folder)
+
+
 @pytest.mark.parametrize("precision", ["float32", "int8"])
 def test_weights_that_are_not_finite_are_refused(folder, precision):
     tensors = {name: tensor.clone() for name, tensor in load_file(folder / "model.safetensors").items()}
@@ -140,5 +166,7 @@ def test_weights_that_are_not_finite_are_refused(folder, precision):
 def test_a_missing_model(folder):
     with pytest.raises(ModelError, match="no model folder"):
         open_model(folder / "absent")
+    with pytest.raises(ModelError, match="no model folder"):
+        open_model("~no such user/model")
     with pytest.raises(ModelError, match="is a file"):
         open_model(folder / "model.safetensors")

@@ -2,12 +2,14 @@
 
 import hashlib
 import os
+import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from support import cli
 
+from speechconf.store import open_model
 from speechconf.store.hub import PINNED_REVISIONS
 
 NAME = "nvidia/parakeet-ctc-0.6b"
@@ -17,10 +19,10 @@ NAME = "nvidia/parakeet-ctc-0.6b"
 def hub(model_folders, tmp_path):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            server.requests.append(self.path)
+            server.requests.append(f"{self.command} {self.path}")
             prefix, _, name = self.path.rpartition("/")
             known = prefix == f"/{NAME}/resolve/{PINNED_REVISIONS[NAME]}"
-            path = model_folders["ctc"] / name
+            path = server.folder / name
             body = path.read_bytes() if known and path.is_file() else b""
             self.send_response(200 if body else 404)
             if not body:
@@ -38,7 +40,7 @@ def hub(model_folders, tmp_path):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests = []
+        server.requests, server.folder = [], model_folders["ctc"]
         server.env = {key: value for key, value in os.environ.items() if not key.startswith("HF_")} | {
             "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
             "HF_HOME": str(tmp_path),
@@ -57,6 +59,26 @@ def test_downloads_the_pinned_revision_once(hub):
     hub.requests.clear()
     again = cli("info", "--model", NAME, env=hub.env)
     assert (again.stdout, again.stderr, hub.requests) == (first.stdout, "", [])
+
+
+def test_a_model_of_another_kind_is_refused_before_its_weights_are_fetched(hub, tmp_path):
+    hub.folder = shutil.copytree(hub.folder, tmp_path / "whisper")
+    (hub.folder / "config.json").write_text('{"model_type": "whisper"}')
+    assert "'whisper' is not implemented" in cli("info", "--model", NAME, env=hub.env).stderr
+    assert [line.rpartition("/")[2] for line in hub.requests if line.startswith("GET")] == ["config.json"]
+
+
+def test_a_download_cache_that_cannot_be_written(hub):
+    done = cli("info", "--model", NAME, env=hub.env | {"HF_HOME": str(hub.folder / "config.json")})
+    assert "Not a directory. Set HF_HOME" in done.stderr
+
+
+def test_a_branch_is_found_in_the_cache(model_folders, tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    folder = shutil.copytree(model_folders["ctc"], tmp_path / "models--tests--ctc/snapshots" / ("a" * 40))
+    (refs := tmp_path / "models--tests--ctc/refs").mkdir()
+    (refs / "main").write_text("a" * 40)
+    assert open_model("tests/ctc").folder == folder
 
 
 def test_an_unknown_name(hub):
