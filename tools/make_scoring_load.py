@@ -1,6 +1,6 @@
-"""Write ref.tsv and hyp.tsv with 100,000 distinct utterances, to time `speechconf wer` on.
+"""Write ref.tsv and hyp.tsv with distinct utterances, to time `speechconf wer` on.
 
-    python tools/make_scoring_load.py REAL_REFERENCES.tsv FOLDER
+    python tools/make_scoring_load.py REAL_REFERENCES.tsv FOLDER [UTTERANCES=100000]
 
 Sentences are drawn from the word pairs of real ones, since repeats would flatter a cache. A tenth of the words
 are wrong, and the hypotheses have capitals and punctuation, as a model's do.
@@ -12,7 +12,8 @@ from collections import defaultdict
 from itertools import pairwise
 from pathlib import Path
 
-source, folder = map(Path, sys.argv[1:])
+source, folder = map(Path, sys.argv[1:3])
+utterances = int(sys.argv[3]) if sys.argv[3:] else 100_000
 sentences = [line.split()[1:] for line in source.read_text(encoding="utf-8").splitlines()]
 words = [word for sentence in sentences for word in sentence]
 following = defaultdict(list)
@@ -22,7 +23,7 @@ for word, successor in pairwise([*words, words[0]]):
 draw = random.Random(0)
 folder.mkdir(parents=True, exist_ok=True)
 with (folder / "ref.tsv").open("w", encoding="utf-8") as ref, (folder / "hyp.tsv").open("w", encoding="utf-8") as hyp:
-    for index in range(100_000):
+    for index in range(utterances):
         said = [draw.choice(words)]
         for _ in draw.choice(sentences)[1:]:
             said.append(draw.choice(following[said[-1]]))

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from speechconf.atomic import write_bytes
-from speechconf.cli import analysis, decoding, shared
+from speechconf.cli import decoding, shared, wer
 from speechconf.decoding.weights import Weights
 from speechconf.errors import DataError, UsageError
 from speechconf.options import DEFAULT_MODEL
@@ -26,9 +26,9 @@ def evaluate(
     confusion: Annotated[
         Path | None, typer.Option(metavar="FILE.png", help="Draw a classifier's confusion matrix in a new file.")
     ] = None,
-    compare: analysis.CompareOption = None,
-    details: analysis.DetailsOption = 0,
-    report: analysis.ReportOption = None,
+    compare: wer.CompareOption = None,
+    details: wer.DetailsOption = 0,
+    report: wer.ReportOption = None,
     hotwords: decoding.HotwordsOption = None,
     beam: decoding.BeamOption = None,
     lm: decoding.LmOption = None,
@@ -59,7 +59,9 @@ def evaluate(
         raise UsageError(f"--confusion is for a classifier, and {model} is a speech recogniser. Leave it out.")
     search = options.search(recognizer, evaluation.utterances)
     evaluation.run(model, recognizer, decoding.each_search(search, evaluation.utterances), output)
-    with analysis.printed(json.dumps(evaluation.as_dict()) if as_json else evaluation.summary()):
+    try:
+        print(json.dumps(evaluation.as_dict()) if as_json else evaluation.summary(), flush=True)
+    finally:  # A full disk does not cost the figures, nor a closed pipe the files.
         if confusion and evaluation.labels:
             from speechconf.scoring.plots import confusion_matrix
 

@@ -10,18 +10,31 @@ from typing import Annotated
 
 import typer
 
-from speechconf.cli import analysis, shared
+from speechconf.cli import shared
+
+CompareOption = Annotated[
+    Path | None, typer.Option(metavar="HYP2", help="A second system's transcripts: test whether it really differs.")
+]
+DetailsOption = Annotated[
+    int,
+    typer.Option(
+        metavar="N", min=0, show_default=False, help="List the N worst speakers, confusions and aligned utterances."
+    ),
+]
+ReportOption = Annotated[
+    Path | None, typer.Option(metavar="FILE.html", help="Write the analysis as one page, in a new file.")
+]
 
 
 def wer(
     reference: Annotated[Path, typer.Argument(metavar="REF", help="What was said: a file or a folder.")],
-    hypothesis: Annotated[Path, typer.Argument(metavar="HYP", help="What was recognised: a file or a folder.")],
+    hypothesis: Annotated[Path, typer.Argument(metavar="HYP", help="What was recognised: a file, a folder or -.")],
     normalize: shared.NormalizeOption = "basic",
     cer: shared.CerOption = False,
     as_json: shared.JsonOption = False,
-    compare: analysis.CompareOption = None,
-    details: analysis.DetailsOption = 0,
-    report: analysis.ReportOption = None,
+    compare: CompareOption = None,
+    details: DetailsOption = 0,
+    report: ReportOption = None,
     ids: Annotated[
         bool | None,
         typer.Option(
@@ -42,9 +55,11 @@ def wer(
     check_new(report)
     review = Review(normalize, cer, compare, details, report)
     with _only_computing():
-        findings = review.of_files(reference, hypothesis, ids)
+        findings = review.of_files(reference, Path("/dev/stdin") if hypothesis == Path("-") else hypothesis, ids)
         figures = json.dumps(findings.as_dict()) if as_json else findings.summary()
-    with analysis.printed(figures):
+    try:
+        print(figures, flush=True)
+    finally:  # A full disk does not cost the figures, nor a closed pipe the report.
         review.write_report(findings)
 
 

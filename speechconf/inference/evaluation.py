@@ -105,7 +105,7 @@ class Evaluation:
         audio = {u.id: u.audio for u in corpus}
         side = Transcripts(self._data, "records", self._entries(corpus), is_optional=lambda e: _unreadable(audio[e.id]))
         entries, (texts,) = pair_systems(side, [path])
-        return dict.fromkeys(audio, "") | {entry.id: text for entry, text in zip(entries, texts, strict=True)}
+        return {entry.id: text for entry, text in zip(entries, texts, strict=True)}
 
     def _texts(self, recognizer: Recognizer, searches: Iterable[Search | None], advance: _Advance) -> Iterator[_Answer]:
         recordings = (blocks(u.audio) for u in self.utterances)

@@ -57,7 +57,8 @@ class Alignment(NamedTuple):
                 f"A transcript has {longest:,} {'characters' if cer else 'words'}, and at most "
                 f"{MAX_UNITS:,} can be aligned in one piece. Split it into utterances."
             )
-        if longest > 5000:  # RapidFuzz finds the codes under 256 in a table, so the commonest units get those.
+        if longest > 5000 and not (cer and both.isascii()):
+            # RapidFuzz is twice as fast on codes under 256, so the commonest units get those.
             codes = {each: code for code, (each, _) in enumerate(Counter(chain(said, heard)).most_common())}
             said, heard = [codes[each] for each in said], [codes[each] for each in heard]
         # The hint starts with a narrow band that widens as needed, so similar texts take near-linear time.
@@ -89,8 +90,8 @@ class Alignment(NamedTuple):
     def mistakes(self) -> list[Column]:
         said, heard = _split(self.reference, self.unit), _split(self.hypothesis, self.unit)
         return [
-            ("" if tag == "insert" else said[position], "" if tag == "delete" else heard[heard_position])
-            for tag, position, heard_position in self.edits.as_list()
+            ("" if edit.tag == "insert" else said[edit.src_pos], "" if edit.tag == "delete" else heard[edit.dest_pos])
+            for edit in self.edits
         ]
 
 

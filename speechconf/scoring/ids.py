@@ -46,11 +46,11 @@ def looks_like_id(word: str) -> bool:
     return " " not in word and len(word) < 1000 and bool(_ID.match(word) or AUDIO_SUFFIX.search(word))
 
 
-def match_ids(references: Transcripts, hypotheses: Transcripts) -> list[tuple[Entry, str]]:
-    """Pair every reference with its hypothesis's text, or raise `DataError` that lists those left over."""
+def match_ids(references: Transcripts, hypotheses: Transcripts) -> list[str]:
+    """The hypothesis's text for each reference, or a `DataError` that lists those left over."""
     # Names that are spelt alike on both sides, as they mostly are, need not be taken apart.
     texts = {entry.name: entry.text for entry in hypotheses.entries}
-    alike = [(entry, text) for entry in references.entries if (text := texts.pop(entry.name, None)) is not None]
+    alike = [text for entry in references.entries if (text := texts.pop(entry.name, None)) is not None]
     if len(alike) == len(references.entries) == len(hypotheses.entries):
         return alike
     attempts = []
@@ -73,7 +73,8 @@ def match_ids(references: Transcripts, hypotheses: Transcripts) -> list[tuple[En
         )
     if moved := next((pair for pair in pairs if _in_other_folders(*pair)), None):
         logger.warning("Paired by file name across folders, such as %s with %s.", *(n.label for n in moved))
-    return [(one.entry, other.entry.text) for one, other in pairs] + [(name.entry, "") for name in missing]
+    heard = {id(one): other.entry.text for one, other in pairs}
+    return [heard.get(id(name), "") for name in ours]
 
 
 def share_ids(references: Transcripts, hypotheses: Transcripts) -> bool:

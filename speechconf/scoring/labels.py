@@ -2,30 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from speechconf.text.normalize import normalize_text
 
 
-@dataclass(frozen=True, slots=True)
-class ClassScore:
-    """One label's `examples` in the references, how often it was `predicted`, and how often rightly."""
-
+class ClassScore(NamedTuple):
+    precision: float
+    recall: float
+    f1: float
     examples: int
-    predicted: int
-    correct: int
-
-    @property
-    def precision(self) -> float:
-        return self.correct / max(self.predicted, 1)
-
-    @property
-    def recall(self) -> float:
-        return self.correct / max(self.examples, 1)
-
-    @property
-    def f1(self) -> float:
-        return 2 * self.correct / (self.examples + self.predicted)
 
 
 class LabelScore:
@@ -34,13 +20,14 @@ class LabelScore:
     def __init__(self, labels: Sequence[str], pairs: Iterable[tuple[str, str]]) -> None:
         self.counts = Counter(pairs)
         examples, predicted = (Counter(pair[side] for pair in self.counts.elements()) for side in (0, 1))
-        self.classes = {
-            label: ClassScore(examples[label], predicted[label], self.counts[label, label])
-            for label in labels
-            if examples[label] or predicted[label]
-        }
+        self.classes: dict[str, ClassScore] = {}
+        for label in labels:
+            right, given, said = self.counts[label, label], examples[label], predicted[label]
+            if given or said:
+                f1 = 2 * right / (given + said)
+                self.classes[label] = ClassScore(right / max(said, 1), right / max(given, 1), f1, given)
         self.utterances = self.counts.total()
-        self.correct = sum(score.correct for score in self.classes.values())
+        self.correct = sum(self.counts[label, label] for label in self.classes)
         self.accuracy = self.correct / self.utterances
         self.macro_f1 = sum(score.f1 for score in self.classes.values()) / len(self.classes)
 
@@ -50,10 +37,7 @@ class LabelScore:
             "macro_f1": self.macro_f1,
             "correct": self.correct,
             "utterances": self.utterances,
-            "classes": {
-                label: {"precision": s.precision, "recall": s.recall, "f1": s.f1, "examples": s.examples}
-                for label, s in self.classes.items()
-            },
+            "classes": {label: score._asdict() for label, score in self.classes.items()},
             "confusions": [
                 {"reference": reference, "predicted": predicted, "count": count}
                 for (reference, predicted), count in self.counts.most_common()

@@ -2,9 +2,8 @@
 
 import logging
 import re
-from collections import defaultdict
 from collections.abc import Sequence
-from itertools import compress, count
+from itertools import compress
 from pathlib import Path
 
 from speechconf.errors import DataError
@@ -12,7 +11,7 @@ from speechconf.scoring.entries import Entry, Transcripts, printable
 from speechconf.scoring.ids import looks_like_id, match_ids, share_ids
 from speechconf.scoring.read import read_transcripts, split_ids
 
-_Pairs = list[tuple[Entry, str]]
+_Pairs = tuple[list[Entry], list[str]]  # The references, and the text that was heard for each.
 
 # Words that start sentences and name no recording. They spare a short file of prose a needless question.
 _OPENERS = frozenset(
@@ -35,18 +34,15 @@ def pair_systems(
     sides, and `DataError` is raised if they leave a doubt.
     """
     systems = [_pair(references, read_transcripts(path, "hypothesis"), ids) for path in hypotheses]
-    first, *others = ([entry for entry, _ in pairs] for pairs in systems)
-    if all(entries == first for entries in others):
-        return first, [[text for _, text in pairs] for pairs in systems]
-    keyed = [_by_reference(pairs) for pairs in systems]
-    keys = dict.fromkeys(key for texts in keyed for key in texts)
-    # A line that is blank on both sides was left out, though another system may have heard something there.
-    if any(key not in texts and key[0].text.strip() for key in keys for texts in keyed):
+    entries, heard = systems[0][0], [texts for _, texts in systems]
+    if any(others != entries for others, _ in systems):
         raise DataError(
             f"{' and '.join(map(str, hypotheses))} do not divide {references.path} into the same utterances. "
             "Give all of them the same ids, or the same number of lines."
         )
-    return [entry for entry, _ in keys], [[texts.get(key, "") for key in keys] for texts in keyed]
+    # A line that is blank in every file is no utterance.
+    kept = [e.id or e.audio or e.text.strip() or any(texts[i] for texts in heard) for i, e in enumerate(entries)]
+    return list(compress(entries, kept)), [list(compress(texts, kept)) for texts in heard]
 
 
 def speakers_of(references: Sequence[Entry]) -> list[str | None]:
@@ -58,12 +54,6 @@ def speakers_of(references: Sequence[Entry]) -> list[str | None]:
     return [entry.speaker for entry in references]
 
 
-def _by_reference(pairs: _Pairs) -> dict[tuple[Entry, int], str]:
-    # Records without ids can be alike, and on one line, so the copies are numbered.
-    copies: defaultdict[Entry, count[int]] = defaultdict(count)
-    return {(entry, next(copies[entry])): text for entry, text in pairs}
-
-
 def _pair(references: Transcripts, hypotheses: Transcripts, ids: bool | None) -> _Pairs:
     sides = [references, hypotheses]
     were_lines = {side.path for side in sides if side.kind == "lines"}
@@ -73,7 +63,7 @@ def _pair(references: Transcripts, hypotheses: Transcripts, ids: bool | None) ->
             sides[index] = split_ids(side)
     references, hypotheses = sides
     if references.named and hypotheses.named:
-        return match_ids(references, hypotheses)
+        return references.entries, match_ids(references, hypotheses)
     for side, other in sides, sides[::-1]:
         if side.named and len(side.entries) > 1 and (ids is not False or other.kind == "document"):
             if not other.first_words():
@@ -135,15 +125,16 @@ def _pair_in_order(references: Transcripts, hypotheses: Transcripts) -> _Pairs:
     if not any(used):
         raise DataError(f"{references.path} and {hypotheses.path} hold no text. Check the two paths.")
     if len(ours) != len(theirs) and used[0] != used[1] and len(filled[0]) == len(filled[1]):
-        return list(zip(compress(entries, ours), filled[1], strict=True))  # The blank lines are only spacing.
+        spoken = iter(filled[1])  # The blank lines are only spacing.
+        return entries, [text and next(spoken) for text in ours]
     if max(used) <= min(len(ours), len(theirs)):
         # A blank line is an utterance in which nothing was said, or nothing was heard.
-        return [(entry, heard) for entry, said, heard in zip(entries, ours, theirs, strict=False) if said or heard]
+        return entries, (theirs + [""] * len(ours))[: len(ours)]
     if min(map(len, filled)) <= 1:
         if max(map(len, filled)) > 1 and all(side.kind != "document" for side in sides):
             logger.warning("One side is a single text, so the other's lines were joined into one.")
         whole = entries[0] if len(entries) == 1 else Entry(" ".join(ours), references.path)
-        return [(whole, " ".join(theirs))]
+        return [whole], [" ".join(theirs)]
     raise DataError(
         f"{references.path} has {used[0]:,} lines of text and {hypotheses.path} has {used[1]:,}. "
         "Give each utterance a line on both sides, blank if it is empty, or start the lines with ids and "

@@ -78,7 +78,7 @@ def _read_trn(path: Path, lines: Lines) -> list[Entry]:
             continue
         if not (found := _TRN_ID.search(line)):
             raise DataError(f"{path}, line {number}: a trn line ends with its id in parentheses. Add it.")
-        if re.search(r"\{[^{}]* / [^{}]*\}", line):
+        if re.search(r"\{[^{}/]* / [^{}]*\}", line):
             raise DataError(f"{path}, line {number}: alternatives, {{ a / b }}, are not scored. Keep one.")
         entries.append(Entry(re.sub("</?s>", " ", line[: found.start()]), path, number, found[1]))
     return entries

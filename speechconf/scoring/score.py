@@ -80,8 +80,8 @@ def total(alignments: Iterable[Alignment], normalize: Normalization, cer: bool) 
     words = utterances = 0
     unit: Unit = "character" if cer else "word"
     for alignment in alignments:
-        for tag, _, _ in alignment.edits.as_list():
-            edits[tag] += 1
+        for edit in alignment.edits.as_list():
+            edits[edit[0]] += 1
         words += alignment.length
         utterances += 1
         if alignment.unit == "mixed":

@@ -11,6 +11,8 @@ from itertools import groupby
 
 from whisper_normalizer.english import EnglishTextNormalizer
 
+from speechconf.errors import DataError
+
 # What rules look for beside other words, as in "'s been", "and a half" and "4 th".
 _CONTEXT = frozenset(("been", "gone", "done", "got", "a", "half", "nd", "rd", "th", "s"))
 _BRACKET = re.compile(r"[(\[<]")  # These do take in plain words.
@@ -24,7 +26,14 @@ def english_normalizer() -> Callable[[str], str]:
     # An apostrophe that starts a word, or follows a dropped one, joins the word before.
     joining = re.compile(rf"(?<![a-z])'|{whisper.ignore_patterns}'")
     spellings = whisper.standardize_spellings.mapping
-    stretch = lru_cache(maxsize=2**16)(whisper)
+
+    def whole(text: str) -> str:
+        try:
+            return str(whisper(text))
+        except AssertionError:  # Python refuses to convert more than 4,300 digits.
+            raise DataError("A number has thousands of digits, too many for the english normaliser.") from None
+
+    stretch = lru_cache(maxsize=2**16)(whole)
 
     @lru_cache(maxsize=2**18)
     def plain(token: str) -> str:
@@ -37,7 +46,7 @@ def english_normalizer() -> Callable[[str], str]:
     def english(text: str) -> str:
         lower = text.lower()
         if _BRACKET.search(lower) or ("'" in lower and joining.search(lower)):
-            return str(whisper(text))
+            return whole(text)
         tokens = lower.split()
         words, start = list(map(plain, tokens)), 0
         for is_plain, run in groupby(list(map(bool, words))):
@@ -46,7 +55,7 @@ def english_normalizer() -> Callable[[str], str]:
                 before, after = [_STAND_IN] * (start > 0), [_STAND_IN] * (end < len(tokens))
                 result = stretch(" ".join(before + tokens[start:end] + after)).split()
                 if result[: len(before)] != before or result[len(result) - len(after) :] != after:
-                    return str(whisper(text))
+                    return whole(text)
                 words[start] = " ".join(result[len(before) : len(result) - len(after)])
             start = end
         return " ".join(words)

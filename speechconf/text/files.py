@@ -31,8 +31,5 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
         raise DataError(f"Cannot read {path}: {error.strerror}. Give the path of a readable file.") from None
 
 
-read_gzip_lines = read_lines
-
-
 def _not_text(path: Path, line: int) -> DataError:
     return DataError(f"{path} is not UTF-8 text at line {line}. If it is the right file, save it as UTF-8.")

@@ -39,7 +39,7 @@ def _basic() -> Callable[[str], str]:
     word = regex.compile(r"[\p{L}\p{N}\p{Sc}][\p{L}\p{M}\p{N}\p{Sc}]*(?:'[\p{L}\p{M}\p{N}]+)*")
     # The same for ASCII, several times as fast.
     ascii_word = re.compile(r"[a-z0-9$]+(?:'[a-z0-9]+)*")
-    blanked = re.sub(rb"[^a-z0-9$']", b" ", bytes(range(256)).lower())
+    blanked = re.sub(rb"[^a-z0-9$']", b" ", bytes(range(256)).lower().replace(b"`", b"'"))
 
     def basic(text: str) -> str:
         if text.isascii():

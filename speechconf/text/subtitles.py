@@ -13,9 +13,9 @@ CUE_TIMES = re.compile(r"\s*(?:\d+:)?\d+:\d+(?:[.,:]\d+)?\s*-+>\s*\d+:\d+")
 BAD_TIMES = "write a cue's times as 00:00:01,000 --> 00:00:02,500."
 
 _MEANT_AS_TIMES = re.compile(r"[\d\s:.,]*-->|\s*\d+:\d+:\d+[.,]\d+\s")
-# Only known tags are markup, so that <unk> stays a word.
-_MARKUP = re.compile(r"</?(?:[ibucv]|font|lang|ruby|rt)(?:[ .][^<>]*)?>|<[\d:.]+>|\{\\[^{}]*\}", re.IGNORECASE)
-_VOICE = re.compile(r"<v(?:\.\S+)? ([^<>]+)>")
+# Only known tags are markup, so that <unk> stays a word. The last is a number too long to stand for a character.
+_MARKUP = re.compile(r"(?i)</?(?:[ibucv]|font|lang|ruby|rt)(?:[ .][^<>]*)?>|<[\d:.]+>|\{\\[^{}]*\}|&#\d{99,};?")
+_VOICE = re.compile(r"<v(?:\.[^\s<>]+)? ([^<>]+)>")
 _VTT_BLOCK = re.compile(r"(WEBVTT|NOTE|STYLE|REGION)(\s|$)")
 
 
@@ -39,7 +39,7 @@ def read_cues(path: Path, lines: Sequence[tuple[int, str]]) -> list[Cue]:
             continue
         for index, (number, line) in enumerate(block):
             if _is_times(line):
-                above = block[:index] or before
+                above = block[index - 1 : index] or before
                 named = (webvtt and index == 1) or (above and above[-1][1].isdecimal() and (index or len(above) == 1))
                 if named and cues and cues[-1][2]:
                     cues[-1][2].pop()

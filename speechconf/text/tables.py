@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 
 from speechconf.errors import DataError
@@ -60,9 +60,8 @@ def split_rows(
     if not unquoted and any('"' in line for _, line in lines) and not (delimiter == "\t" and _has_bare_quotes(rows)):
         rows = _quoted_rows(path, lines, delimiter, on_problem)
     rows = [(number, stripped) for number, cells in rows if any(stripped := list(map(str.strip, cells)))]
-    while rows and not any(cells[0] for _, cells in rows):
-        rows = [(number, cells[1:]) for number, cells in rows]
-    return rows
+    margin = next(column for column in count() if any(cells[column] for _, cells in rows)) if rows else 0
+    return [(number, cells[margin:]) for number, cells in rows] if margin else rows
 
 
 def _has_bare_quotes(rows: Rows) -> bool:

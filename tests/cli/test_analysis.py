@@ -99,7 +99,7 @@ def test_a_bad_report_file_is_refused_before_anything_is_read(tmp_path, name, me
 
 
 def test_a_closed_pipe_does_not_cost_the_report(run, monkeypatch):
-    monkeypatch.setattr("speechconf.cli.analysis.print", Mock(side_effect=BrokenPipeError), raising=False)
+    monkeypatch.setattr("speechconf.cli.wer.print", Mock(side_effect=BrokenPipeError), raising=False)
     with pytest.raises(BrokenPipeError):
         run({"ref": "the cat", "hyp": "the hat"}, report=Path("page.html"))
     assert "WER 50.00%" in Path("page.html").read_text(encoding="utf-8")

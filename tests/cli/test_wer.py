@@ -4,21 +4,23 @@ import sys
 
 import pytest
 
+HEARD = "bob good knight\nann hello world\n"
+
 
 @pytest.fixture
 def wer(tmp_path):
     (tmp_path / "ref").write_text("ann Hello, world.\nbob Good night\n")
-    (tmp_path / "hyp").write_text("bob good knight\nann hello world\n")
+    (tmp_path / "hyp").write_text(HEARD)
 
-    def run(*arguments, python=()):
+    def run(*arguments, python=(), stdin=None):
         command = [sys.executable, *python, "-m", "speechconf", "wer", *arguments]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, input=stdin)
 
     return run
 
 
-def test_the_summary_names_the_normaliser(wer):
-    result = wer("ref", "hyp", "--ids")
+def test_a_hypothesis_from_a_pipe_gets_a_summary(wer):
+    result = wer("ref", "-", "--ids", stdin=HEARD)
     assert (result.returncode, result.stderr) == (0, "")
     assert result.stdout.startswith("WER 25.00%: 1 error in 4 words")
     assert "normaliser: basic" in result.stdout

@@ -150,5 +150,5 @@ def test_an_empty_file_against_a_corpus_is_named(paired):
 
 
 def test_a_recording_that_ctm_leaves_out_is_deleted_with_a_note(paired, caplog):
-    assert paired("utt1 a\nutt2 b\n", "utt2 1 0.0 1.0 c\n") == [("b", "c"), ("a", "")]
+    assert paired("utt1 a\nutt2 b\n", "utt2 1 0.0 1.0 c\n") == [("a", ""), ("b", "c")]
     assert "no words for 1 of the recordings, such as utt1" in caplog.text

@@ -104,6 +104,10 @@ def test_an_empty_document_is_an_empty_text(paired, hypothesis):
     assert paired("one two", hypothesis) == [("one two", "")]
 
 
+def test_a_character_reference_of_any_length_is_markup(paired):
+    assert paired("a", ("x.srt", f"00:01 --> 00:02\n&#98;&#{'9' * 5000};\n")) == [("a", "b")]
+
+
 def test_ctm_has_a_document_for_each_recording_and_channel(paired):
     ctm = "my_call A 0.0 1.0 hi\nmy_call B 0.5 1.0 yes\nmy_call A 2.0 1.0 there\nmemo 1 0.0 1.0 note\n"
     references = "my call.wav#1\ta\nmy call.wav#2\tb\nmemo.wav\tc\n"

@@ -2,11 +2,11 @@ import random
 import unicodedata
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from whisper_normalizer.english import EnglishTextNormalizer
 
-from speechconf.errors import UsageError
+from speechconf.errors import DataError, UsageError
 from speechconf.text.normalize import normalize_text
 
 
@@ -15,6 +15,7 @@ from speechconf.text.normalize import normalize_text
     [
         ("  Hello,\tWORLD! ", "hello world"),
         ("Don’t say 'boys' or ‘rock'n'roll’", "don't say boys or rock'n'roll"),
+        ("Don`t", "don't"),
         ("well-known—really", "well known really"),
         ("[noise] <unk> (um) ♪", "noise unk um"),
         ("It costs $5.", "it costs $5"),
@@ -53,6 +54,11 @@ def test_an_unknown_name_lists_the_known_ones():
         normalize_text("a", "whisper")
 
 
+def test_a_number_too_long_for_whisper_is_refused():
+    with pytest.raises(DataError, match="digits"):
+        normalize_text("it is " + "9" * 5000, "english")
+
+
 def test_the_english_shortcut_changes_nothing():
     whisper, draw = EnglishTextNormalizer(), random.Random(0)
     rules = [rule.replace(r"\b", "") for rule in whisper.replacers]
@@ -68,6 +74,8 @@ def test_the_english_shortcut_changes_nothing():
         assert normalize_text(text, "english").split() == whisper(text).split(), text
 
 
+@example("'A''b' $'c'$ rock'n'roll " + "".join(map(chr, range(128))))
+@example("a".join(chr(code) for code in range(128) if chr(code) != "'"))
 @given(st.text(st.characters(max_codepoint=127)))
 def test_the_ascii_shortcut_changes_nothing(text):
     assert normalize_text(text) == normalize_text(text + " …")
