@@ -12,7 +12,7 @@ import typer
 from speechconf import progress
 from speechconf.atomic import check_replaceable, new_file
 from speechconf.cli import shared
-from speechconf.text.files import read_gzip_lines, read_lines
+from speechconf.text.files import read_lines
 
 _CORPUS_ENDINGS = (".csv", ".tsv", ".scp", ".srt", ".vtt", ".trans.txt", ".transcription")
 
@@ -31,8 +31,8 @@ def lm(
 
     check_replaceable(output, overwrite)
     problems = shared.ProblemTally()
-    words, tables = estimate((sentence for path in text for sentence in _sentences(path, problems.report)), order)
-    with new_file(output) as file:
+    with new_file(output) as file:  # First, so that a place that cannot be written is told before the work.
+        words, tables = estimate((sentence for path in text for sentence in _sentences(path, problems.report)), order)
         for piece in arpa_text(words, tables):
             # Gzip members in a row are one file.
             content = piece.encode()
@@ -47,9 +47,8 @@ def _sentences(path: Path, on_problem: Callable[[str], None]) -> Iterator[str]:
     from speechconf.scoring.ids import looks_like_id
 
     is_kaldi = path.name == "text" and path.with_name("wav.scp").exists()
-    if not (path.is_dir() or is_kaldi or path.name.lower().endswith(_CORPUS_ENDINGS)):
-        read = read_gzip_lines if path.suffix.lower() == ".gz" else read_lines
-        lines = (line for _, line in read(path) if line.strip())
+    if not (path.is_dir() or is_kaldi or path.name.lower().removesuffix(".gz").endswith(_CORPUS_ENDINGS)):
+        lines = (line for _, line in read_lines(path) if line.strip())
         head = list(islice(lines, 20))
         if not re.match(r'\s*\{\s*"', "".join(head)):
             if head and all(looks_like_id(line.split()[0]) for line in head):

@@ -69,11 +69,11 @@ def tune(
     error_rate("greedy", None)
     start = Weights(**{name: getattr(search.scales, name) for name in names})
     best = best_weights(lambda w: error_rate(_options(w), [one.with_weights(w) for one in searches]), start, trials)
+    progress.note(f"Best: {_options(best)}")  # So that a failed write does not lose the work.
     if output:
         write_bytes(output, f"{_options(best)}\n".encode())
-        progress.note(f"Wrote {output}: {_options(best)}")
     else:
-        print(_options(best))
+        progress.output(f"{_options(best)}\n")
     faults.finish()
 
 

@@ -4,6 +4,7 @@ import heapq
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from itertools import count, pairwise
 from operator import itemgetter
 
@@ -61,7 +62,8 @@ class Beam:
 
     def add(self, prefix: Prefix, place: int, log_prob: float) -> None:
         """Count more alignments of `prefix`."""
-        self._cutoff = max(self._cutoff, log_prob + prefix.bonus - prefix.promise - self.margin)
+        if (cutoff := log_prob + prefix.bonus - prefix.promise - self.margin) > self._cutoff:
+            self._cutoff = cutoff
         if (entry := self.entries.get(prefix.key)) is None:
             self.entries[prefix.key] = prefix, {place: log_prob}
             return
@@ -147,10 +149,7 @@ def likely_tokens(log_probs: np.ndarray, depth: float, width: int) -> list[Candi
 
 
 def total(paths: Paths) -> float:
-    result, *others = paths.values()
-    for other in others:
-        result = log_add(result, other)
-    return result
+    return reduce(log_add, paths.values())
 
 
 def log_add(a: float, b: float) -> float:

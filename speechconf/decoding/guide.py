@@ -14,9 +14,8 @@ Step = tuple[State, float, float, float]
 
 @dataclass(frozen=True, slots=True)
 class Scales:
-    """All of `speechconf.Weights`, and the nats that a letter of a hotword earns at weight 1."""
+    """All of `speechconf.Weights`. At weight 1, a letter of a hotword earns one nat."""
 
-    hotword_letter: float = 0.0
     hotword_weight: float = 1.0
     lm_weight: float = 0.0
     word_bonus: float = 0.0
@@ -40,7 +39,7 @@ class Guide:
     ) -> None:
         self._chunks, self._hotwords, self._lm, self._scales = alphabet.chunks, hotwords or None, lm, scales
         strongest = hotwords.strongest if hotwords else 0.0
-        self._letter = scales.hotword_letter * min(scales.hotword_weight, MAX_STRENGTH / (strongest or 1))
+        self._letter = min(scales.hotword_weight, MAX_STRENGTH / (strongest or 1))
         self._is_cut_at_end = cut[1]
         self._steps: dict[tuple[State, int], Step] = {}
         self._word_ends: dict[tuple[Context, str], tuple[Context, float]] = {}

@@ -9,18 +9,22 @@ from collections.abc import Sequence
 
 import regex
 
+from speechconf.text.normalize import drop_turkish_dot
 from speechconf.text.tokenizer import in_letters
 
 # Their characters count as words, since nothing tells where a word starts.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 # Apostrophes, and what is pasted with a name but never said: trade marks, soft hyphens and marks without width.
 _PLAINER = str.maketrans("’‘ʼ´`", "'" * 5, "™®©\xad\u200b\u200e\u200f\u2060\ufeff")
 # Unicode does not take these apart.
 _BARE = {"ø": "o", "ł": "l", "đ": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe", "ð": "d", "þ": "th", "'": ""}
+# In names such as "AT&T" and "C++", these are said in English in most languages. "#" before a word is a tag.
+_SAID = {"&": " and ", "+": " plus ", "#": " sharp ", "@": " at ", "%": " percent "}
+_SIGN = regex.compile(r"[&+@%]|\b#")
 # Signs that are spoken count as letters, or else "C++" and "C#" would both be any "c".
-_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}\p{{S}}#&@%]--[{_UNSPACED}´`ʼ]]"
-WORD = regex.compile(rf"(?V1)[{_UNSPACED}]|{_LETTER}+(?:['’‘ʼ´`]{_LETTER}+)*")
-_PIECE = regex.compile(rf"(?V1)([{_UNSPACED}])|({_LETTER}+|')|.", regex.DOTALL)
+_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}\p{{S}}#&@%]--[{UNSPACED}´`ʼ]]"
+WORD = regex.compile(rf"(?V1)[{UNSPACED}]|{_LETTER}+(?:['’‘ʼ´`]{_LETTER}+)*")
+_PIECE = regex.compile(rf"(?V1)([{UNSPACED}])|({_LETTER}+|')|.", regex.DOTALL)
 
 
 def folded(text: str) -> str:
@@ -28,7 +32,7 @@ def folded(text: str) -> str:
     if text.isascii() and "`" not in text:
         return text.lower()
     text = unicodedata.normalize("NFKC", text.translate(_PLAINER)).casefold()
-    return in_letters(composed(text.replace("i\u0307", "i")))
+    return in_letters(composed(drop_turkish_dot(text)))
 
 
 def composed(text: str) -> str:
@@ -68,8 +72,10 @@ class Alphabet:
         """The characters of folded `text` that no tokens spell."""
         return set(text if self._joins_korean_letters else composed(text)) - self._letters
 
-    def nearest(self, text: str) -> str:
-        """Folded `text` without the accents and apostrophes that no token has."""
-        if self._letters.issuperset(text):
-            return text
-        return "".join(c if c in self._letters else _BARE.get(c, unicodedata.normalize("NFD", c)[0]) for c in text)
+    def words(self, text: str) -> list[str]:
+        """The plain words of `text`. Signs that no token has are spelt out, and such accents are dropped."""
+        said = _SIGN.sub(lambda sign: sign[0] if sign[0] in self._letters else _SAID[sign[0]], text)
+        return [word if self._letters.issuperset(word) else self._bare(word) for word in plain_words(said)]
+
+    def _bare(self, word: str) -> str:
+        return "".join(c if c in self._letters else _BARE.get(c, unicodedata.normalize("NFD", c)[0]) for c in word)

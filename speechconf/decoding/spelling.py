@@ -33,7 +33,7 @@ def respelled(parts: Iterable[Transcript], hotwords: Hotwords) -> Iterator[Trans
     for part in parts:
         held = Transcript.join([held, part]) if held else part
         keys = [unit.key for unit in _units(held.words[-hotwords.most_words :])]
-        if hotwords.openings.isdisjoint(" ".join(keys[start:]) for start in range(len(keys))):
+        if not any(hotwords.goes_on(f" {' '.join(keys[start:])} ") for start in range(len(keys))):
             yield spell(held)
             held = None
     if held:
@@ -41,11 +41,8 @@ def respelled(parts: Iterable[Transcript], hotwords: Hotwords) -> Iterator[Trans
 
 
 def _units(words: Sequence[Word]) -> list[_Unit]:
-    units = []
-    for index, word in enumerate(words):
-        for found in WORD.finditer(word.text):
-            units.append(_Unit(folded(found[0]), index, *found.span()))
-    return units
+    found = ((index, unit) for index, word in enumerate(words) for unit in WORD.finditer(word.text))
+    return [_Unit(folded(unit[0]), index, *unit.span()) for index, unit in found]
 
 
 def _respelled(words: Sequence[Word], hotwords: Hotwords) -> tuple[Word, ...]:
@@ -73,7 +70,7 @@ def _replacements(units: list[_Unit], hotwords: Hotwords) -> Iterator[tuple[_Uni
         text, matched = next(filter(None, found), ("", units[start : start + 1]))
         start += len(matched)
         for written in text.split():
-            if count := len(WORD.findall(folded(written))):
+            if count := len(hotwords.alphabet.words(written)):
                 yield matched[0], matched[count - 1], written
                 matched = matched[count:]
 
@@ -81,10 +78,10 @@ def _replacements(units: list[_Unit], hotwords: Hotwords) -> Iterator[tuple[_Uni
 def _match(units: list[_Unit], hotwords: Hotwords) -> tuple[str, list[_Unit]] | None:
     """The spelling of the hotword that these units are, and the units without a possessive or an elided article."""
     key, first, last = " ".join(unit.key for unit in units), units[0], units[-1]
-    if key in hotwords.by_key:
-        return hotwords.by_key[key].text, units
-    if key.endswith("'s") and key[:-2] in hotwords.by_key:
-        return hotwords.by_key[key[:-2]].text, [*units[:-1], last._replace(end=last.end - 2)]
-    if (cut := first.key.find("'") + 1) and len(key) - cut > 2 and key[cut:] in hotwords.by_key:
-        return hotwords.by_key[key[cut:]].text, [first._replace(start=first.start + cut), *units[1:]]
+    if hotword := hotwords.find(key):
+        return hotword.text, units
+    if key.endswith("'s") and (hotword := hotwords.find(key[:-2])):
+        return hotword.text, [*units[:-1], last._replace(end=last.end - 2)]
+    if (cut := first.key.find("'") + 1) and len(key) - cut > 2 and (hotword := hotwords.find(key[cut:])):
+        return hotword.text, [first._replace(start=first.start + cut), *units[1:]]
     return None

@@ -1,6 +1,5 @@
 """The settings of a search that users see. Nothing heavy is imported here."""
 
-import math
 from dataclasses import asdict, dataclass
 from numbers import Real
 
@@ -26,11 +25,13 @@ class Weights:
 
     def __post_init__(self) -> None:
         for name, value in self.given().items():
-            least = -MAX_WEIGHT if name == "word_bonus" else 0
-            if not (isinstance(value, Real) and math.isfinite(value) and least <= float(value) <= MAX_WEIGHT):
-                raise UsageError(
-                    f"The {name.replace('_', ' ')} is {value!r}. Give a number from {least} to {MAX_WEIGHT}."
-                )
+            if not (isinstance(value, Real) and least_weight(name) <= float(value) <= MAX_WEIGHT):
+                bounds = f"from {least_weight(name)} to {MAX_WEIGHT}"
+                raise UsageError(f"The {name.replace('_', ' ')} is {value!r}. Give a number {bounds}.")
 
     def given(self) -> dict[str, float]:
         return {name: value for name, value in asdict(self).items() if value is not None}
+
+
+def least_weight(name: str) -> int:
+    return -MAX_WEIGHT if name == "word_bonus" else 0

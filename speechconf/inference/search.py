@@ -24,8 +24,8 @@ from speechconf.text.hotwords import Hotword
 logger = logging.getLogger(__name__)
 
 # A model of characters knows far less of the language than one of subwords, and gains more from being told.
-_CHARACTER_SCALES = Scales(hotword_letter=1.0, lm_weight=0.6, word_bonus=0.5, unknown_penalty=2.0)
-_SUBWORD_SCALES = Scales(hotword_letter=1.0, lm_weight=0.2, word_bonus=1.0, unknown_penalty=0.5)
+_CHARACTER_SCALES = Scales(lm_weight=0.6, word_bonus=0.5, unknown_penalty=2.0)
+_SUBWORD_SCALES = Scales(lm_weight=0.2, word_bonus=1.0, unknown_penalty=0.5)
 # See `Beam`. Each of a transducer's prefixes costs calls of the model, and those further behind hardly ever win.
 _SLACK, _TDT_SLACK = 2.0, 1.25
 
@@ -54,10 +54,7 @@ class Search:
 
     def with_hotwords(self, more: Sequence[Hotword]) -> "Search":
         """This search, with these hotwords beside its own."""
-        if not more:
-            return self
-        own = self.hotwords.by_key.values() if self.hotwords else ()
-        return replace(self, hotwords=Hotwords([*own, *more], self.alphabet))
+        return replace(self, hotwords=Hotwords(more, self.alphabet, self.hotwords)) if more else self
 
     def with_weights(self, weights: Weights) -> "Search":
         return replace(self, scales=replace(self.scales, **weights.given()))

@@ -2,10 +2,11 @@
 
 import hashlib
 from collections.abc import Callable, MutableMapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from speechconf.decoding.weights import MAX_WEIGHT, Weights
+from speechconf.decoding.weights import MAX_WEIGHT, Weights, least_weight
 from speechconf.engines import Engine
 
 # The first step in each weight. Steps halve once none of them helps.
@@ -42,8 +43,8 @@ def best_weights(errors: Callable[[Weights], float], start: Weights, trials: int
 
     def improves(name: str, step: float) -> bool:
         nonlocal best
-        weights, least = best.given(), -MAX_WEIGHT if name == "word_bonus" else 0
-        moved = Weights(**weights | {name: round(min(max(weights[name] + step, least), MAX_WEIGHT), 3)})
+        value = min(max(getattr(best, name) + step, least_weight(name)), MAX_WEIGHT)
+        moved = replace(best, **{name: round(value, 3)})
         if moved in tried or len(tried) >= trials:
             return False
         tried[moved] = errors(moved)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from speechconf.errors import DataError
 from speechconf.text.files import read_lines
+from speechconf.text.tables import TITLE_ROWS
 
 logger = logging.getLogger(__name__)
 
@@ -23,10 +24,10 @@ _NUMBER = r"[-+−]?(?!0\d)(?:\d+[.,．]?\d*|\.\d+)(?:e[-+]?\d+)?|[-+]?(?:nan|in
 _WEIGHTED = re.compile(rf"(.*?)(\s*[\t:：,;|=]\s*)[\"']?({_NUMBER})[\"']?", re.IGNORECASE)
 _LAST_NUMBER = re.compile(r"(.*\S) +([-+]?\d+(?:[.,:]\d+)*)")
 _SPACED_WEIGHT = re.compile(r".*\S +[-+]?(\d([.,]\d+)?|10(\.0)?)")
+_LIST_NUMBER = re.compile(r"^\d+[.)]\s+")
 _HEADING = re.compile(r"\W*(?:hot ?|key ?)?(?:word|phrase|term|text|name)s?\W*", re.IGNORECASE)
 _WEIGHT_HEADING = re.compile(r"\W*(?:weight|boost|score)s?\W*", re.IGNORECASE)
 _HEADER = re.compile(rf"{_HEADING.pattern}([\t:,;|]){_WEIGHT_HEADING.pattern}", re.IGNORECASE)
-_HEADER_LINES = 10
 
 GivenHotwords = os.PathLike[str] | Mapping[str, float] | Iterable[str | tuple[str, float]]
 
@@ -89,9 +90,9 @@ def _lines(path: Path) -> tuple[list[tuple[int, str]], set[str]]:
     lines: list[tuple[int, str]] = []
     separators: set[str] = set()
     for number, line in _two_columns(read_lines(path)):
-        line = line.strip("\ufeff \xa0\t,;|")  # A spreadsheet saves its empty cells.
+        line = line.strip(" \xa0\t,;|")  # A spreadsheet saves its empty cells.
         if len(line) <= MAX_CHARACTERS and (header := _HEADER.fullmatch(line)):
-            if number <= _HEADER_LINES and not separators:  # Below a title. A later one is of a file that was appended.
+            if number <= TITLE_ROWS and not separators:  # Below a title. A later one is of a file that was appended.
                 lines.clear()
             separators.add(header[1])
         elif line and not re.match(r"#+(\s|$)", line):
@@ -103,6 +104,8 @@ def _lines(path: Path) -> tuple[list[tuple[int, str]], set[str]]:
         logger.warning(
             "%s, line %d: taking %r for a heading. If it is a hotword, give it a weight.", path, number, line
         )
+    if lines[1:] and all(_LIST_NUMBER.match(line) for _, line in lines):
+        lines = [(number, _LIST_NUMBER.sub("", line)) for number, line in lines]
     weighted = filter(None, (_WEIGHTED.fullmatch(line) for _, line in lines))
     separators |= {found[2] for found in weighted if not _splits_number(found)}
     if len(lines) > 2 and not separators and all(_SPACED_WEIGHT.fullmatch(line) for _, line in lines):
@@ -114,7 +117,7 @@ def _two_columns(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
     """Of a table whose header has more columns than the word and its weight, or has them the other way round."""
     columns: list[int] = []
     for number, line in lines:
-        if not columns and number <= _HEADER_LINES and not _HEADER.fullmatch(line[:MAX_CHARACTERS]):
+        if not columns and number <= TITLE_ROWS and not _HEADER.fullmatch(line[:MAX_CHARACTERS]):
             separator = max("\t;,", key=line.count)
             names = line[:MAX_CHARACTERS].split(separator)
             found = [
@@ -150,6 +153,6 @@ def _parsed(line: str, separators: set[str]) -> tuple[Hotword, bool]:
         is_clear = False
     if len(text) > 2 and text[0] == text[-1] == '"':
         text = text[1:-1].replace('""', '"')
-    elif re.search(r"[\t;|]|\s:\S|,.*,|,[^\s\d]|:\s*[-+]?\d+\.\S*$", text):
+    elif re.search(r'^"[^"]*$|[\t;|]|\s:\S|,.*,|,[^\s\d]|:\s*[-+]?\d+\.\S*$', text):
         raise DataError(f"cannot read {line!r}. Write one word or phrase a line, with any weight as in 'Javert: 1.5'.")
     return _checked(text, float(re.sub("[,．]", ".", weight).replace("−", "-"))), is_clear

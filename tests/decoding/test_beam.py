@@ -6,6 +6,7 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
+from sentence_scores import sentence_log_prob
 
 from speechconf.config import TdtConfig
 from speechconf.decoding.beam import Beam
@@ -21,7 +22,7 @@ from speechconf.text.hotwords import Hotword
 
 PIECES = [" a", "b", " B"]
 ALPHABET = Alphabet(PIECES)
-SCALES = Scales(hotword_letter=0.5, lm_weight=0.7, word_bonus=0.4, unknown_penalty=0.3)
+SCALES = Scales(hotword_weight=0.5, lm_weight=0.7, word_bonus=0.4, unknown_penalty=0.3)
 WIDE = 2**16
 
 
@@ -45,7 +46,8 @@ def guidance(request, tmp_path):
         words = "".join(PIECES[id] for id in ids).lower().split()
         unknown_letters = sum(len(word) for word in words if word not in ("a", "b", "ab"))
         matches = sum(pair == ("b", "ab") for pair in itertools.pairwise(words))
-        return 0.7 * (lm.log_prob(" ".join(words)) - 0.3 * unknown_letters) + 0.4 * len(words) + 0.5 * 6 * matches
+        lm_score = sentence_log_prob(lm, " ".join(words)) - 0.3 * unknown_letters
+        return 0.7 * lm_score + 0.4 * len(words) + 0.5 * 6 * matches
 
     return (Hotwords([Hotword("b ab")], ALPHABET), lm), bonus
 

@@ -14,7 +14,7 @@ ALPHABET = Alphabet(PIECES)
 
 
 def earned(pieces, hotwords, cut=(False, False), hotword_weight=1):
-    guide = Guide(ALPHABET, Hotwords(hotword_list(hotwords), ALPHABET), None, Scales(1, hotword_weight), cut)
+    guide = Guide(ALPHABET, Hotwords(hotword_list(hotwords), ALPHABET), None, Scales(hotword_weight), cut)
     state, total = guide.start, 0
     for piece in pieces:
         state, settled, _, _ = guide.step(state, PIECES.index(piece))
@@ -57,9 +57,29 @@ def test_a_phrase_across_a_cut_earns_its_bonus_in_two_parts():
 
 
 def test_what_cannot_be_spelled_is_reported(caplog):
-    hotwords = Hotwords(hotword_list(["C++", "R2D2", "Fauré", "Жан"]), ALPHABET)
-    assert list(hotwords.by_key) == ["faure"]
-    assert "'C++' (no +), 'R2D2' (no 2), 'Жан'" in caplog.text
+    hotwords = Hotwords(hotword_list(["#Me", "R2D2", "Fauré", "Жан"]), ALPHABET)
+    assert len(hotwords) == 1 and hotwords.find("faure").text == "Fauré"
+    assert "'#Me' (no #), 'R2D2' (no 2), 'Жан'" in caplog.text
+
+
+def test_a_sign_is_spelt_out_only_for_a_model_that_lacks_it():
+    assert earned("c plus plus", ["C++"]) == 13 and earned("c", ["C++", "C#"]) == 0
+    assert Alphabet(list("ct&")).words("C&T C+") == ["c&t", "c", "plus"]
+
+
+def test_a_list_on_top_of_another_acts_as_the_two_in_one():
+    common = hotword_list(
+        {"New York": 1, "yolk": 2, "Ned's": -1} | {f"x{a}{b}": 1 for a in "abcdefghijk" for b in "mnopqrstuv"}
+    )
+    own = hotword_list({"NEW YORK": 3, "Ned": 1, "new yarn": 1.5})
+    layered, merged = Hotwords(own, ALPHABET, Hotwords(common, ALPHABET)), Hotwords(common + own, ALPHABET)
+    assert (len(layered), layered.strongest, layered.most_words) == (115, merged.strongest, 2)
+    assert layered.find("new york").text == "NEW YORK" and layered.has_word("yolk", whole=True)
+    match = " "
+    for letter in "new york's yolk ned ned's xam new yarn new\n":
+        assert layered.advance(match, letter) == merged.advance(match, letter)
+        match, _ = merged.advance(match, letter)
+        assert layered.promise(match) == merged.promise(match)
 
 
 def spell(hotwords, *texts):
@@ -78,6 +98,8 @@ def spell(hotwords, *texts):
         (["Anglo", "Saxon"], "anglo-saxon", "Anglo-Saxon"),
         (["Bjørn", "Łukasz", "Acme™", "Ja\xadvert"], "bjorn lukasz acme javert", "Bjørn Łukasz Acme™ Ja\xadvert"),
         (["北京"], "在北京", "在北京"),
+        (["AT&T", "C++", "C#"], "at and t's c plus plus, c sharp or c.", "AT&T's C++, C# or c."),
+        (["Procter & Gamble"], "procter and gamble and", "Procter & Gamble and"),
     ],
 )
 def test_the_users_spelling_is_written(hotwords, heard, written):

@@ -5,6 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from sentence_scores import sentence_log_prob
 
 import speechconf
 from speechconf.decoding.guide import Guide, Scales
@@ -75,19 +76,27 @@ def sentences(count, seed):
 )
 @pytest.mark.parametrize("block_bytes", [40, 2**20])
 def test_scores_back_off(load, content, block_bytes, monkeypatch):
-    monkeypatch.setattr("speechconf.decoding.ngrams.arpa._BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr("speechconf.decoding.ngrams.blocks._BLOCK_BYTES", block_bytes)
     lm = load(content)
-    assert {text: lm.log_prob(text) / math.log(10) for text in LOG10} == pytest.approx(LOG10)
+    assert {text: sentence_log_prob(lm, text) / math.log(10) for text in LOG10} == pytest.approx(LOG10)
+
+
+def test_long_words_and_any_notation_of_a_number(load):
+    stem = "донаудампфшифф" * 3
+    text = ARPA.replace("CAT", stem + "т").replace("CAR", stem + "р").replace("-0.05", "-5.00000000000000000E-2")
+    lm = load(text.replace("-99", "-inf"))
+    scores = [sentence_log_prob(lm, f"the {stem}{end}") / math.log(10) for end in "тр"]
+    assert scores == pytest.approx([LOG10["the cat"], LOG10["The car."]])
 
 
 def test_the_likelier_of_two_cases_counts(load):
     lm = load(ARPA.replace("CAR", "cat"))
-    assert [lm.log_prob(text) / math.log(10) for text in ("the cat", "cat")] == pytest.approx([-0.85, -2.2])
+    assert [sentence_log_prob(lm, text) / math.log(10) for text in ("the cat", "cat")] == pytest.approx([-0.85, -2.2])
 
 
 def test_a_closed_vocabulary_takes_an_unknown_word_for_its_rarest(load):
     lm = load(ARPA.replace("-2.0\t<unk>\n", "").replace("1=6", "1=5"))
-    assert lm.log_prob("dog") / math.log(10) == pytest.approx(-1.3 - 1.0)
+    assert sentence_log_prob(lm, "dog") / math.log(10) == pytest.approx(-1.3 - 1.0)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +108,10 @@ def test_a_closed_vocabulary_takes_an_unknown_word_for_its_rarest(load):
         ("ngram 2=3", "ngram 2=4", "line 17: 3 2-grams end here, and the header says 4"),
         ("-1.1", "-1,1", "line 11: '-1,1' is not a number"),
         ("-1.1", "0.3", "line 11: expected logarithms"),
-        ("-0.2\n", "nan\n", "line 11: expected logarithms"),
+        ("-0.2\n", "nan\n", "line 11: 'nan' is not a number"),
+        ("-0.2\n", "inf\n", "line 11: expected logarithms"),
+        ("-1.1", "-" + "1" * 99, "line 11: '-1111.* is not a number"),
+        ("ngram 2=3", "ngram 2=5000000000", "line 3: .* over 500,000,000 n-grams"),
         ("CAR", "THE", "line 12: line 10 has the same 1-gram"),
         ("\tTHE CAT", "\tTHE", "line 16: expected a log-probability, 2 words"),
         ("\tTHE CAT", "\tTHE DOG", "line 16: 'DOG' is not among the 1-grams"),
@@ -137,12 +149,12 @@ def test_korean_is_scored_however_it_was_learnt(load, spoken, caplog):
     text = "".join(arpa_text(*estimate(["한국 가"], 2)))
     lm, alphabet = load(text), Alphabet(list(spoken))
     hotwords = Hotwords([Hotword("한국"), Hotword("각")], alphabet)
-    guide = Guide(alphabet, hotwords, lm, Scales(hotword_letter=1, lm_weight=1))
+    guide = Guide(alphabet, hotwords, lm, Scales(lm_weight=1))
     state, total = guide.start, 0
     for token in range(len(spoken)):
         state, settled, _, _ = guide.step(state, token)
         total += settled
-    assert total + guide.finish(state) == pytest.approx(8 + lm.log_prob("한국 가"))
+    assert total + guide.finish(state) == pytest.approx(8 + sentence_log_prob(lm, "한국 가"))
     assert "한국" in text and ("no 각" in caplog.text) == ("가" in spoken)
 
 
@@ -161,6 +173,6 @@ def test_kenlm_estimates_and_scores_alike(load, tmp_path):
     theirs = load(run(["lmplz", "-o", "3", "-S", "20M", "--vocab_estimate", "1000", "--discount_fallback"], text))
     report = run(["query", "-v", "sentence", tmp_path / "a.lm"], held_out)
     expected = [float(line.split()[1]) * math.log(10) for line in report.splitlines() if line.startswith("Total:")]
-    assert [theirs.log_prob(line) for line in held_out] == pytest.approx(expected, abs=1e-4)
+    assert [sentence_log_prob(theirs, line) for line in held_out] == pytest.approx(expected, abs=1e-4)
     ours = load("".join(arpa_text(*estimate(text, 3))))
-    assert [ours.log_prob(line) for line in held_out] == pytest.approx(expected, rel=0.01)
+    assert [sentence_log_prob(ours, line) for line in held_out] == pytest.approx(expected, rel=0.01)

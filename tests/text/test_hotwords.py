@@ -24,6 +24,7 @@ def read(tmp_path):
         'My list,\nword,weight\n"Javert",\n,\n"Jean Valjean","1.5"\n',
         "Phrase;Boost\nJavert;\nJean Valjean;1,5\n",
         "word,weight\nJavert,1\n\ufeffword,weight\nJean Valjean,1.5\n",
+        "1. Javert\n2) Jean Valjean: 1.5",
         "Javert：1\nJean Valjean：１．５",
     ],
 )
@@ -80,6 +81,7 @@ def test_the_other_lines_settle_a_doubt(read, content, expected):
         ": 2",
         ",1.5",
         "---",
+        '"Javert',
         "a" * 999,
     ],
 )

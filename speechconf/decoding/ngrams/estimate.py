@@ -1,7 +1,9 @@
 """Estimates an n-gram model with interpolated, modified Kneser-Ney smoothing (Chen and Goodman, 1998)."""
 
 from array import array
+from collections import defaultdict
 from collections.abc import Iterable
+from itertools import count
 
 import numpy as np
 
@@ -17,39 +19,23 @@ _USUAL_DISCOUNTS = np.array([0, 0.5, 1, 1.5])
 
 def estimate(sentences: Iterable[str], order: int) -> tuple[list[str], list[Table]]:
     """The words, without case or punctuation, and the table of each order. Nothing is pruned."""
-    ids = {UNKNOWN: 0, START: _START, END: _END}
+    ids = defaultdict(count(3).__next__, {UNKNOWN: 0, START: _START, END: _END})
     running = array("i")
     for sentence in sentences:
         for mark in START, END, UNKNOWN, UNKNOWN.upper():
             sentence = sentence.replace(mark, " ")
         if words := plain_words(sentence):
-            running.extend([_START, *(ids.setdefault(word, len(ids)) for word in words), _END])
+            running.extend([_START, *map(ids.__getitem__, words), _END])
         if len(running) > MAX_WORDS:
             raise DataError(f"The text has over {MAX_WORDS:,} words. Use less, or make the ARPA file with KenLM.")
     if not running:
         raise DataError("The text has no words to build a language model from.")
-    text, size = np.frombuffer(running, np.int32), len(ids)
-
-    # For each order: its n-grams' contexts, last words, counts, and rows without their first word in the order below.
-    zeros = np.zeros(size, np.int64)
-    levels = [(zeros, np.arange(size), np.bincount(text, minlength=size), zeros)]
-    opens = [np.arange(size) == _START]
-    rows = text.astype(np.int64)  # Of the n-gram that ends at each word, or -1.
-    for _ in range(1, order):
-        ends = 1 + np.flatnonzero((rows[:-1] >= 0) & (text[1:] != _START))
-        codes, firsts, inverse, counts = np.unique(rows[ends - 1] * size + text[ends], True, True, True)
-        levels.append((codes // size, codes % size, counts, rows[ends[firsts]]))
-        opens.append(opens[-1][codes // size])
-        rows = np.full(len(text), -1)
-        rows[ends] = inverse
+    levels, size = _levels(np.frombuffer(running, np.int32), len(ids), order), len(ids)
 
     tables: list[Table] = []
     lower = np.array([1 / (size - 1)])
-    for n, (contexts, last_words, counts, suffixes) in enumerate(levels):
-        if n + 1 < order:  # A shorter n-gram counts by how many words come before it, if any can.
-            counts = np.where(opens[n], counts, np.bincount(levels[n + 1][3], minlength=len(counts)))
-        if n == 0:
-            counts[_START] = 0
+    while levels:
+        contexts, last_words, counts, suffixes = levels.pop(0)
         discounts = _discounts(counts)[counts.clip(max=3)]
         totals = np.bincount(contexts, counts, len(lower))
         backoffs = np.divide(
@@ -61,6 +47,27 @@ def estimate(sentences: Iterable[str], order: int) -> tuple[list[str], list[Tabl
         tables.append(Table(contexts, last_words, np.log10(lower), np.zeros(len(lower))))
     tables[0].log10_probs[_START] = -99
     return list(map(composed, ids)), tables
+
+
+def _levels(text: np.ndarray, size: int, order: int) -> list[tuple[np.ndarray, ...]]:
+    """For each order: its n-grams' contexts, last words, counts, and rows one order down without the first word."""
+    zeros = np.zeros(size, np.int32)
+    levels = [(zeros, np.arange(size), np.bincount(text[text != _START], minlength=size), zeros)]
+    opens = np.arange(size) == _START
+    rows = text.copy()  # Of the n-gram that ends at each word, or -1.
+    for _ in range(1, order):
+        ends = np.append(False, (rows[:-1] >= 0) & (text[1:] != _START))
+        codes = rows[:-1][ends[1:]].astype(np.int64) * size + text[ends]
+        codes, inverse, counts = np.unique(codes, return_inverse=True, return_counts=True)
+        suffixes = np.zeros(len(codes), np.int32)
+        suffixes[inverse] = rows[ends]
+        rows[ends], rows[~ends] = inverse, -1
+        # A shorter n-gram counts by how many words come before it, if any can.
+        levels[-1][2][~opens] = np.bincount(suffixes, minlength=len(opens))[~opens]
+        contexts, last_words = (column.astype(np.int32) for column in np.divmod(codes, size))
+        levels.append((contexts, last_words, counts, suffixes))
+        opens = opens[contexts]
+    return levels
 
 
 def _discounts(counts: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -41,16 +42,15 @@ class NgramModel:
     """
 
     def __init__(self, keys: list[str], tables: Sequence[Table]) -> None:
-        self.order, self.counts = len(tables), [len(table.words) for table in tables]
-        self._keys = keys
+        self.order, self._keys = len(tables), keys
         self._prob_arrays = [table.log10_probs for table in tables]
         # Single items are read several times as fast through a memoryview.
         self._words = [table.words.data for table in tables]
         self._probs = [table.log10_probs.data for table in tables]
         self._backoffs = [table.log10_backoffs.data for table in tables[:-1]]
         self._firsts = [
-            np.searchsorted(table.contexts, np.arange(count + 1, dtype=np.int32)).astype(np.int32).data
-            for count, table in zip(self.counts, tables[1:], strict=False)
+            np.searchsorted(table.contexts, np.arange(len(lower.words) + 1, dtype=np.int32)).astype(np.int32).data
+            for lower, table in pairwise(tables)
         ]
         start, self._end, self._unknown = (self._ids(search_key(mark)) for mark in (START, END, UNKNOWN))
         self.start: Context = tuple(start[:1])[: self.order - 1]
@@ -85,14 +85,6 @@ class NgramModel:
                 elif low < high:
                     best = max(best, *self._probs[order][low:high])
         return best * _LN_10
-
-    def log_prob(self, sentence: str) -> float:
-        """Of the words of `sentence` and its end."""
-        context, result = self.start, 0.0
-        for key in plain_words(sentence):
-            context, log_prob = self.word(context, key) or self.unknown(context)
-            result += log_prob
-        return result + self.end(context)
 
     def _unknown_word(self, context: Context) -> tuple[Context, float]:
         if self._unknown and self._probs[0][self._unknown[0]] > -90:
