@@ -1,6 +1,5 @@
 """`speechconf align`"""
 
-import textwrap
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -29,29 +28,21 @@ def align(
 ) -> None:
     """Find the time of each word of a known text."""
     from speechconf.audio import blocks
-    from speechconf.decoding.alignment import align_words, words_to_align
+    from speechconf.decoding.alignment import align_words
     from speechconf.inference import jobs
     from speechconf.inference.recognizer import load
-    from speechconf.scoring.timed import CUE_TIMES, read_subtitles
 
     if audio.is_dir():
         raise UsageError(f"{audio} is a folder, and align takes one recording.")
-    lines = list(read_lines(text_file))
-    is_subtitles = any(CUE_TIMES.match(line) for _, line in lines)
-    text = read_subtitles(text_file, lines) if is_subtitles else "\n".join(line for _, line in lines)
-    try:
-        written = words_to_align(text)
-    except DataError as error:
-        raise DataError(f"{text_file}: {error}") from error
+    written = _words(text_file)
     with ExitStack() as stack:
         task = jobs.single_task(audio, stack)
         recognizer = load(model, device=device, precision=precision, threads=threads)
         recognizer.require_word_times()
         with progress.bar("Aligning", task.duration_seconds, audio_time=True) as advance:
             try:
-                (heard,) = (
-                    Transcript.join(shared.advancing(p, advance)) for p in recognizer.stream([blocks(task.path)])
-                )
+                results = recognizer.stream([blocks(task.path)], total_seconds=task.duration_seconds)
+                (heard,) = (Transcript.join(shared.advancing(parts, advance)) for parts in results)
             except AudioError as error:
                 raise AudioError(task.explain(error)) from error
     aligned = align_words(written, heard)
@@ -61,9 +52,25 @@ def align(
         progress.note(_describe(mismatch))
 
 
+def _words(path: Path) -> list[str]:
+    from speechconf.decoding.alignment import words_to_align
+    from speechconf.scoring.timed import read_subtitles
+    from speechconf.text.subtitles import CUE_TIMES
+
+    lines = list(read_lines(path))
+    is_subtitles = any(CUE_TIMES.match(line) for _, line in lines)
+    text = read_subtitles(path, lines) if is_subtitles else "\n".join(line for _, line in lines)
+    try:
+        return words_to_align(text)
+    except DataError as error:
+        raise DataError(f"{path}: {error}") from error
+
+
 def _describe(mismatch: Mismatch) -> str:
-    written, heard = (
-        f'"{textwrap.shorten(text, 70, placeholder=" ...")}"' if text else "nothing"
-        for text in (mismatch.written, mismatch.heard)
-    )
+    written, heard = _excerpt(mismatch.written), _excerpt(mismatch.heard)
     return f"mismatch from {mismatch.start:.1f} to {mismatch.end:.1f} s: the text has {written}, the audio {heard}"
+
+
+def _excerpt(text: str) -> str:
+    shown = text if len(text) <= 70 else text[:66].rsplit(" ", 1)[0] + " ..."
+    return f'"{shown}"' if text else "nothing"

@@ -6,34 +6,39 @@ any length, and a passage that is missing on either side cannot drag its neighbo
 
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import accumulate, pairwise
+from itertools import accumulate, islice, pairwise
+from statistics import fmean
 
+from speechconf.decoding import unspaced
 from speechconf.decoding.matching import Match, matches
 from speechconf.errors import DataError, UsageError
 from speechconf.results import Mismatch, Transcript, Word
 from speechconf.text.normalize import normalize_text
 
-MAX_WORDS = 300_000
+MAX_WORDS = 1_000_000
 # Fewer unmatched words in a row are more likely misheard than miswritten.
 _PASSAGE_WORDS = 3
 _PAUSE_SECONDS = 0.5
 _UNHEARD_WORD_SECONDS = 0.3
+# Texts are compared by no more characters than this: the normaliser is slow on some long ones.
+_KEY_CHARACTERS = 200
 
 
 def words_to_align(text: str) -> list[str]:
     """The words of `text`. Punctuation that stands alone, such as a dash, joins a neighbour."""
     if not isinstance(text, str):
         raise UsageError(f"align takes the text itself as a string, not a {type(text).__name__}.")
+    tokens = text.split(maxsplit=MAX_WORDS)
+    if len(tokens) > MAX_WORDS or len(tokens) + len(unspaced.units(text, maxsplit=MAX_WORDS)) > MAX_WORDS + 1:
+        raise DataError(f"The text has more than {MAX_WORDS:,} words. Align it in parts.")
     groups: list[list[str]] = [[]]
     has_word = False
-    for token in text.split():
-        spoken = any(character.isalnum() for character in token)
+    for token in tokens:
+        spoken = any(map(str.isalnum, token))
         if spoken and has_word:
             groups.append([])
         groups[-1].append(token)
         has_word |= spoken
-        if len(groups) > MAX_WORDS:
-            raise DataError(f"The text has more than {MAX_WORDS:,} words. Align it in parts.")
     if not has_word:
         raise DataError("The text has no words to align.")
     return [" ".join(group) for group in groups]
@@ -46,48 +51,60 @@ def matched_words(written: Sequence[str], heard: Sequence[Word]) -> list[Match]:
 
 def _key(text: str) -> str:
     # The English normaliser also equates "Mr." with "mister" and "7" with "seven", and harms no other language.
+    text = text[:_KEY_CHARACTERS]
     return (normalize_text(text, "english") or normalize_text(text) or text).replace(" ", "")
 
 
 def align_words(written: Sequence[str], transcript: Transcript) -> Transcript:
-    heard = transcript.words
-    found = matched_words(written, heard)
-    end = Match(range(len(written), len(written)), range(len(heard), len(heard)), 0.0)
+    units = cache(unspaced.units)
+    clauses = [clause for word in written for clause in unspaced.clauses(word)]
+    heard = [unit for word in transcript.words for unit in _timed(units(word.text), [word], word.confidence)]
+    timed, mismatches = _aligned([unit for clause in clauses for unit in units(clause)], heard, transcript.duration)
+    rest = iter(timed)
+    words = (_whole(clause, list(islice(rest, len(units(clause))))) for clause in clauses)
+    return Transcript(tuple(words), transcript.duration, tuple(mismatches))
 
+
+def _whole(text: str, units: Sequence[Word]) -> Word:
+    if len(units) == 1:
+        return units[0]
+    matched = 2 * sum(unit.matched for unit in units) >= len(units)
+    return Word(text, units[0].start, units[-1].end, matched * fmean(unit.confidence for unit in units), matched)
+
+
+def _aligned(written: Sequence[str], heard: Sequence[Word], duration: float) -> tuple[list[Word], list[Mismatch]]:
+    end = Match(range(len(written), len(written)), range(len(heard), len(heard)), 0.0)
     words: list[Word] = []
     mismatches: list[Mismatch] = []
-    for before, match in pairwise([Match(range(0), range(0), 0.0), *found, end]):
+    for before, match in pairwise([Match(range(0), range(0), 0.0), *matched_words(written, heard), end]):
         texts = written[before.written.stop : match.written.start]
-        others = heard[before.heard.stop : match.heard.start]
         earliest = heard[before.heard.stop - 1].end if before.heard else 0.0
-        latest = heard[match.heard.start].start if match.heard else transcript.duration
-        if others or not texts:
-            spans = _spread(texts, others)
-        else:
+        latest = heard[match.heard.start].start if match.heard else duration
+        is_same = False
+        if others := heard[before.heard.stop : match.heard.start]:
+            earliest, latest = others[0].start, others[-1].end
+            # A phrase may be equal where no word of it is, as "1984" is to "nineteen eighty four".
+            is_same = bool(texts) and _key(" ".join(texts)) == _key(" ".join(word.text for word in others))
+            words += _timed(texts, others, is_same * _confidence(others), is_same)
+        elif texts:
             # With no sound to go by, words stay with the sentence that they belong to.
             follows = bool(words) and (not match.heard or words[-1].text[-1].isalnum())
             length = min(latest - earliest, _UNHEARD_WORD_SECONDS * len(texts))
             start = earliest if follows else latest - length
-            spans = _shares(texts, start, start + length)
-        # A phrase may be equal where no word of it is, as "1984" is to "nineteen eighty four".
-        is_same = bool(texts and others) and _key(" ".join(texts)) == _key(_text(others))
-        confidence = is_same * _confidence(others)
-        words += [Word(text, *span, confidence, is_same) for text, span in zip(texts, spans, strict=True)]
+            words += _timed(texts, [Word("", start, start + length, 0.0)], 0.0, matched=False)
         if max(len(texts), len(others)) >= _PASSAGE_WORDS and not is_same:
-            start, stop = (others[0].start, others[-1].end) if others else (earliest, latest)
-            mismatches.append(Mismatch(start, stop, " ".join(texts), _text(others)))
+            said = unspaced.joined(word.text for word in others)
+            mismatches.append(Mismatch(earliest, latest, unspaced.joined(texts), said))
 
-        texts, others = (
-            written[match.written.start : match.written.stop],
-            heard[match.heard.start : match.heard.stop],
-        )
-        confidence = match.similarity * _confidence(others)
-        words += [Word(text, *span, confidence) for text, span in zip(texts, _spread(texts, others), strict=True)]
-    return Transcript(tuple(words), transcript.duration, tuple(mismatches))
+        same = heard[match.heard.start : match.heard.stop]
+        words += _timed(written[match.written.start : match.written.stop], same, match.similarity * _confidence(same))
+    return words, mismatches
 
 
-def _text(heard: Sequence[Word]) -> str:
-    return " ".join(word.text for word in heard)
+def _timed(texts: Sequence[str], heard: Sequence[Word], confidence: float, matched: bool = True) -> list[Word]:
+    is_simple = len(texts) == len(heard) == 1
+    spans = [(heard[0].start, heard[0].end)] if is_simple else _spread(texts, heard)
+    return [Word(text, *span, confidence, matched) for text, span in zip(texts, spans, strict=True)]
 
 
 def _confidence(heard: Sequence[Word]) -> float:

@@ -85,6 +85,50 @@ def test_hours_of_words_with_a_long_passage_missing_on_each_side():
     ]
 
 
+def book(count, seed):
+    rng = np.random.default_rng(seed)
+    vocabulary = ["".join(letters) for letters in rng.choice(list("bdgklmaiu"), (500, 6))]
+    return rng.choice(vocabulary, count).tolist()
+
+
+@pytest.mark.parametrize("text", [book(900, 0), book(9, 0) * 100], ids=["book", "refrain"])
+def test_a_long_text_is_matched_in_pieces(text, monkeypatch):
+    monkeypatch.setattr("speechconf.decoding.anchors._MOST_PLACES", 100)
+    heard = ["zzz" if index % 50 == 25 else word for index, word in enumerate(text)]
+    result = align(" ".join(text), " ".join(heard))
+    assert (starts(result), result.mismatches) == (list(range(900)), ())
+    assert [word.matched for word in result.words] == [word != "zzz" for word in heard]
+
+
+@pytest.mark.parametrize("most_places", [100, 30_000])
+def test_a_chapter_is_found_in_its_book_though_its_ends_occur_elsewhere(most_places, monkeypatch):
+    monkeypatch.setattr("speechconf.decoding.anchors._MOST_PLACES", most_places)
+    text = book(1000, 1)
+    text[200:204], text[800:804] = text[400:404], text[496:500]
+    result = align(" ".join(text), " ".join(text[400:500]))
+    assert [index for index, word in enumerate(result.words) if word.matched] == list(range(400, 500))
+    assert starts(align(" ".join(text[400:500]), " ".join(text))) == list(range(400, 500))
+
+
+def test_a_few_words_are_found_in_a_long_text():
+    text = book(500, 2)
+    result = align(" ".join(text), " ".join(text[250:254]))
+    assert [index for index, word in enumerate(result.words) if word.matched] == [250, 251, 252, 253]
+
+
+def test_text_without_spaces_is_timed_by_clause():
+    result = align(
+        "今天天气很好，「我们去公园。」没有人读过这句话！他用iPhone拍照。", "今天天气 很好我们 去公圆 他用 iphone 拍照"
+    )
+    assert [(word.text, word.start, word.end, word.matched) for word in result.words] == [
+        ("今天天气很好，", 0, 1.375, True),
+        ("「我们去公园。」", 1.375, 2.5625, True),
+        ("没有人读过这句话！", 2.5625, 2.75, False),
+        ("他用iPhone拍照。", 3, 5.75, True),
+    ]
+    assert [(m.written, m.heard) for m in result.mismatches] == [("园。」没有人读过这句话！", "圆")]
+
+
 SENTENCES = st.lists(st.sampled_from(["a", "the", "cat", "cats", "the-cat", "19", "é", "um", "…", "你好"]), max_size=25)
 
 
@@ -98,7 +142,9 @@ def test_every_word_is_kept_and_times_only_rise(written, heard):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [(" \n… ", "no words"), ("a " * 300_001, "more than 300,000")], ids=["none", "many"]
+    ("text", "message"),
+    [(" \n… ", "no words"), ("a " * 1_000_001, "more than 1,000,000"), ("你" * 1_000_001, "more than")],
+    ids=["none", "many", "unspaced"],
 )
 def test_refusals(text, message):
     with pytest.raises(DataError, match=message):
