@@ -5,6 +5,7 @@ are chosen together, at the least total cost.
 """
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
@@ -85,7 +86,7 @@ def _with_time_to_be_read(words: Iterable[Word]) -> Iterator[Word]:
 
 
 def _fills_window(words: list[Cue]) -> bool:
-    characters = sum(len(word.text) + 1 for word in words)
+    characters = len(words) + sum([len(word.text) for word in words])
     return characters > _WINDOW_CHARACTERS or words[-1].end_ms - words[0].start_ms > _WINDOW_MS
 
 
@@ -130,9 +131,10 @@ def _wrap(columns: list[int], break_costs: list[float], start: int, end: int) ->
     """The cost and position of the best line break: `start` if none is needed, infinite if none fits."""
     if columns[end] - columns[start] - 1 <= MAX_LINE_CHARACTERS:
         return 0.0, start
-    best = (math.inf, start)
-    for wrap in range(start + 1, end):
-        top, bottom = columns[wrap] - columns[start] - 1, columns[end] - columns[wrap] - 1
-        if top <= MAX_LINE_CHARACTERS and bottom <= MAX_LINE_CHARACTERS:
-            best = min(best, (break_costs[wrap] + ((top - bottom) / 12) ** 2, wrap))
+    first = bisect_left(columns, columns[end] - 1 - MAX_LINE_CHARACTERS, start + 1)
+    stop = bisect_right(columns, columns[start] + 1 + MAX_LINE_CHARACTERS, hi=end)
+    middle, best = (columns[start] + columns[end]) / 2, (math.inf, start)
+    for wrap in range(first, stop):
+        if (cost := break_costs[wrap] + ((columns[wrap] - middle) / 6) ** 2) < best[0]:
+            best = cost, wrap
     return best

@@ -5,9 +5,8 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import PurePath
-from typing import Literal, get_args
+from typing import Literal
 
 from speechconf.errors import UsageError
 from speechconf.formats.cues import Cue, cues
@@ -40,18 +39,10 @@ def render(format: Format, source: Source, parts: Iterable[Transcript]) -> Itera
 
     Word times count from the start of the recording, and a part's `duration` is the audio decoded so far.
     """
-    match format:
-        case "txt":
-            return _txt(source, parts)
-        case "json":
-            return _json(source, parts)
-        case "srt":
-            return _srt(parts)
-        case "vtt":
-            return _vtt(parts)
-        case "ctm":
-            return _ctm(source, parts)
-    raise UsageError(f"There is no format {format!r}. Choose from {', '.join(get_args(Format))}.")
+    writers = {"txt": _txt, "json": _json, "srt": _srt, "vtt": _vtt, "ctm": _ctm}
+    if format not in writers:
+        raise UsageError(f"There is no format {format!r}. Choose from {', '.join(writers)}.")
+    return writers[format](source, parts)
 
 
 def _txt(source: Source, parts: Iterable[Transcript]) -> Iterator[str]:
@@ -116,19 +107,17 @@ def _ctm(source: Source, parts: Iterable[Transcript]) -> Iterator[str]:
             )
 
 
-def _srt(parts: Iterable[Transcript]) -> Iterator[str]:
+def _srt(source: Source, parts: Iterable[Transcript]) -> Iterator[str]:
     for number, cue in enumerate(cues(parts), start=1):
         # Full-width forms look alike, and Unicode's NFKC turns them back.
         text = _SRT_MARKUP.sub(lambda found: chr(ord(found[0]) + _FULL_WIDTH_OFFSET), cue.text)
         yield f"{number}\n{_times(cue, ',')}\n{text}\n\n"
 
 
-def _vtt(parts: Iterable[Transcript]) -> Iterator[str]:
-    parts = iter(parts)
-    first = next(parts, Transcript((), 0.0))
-    yield "WEBVTT\n\n"
-    for cue in cues(chain([first], parts)):
-        yield f"{_times(cue, '.')}\n{html.escape(cue.text, quote=False)}\n\n"
+def _vtt(source: Source, parts: Iterable[Transcript]) -> Iterator[str]:
+    blocks = (f"{_times(cue, '.')}\n{html.escape(cue.text, quote=False)}\n\n" for cue in cues(parts))
+    yield "WEBVTT\n\n" + next(blocks, "")
+    yield from blocks
 
 
 def _times(cue: Cue, decimal_mark: str) -> str:
