@@ -83,7 +83,7 @@ def reading(path: Path) -> Iterator[Path]:
         raise ModelError(f"{path} lacks {error}. Copy or download the model again.") from error
     except (json.JSONDecodeError, UnicodeError, SafetensorError, RuntimeError, TypeError, AttributeError) as error:
         raise ModelError(f"{path} is damaged ({str(error).strip()}). Copy or download the model again.") from error
-    except ValueError as error:
+    except (ValueError, OverflowError) as error:
         raise ModelError(f"{path}: {error}.") from error
 
 
@@ -129,4 +129,5 @@ def _read_tokenizer(folder: Path, imported: bool, size: int) -> Tokenizer:
         tokenizer = parakeet.convert_tokenizer(json.loads(content)) if imported else Tokenizer(content)
         if len(tokenizer) != size:
             raise ValueError(f"it has {len(tokenizer)} tokens, but the model has {size}")
+        tokenizer.decode(range(size))  # SentencePiece takes tokens that are not UTF-8, and fails once one is heard.
     return tokenizer

@@ -170,3 +170,9 @@ def test_a_missing_model(folder):
         open_model("~no such user/model")
     with pytest.raises(ModelError, match="is a file"):
         open_model(folder / "model.safetensors")
+
+
+def test_a_token_that_is_not_utf_8_is_refused_at_once(folder):
+    (folder / "tokenizer.model").write_bytes(bytes(TOKENIZER).replace("▁t".encode(), b"\xff\xff\xfft"))
+    with pytest.raises(ModelError, match=r"tokenizer\.model is damaged"):
+        open_model(folder)

@@ -93,6 +93,7 @@ def test_tokenizer(tmp_path):
         ("config.json", lambda c: c["encoder_config"].update(hidden_act="gelu"), "hidden_act = 'gelu'"),
         ("config.json", lambda c: c["encoder_config"].update(att_context_size=[70, 13]), "att_context_size"),
         ("config.json", lambda c: c["encoder_config"].update(subsampling_factor=4), "subsampling_factor = 4"),
+        ("config.json", lambda c: c["encoder_config"].update(dropout=10**400), "too large"),
         ("preprocessor_config.json", lambda c: c.update(sampling_rate=8000), "sampling_rate = 8000"),
         ("tokenizer.json", lambda c: c["model"].update(type="Unigram"), "'Unigram' is not implemented"),
     ],
