@@ -1,7 +1,8 @@
 PYTHON ?= python3
+CPU_TORCH ?= --torch-backend cpu
 BIN := .venv/bin
 
-.PHONY: demo test test-real test-gpu benchmark-gpu lint
+.PHONY: demo test test-real test-gpu test-install benchmark-gpu lint
 
 demo: .venv/.installed
 	$(BIN)/speechconf transcribe egs/demo.flac
@@ -18,6 +19,13 @@ test-real: .venv/.installed-dev
 test-gpu: .venv/.installed-dev
 	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch finds no GPU')"
 	HF_HUB_OFFLINE=1 $(BIN)/pytest -q -m gpu
+
+# The last commit in new environments: with the lowest versions that we declare, the newest, and a CPU-only torch.
+# It needs uv, Python 3.11, the network and 12 GB of disk.
+test-install:
+	PYTHON=3.11 tools/check_install.sh wheel --resolution lowest-direct
+	PYTHON=$(PYTHON) tools/check_install.sh git
+	PYTHON=$(PYTHON) tools/check_install.sh wheel $(CPU_TORCH)
 
 # Against transformers and torchaudio, offline. For example: ARGS="--rows clip --json clip.json"
 benchmark-gpu: .venv/.installed-dev

@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# Installs the last commit into a new environment outside the checkout, and does a user's jobs there.
+#
+#   tools/check_install.sh wheel|git [OPTIONS OF uv pip install]
+#
+# PYTHON names the interpreter. MODEL names the pretrained model, and is empty to leave that step out.
+set -euo pipefail
+
+checkout=$(cd "$(dirname "$0")/.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+git clone --quiet "$checkout" source
+
+package="speechconf @ git+file://$work/source"
+if [[ $1 == wheel ]]; then
+  uv build --quiet --wheel --out-dir . source
+  package=$(echo speechconf-*.whl)
+fi
+uv venv --quiet --python "${PYTHON:-python3}" env
+source env/bin/activate
+# Named as a file of requirements, the dependencies are direct ones, which --resolution lowest-direct holds down.
+uv pip install --quiet --requirements source/pyproject.toml "$package" "${@:2}"
+export SPEECHCONF_CACHE=$work/cache
+set -x
+speechconf info
+
+# A corpus of tones, which a tiny model learns in seconds.
+mkdir tones
+PYTHONPATH=source/tests python -c "
+from pathlib import Path
+from singing import sung_entries, write_manifest
+write_manifest(Path('train.jsonl'), sung_entries(Path('tones').resolve(), 120))
+write_manifest(Path('valid.jsonl'), sung_entries(Path('tones').resolve(), 8, seed=120))"
+speechconf train conformer-xs output=run data.train=train.jsonl data.valid=valid.jsonl data.batch_seconds=6 \
+  'model.encoder={layers: 2, width: 32, heads: 2, feed_forward_width: 64, subsampling_channels: 4, dropout: 0}' \
+  'augment={speeds: [1], frequency_masks: 0, time_masks: 0}' 'schedule={epochs: 12, warmup_steps: 20}' \
+  'optimizer={kind: adamw, learning_rate: 1e-2}' loss.intermediate=0 checkpoints.every_epochs=12
+speechconf finetune train.jsonl --valid valid.jsonl --model run/model --output tuned --max-minutes 1
+speechconf transcribe tones/12?.wav --model tuned --output-dir heard
+speechconf wer valid.jsonl heard --normalize english --report report.html --json |
+  python -c "import json, sys; assert json.load(sys.stdin)['wer'] < 0.2"
+
+if [[ ${MODEL-default} ]]; then
+  speechconf transcribe source/egs/demo.flac ${MODEL:+--model "$MODEL"} | grep -i "walked along the river"
+fi
