@@ -1,6 +1,5 @@
 """`speechconf finetune`"""
 
-import math
 from pathlib import Path
 from typing import Annotated
 
@@ -30,8 +29,8 @@ def finetune(
     threads: shared.ThreadsOption = None,
 ) -> None:
     """Adapt a model to your own audio, and show what that gained. The same command again resumes."""
-    if max_minutes is not None and not 0 < max_minutes < math.inf:
-        raise UsageError(f"--max-minutes must be above zero, not {max_minutes:g}.")
+    if max_minutes is not None and not 0 < max_minutes <= 1e6:
+        raise UsageError(f"--max-minutes must be above zero and at most a million, not {max_minutes:g}.")
 
     from speechconf.finetuning import run
 

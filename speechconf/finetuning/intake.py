@@ -1,69 +1,46 @@
 """From a corpus as it is to short utterances that can be learnt from. The rest is set aside, with the reason."""
 
 import math
-import random
-import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import chain
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from speechconf import progress
-from speechconf.audio import Excerpt, blocks, probe, read
-from speechconf.corpora import Utterance, read_corpus
+from speechconf.audio import Excerpt, read
+from speechconf.corpora import Utterance, iter_corpus
+from speechconf.decoding.alignment import MAX_WORDS
 from speechconf.errors import AudioError, DataError
-from speechconf.finetuning.agreement import Heard, disagreement, look_shuffled
+from speechconf.finetuning.agreement import Heard, disagreement, look_shuffled, seconds_in
 from speechconf.finetuning.alphabet import without_annotations
 from speechconf.finetuning.cutting import MAX_SECONDS, cut
+from speechconf.finetuning.listening import LEAST_SECONDS, Ear, by_lot, deaf, in_time
 from speechconf.inference import activity
-from speechconf.inference.recognizer import Recognizer
-from speechconf.results import Transcript
 from speechconf.training.dataset import seconds_of
+from speechconf.training.omissions import Omissions, duration
 
 _EXAMPLES = 3
-# Mismatched data is refused once this much has been heard.
-_TRIAL_SECONDS, _TRIAL_FILES = 240, 40
+# Mismatched data is refused once this many have been heard.
+_TRIAL_FILES = 40
 _LABELLED_SECONDS = 10
 _LEAST_SECONDS = 0.02
 
 
-def duration(seconds: float) -> str:
-    if seconds < 60:
-        return f"{seconds:.0f} seconds"
-    return f"{seconds / 60:.1f} minutes" if seconds < 3600 else f"{seconds / 3600:,.1f} hours"
+def account(aside: Omissions) -> str:
+    return f"Set aside {duration(aside.seconds)}: {aside.summary()}" if aside.lines else "Nothing is set aside."
 
 
-def seconds_in(utterances: Sequence[Utterance]) -> float:
-    return sum(utterance.duration_seconds or 0 for utterance in utterances)
-
-
-@dataclass
-class SetAside:
-    lines: list[str] = field(default_factory=list)
-    reasons: Counter[str] = field(default_factory=Counter)
-    seconds: float = 0.0
-
-    def add(self, utterance: Utterance | None, reason: str, detail: str = "") -> None:
-        self.lines.append("\t".join([utterance.id if utterance else "-", reason, " ".join(detail.split())]))
-        self.reasons[reason] += 1
-        self.seconds += seconds_in([utterance]) if utterance else 0
-
-    def summary(self) -> str:
-        reasons = "; ".join(f"{count:,} {reason}" for reason, count in self.reasons.most_common())
-        examples = [line[:300].strip().replace("\t", ": ") for line in self.lines[:_EXAMPLES]]
-        return "\n  ".join([f"Set aside {duration(self.seconds)}: {reasons}.", *examples])
-
-
-def read_timed(data: Path, aside: SetAside) -> list[Utterance]:
-    """The utterances whose audio opens, each with its duration."""
+def read_timed(data: Path, aside: Omissions, most: int | None = None) -> list[Utterance]:
+    """The utterances whose audio opens, each with its duration. Of a larger corpus, only `most` are opened."""
+    listed = iter_corpus(data, lambda problem: aside.add(None, "faulty in the corpus", problem), audit=False)
+    if len(drawn := sorted(by_lot(listed, most))) == most:
+        progress.note(f"{most:,} utterances of {data} are drawn by lot, since --max-minutes leaves no time for more.")
     timed = []
-    for utterance in read_corpus(data, lambda problem: aside.add(None, "faulty in the corpus", problem), audit=False):
+    for _, utterance in drawn:
         try:
-            seconds = probe(utterance.audio).duration_seconds
-            seconds = seconds_of(utterance) if seconds is None else seconds
+            seconds = seconds_of(utterance.audio)
         except AudioError as error:
             aside.add(replace(utterance, duration_seconds=None), "unreadable", str(error))
             continue
@@ -77,21 +54,12 @@ def read_timed(data: Path, aside: SetAside) -> list[Utterance]:
     return timed
 
 
-def decodable(utterances: Sequence[Utterance], aside: SetAside) -> list[Utterance]:
-    """A sound header may have half a file behind it."""
-    kept = []
-    for utterance in utterances:
-        try:
-            deque(blocks(utterance.audio), maxlen=0)
-            kept.append(utterance)
-        except AudioError as error:
-            aside.add(utterance, "unreadable", str(error))
-    return kept
-
-
-def with_text(utterances: Sequence[Utterance], aside: SetAside) -> list[Utterance]:
+def with_text(utterances: Sequence[Utterance], aside: Omissions) -> list[Utterance]:
     kept, annotations = [], Counter[str]()
     for utterance in utterances:
+        if utterance.text.count(" ") >= MAX_WORDS:
+            aside.add(utterance, f"with over {MAX_WORDS:,} words in one transcript", "Cut the recording into parts.")
+            continue
         text, removed = without_annotations(utterance.text)
         annotations.update(removed)
         if any(map(str.isalnum, text)):
@@ -104,14 +72,14 @@ def with_text(utterances: Sequence[Utterance], aside: SetAside) -> list[Utteranc
     return kept
 
 
-def with_labels(utterances: Sequence[Utterance], aside: SetAside) -> Iterator[Utterance]:
+def with_labels(utterances: Sequence[Utterance], aside: Omissions, allowed_seconds: float) -> Iterator[Utterance]:
     """A long recording gives several examples of its label."""
-    for utterance in decodable(utterances, aside):
+    labelled = [replace(utterance, text=utterance.category, label=utterance.category) for utterance in utterances]
+    for _, (utterance, _) in sorted(in_time(deaf, labelled, aside, allowed_seconds)):
         seconds, audio = seconds_in([utterance]), utterance.audio
         if not utterance.category.strip():
             aside.add(utterance, "without a label")
             continue
-        utterance = replace(utterance, text=utterance.category, label=utterance.category)
         if seconds <= MAX_SECONDS:
             yield utterance
             continue
@@ -121,57 +89,46 @@ def with_labels(utterances: Sequence[Utterance], aside: SetAside) -> Iterator[Ut
             yield replace(utterance, id=f"{utterance.id}@{part}", audio=excerpt, duration_seconds=part_seconds)
 
 
-def unheard(utterances: Sequence[Utterance], aside: SetAside, trusted: bool = False) -> list[Heard]:
+def unheard(utterances: Sequence[Utterance], aside: Omissions, allowed_seconds: float, trusted: bool) -> list[Heard]:
     """For a language that the base model cannot write, and so can neither check nor cut."""
-    kept = []
-    for utterance in decodable(utterances, aside):
-        if (seconds := seconds_in([utterance])) > MAX_SECONDS:
+    kept, seconds = [], 0.0
+    for index, one in in_time(deaf, utterances, aside, allowed_seconds):
+        seconds += one.seconds
+        if one.seconds > MAX_SECONDS:
             advice = "The model cannot align a language that it does not know. Give it subtitles, or cut it."
-            aside.add(utterance, f"longer than {MAX_SECONDS} s, in a new alphabet", advice)
-        elif not trusted and (fault := disagreement(utterance.text, (), seconds)):
-            aside.add(utterance, fault, utterance.text)
+            aside.add(one.utterance, f"longer than {MAX_SECONDS} s, in a new alphabet", advice)
+        elif not trusted and (fault := _fault(one)):
+            aside.add(one.utterance, fault, one.utterance.text)
         else:
-            kept.append(Heard(utterance, ()))
-    _refuse_mismatch(kept, seconds_in(utterances), kept, aside)
-    return kept
+            kept.append((index, one))
+    usable = [one for _, one in sorted(kept)]
+    _refuse_mismatch(usable, seconds, math.inf, usable, aside)
+    return usable
 
 
 def heard_and_cut(
-    recognizer: Recognizer, utterances: Sequence[Utterance], aside: SetAside, deadline: float, trusted: bool = False
+    ear: Ear, utterances: Sequence[Utterance], aside: Omissions, allowed_seconds: float, trusted: bool = False
 ) -> list[Heard]:
-    """What is not heard by `deadline`, on the monotonic clock, is set aside. `trusted` utterances are only cut."""
-    order = random.Random(0).sample(range(len(utterances)), len(utterances))  # So that any start is a fair sample.
-    pieces: dict[int, list[Heard]] = {}
+    """`trusted` utterances are only cut."""
+    kept: list[tuple[int, Heard]] = []
     trial: list[Heard] = []
-    seconds, on_trial = 0.0, True
-    transcripts = recognizer.stream(blocks(utterances[index].audio) for index in order)
-    with progress.bar("Listening", seconds_in(utterances), audio_time=True) as advance:
-        for index, parts in zip(order, transcripts, strict=True):
-            pieces[index] = []
-            try:
-                whole = Heard(utterances[index], Transcript.join(parts).words)
-            except AudioError as error:
-                aside.add(utterances[index], "unreadable", str(error))
-                continue
-            advance(whole.seconds)
-            seconds += whole.seconds
-            is_long = whole.seconds > MAX_SECONDS
-            for piece, fault in cut(whole) if is_long else [(whole, None if trusted else _fault(whole))]:
-                if fault:
-                    aside.add(piece.utterance, fault, f"written: {piece.utterance.text} | heard: {piece.text}")
-                else:
-                    pieces[index].append(piece)
-            trial += [whole] * (on_trial and not is_long)
-            if on_trial and seconds > _TRIAL_SECONDS and (len(pieces) >= _TRIAL_FILES or seconds > 3600):
-                on_trial = False
-                _refuse_mismatch(list(chain(*pieces.values())), seconds, trial, aside)
-            if seconds > _TRIAL_SECONDS and time.monotonic() > deadline:
-                break
-    kept = [piece for index in sorted(pieces) for piece in pieces[index]]
-    _refuse_mismatch(kept, seconds, trial, aside)
-    for index in sorted(set(order) - pieces.keys()):
-        aside.add(utterances[index], "for which --max-minutes leaves no time")
-    return kept
+    seconds, faulty_seconds, on_trial = 0.0, 0.0, True
+    for count, (index, whole) in enumerate(in_time(ear, utterances, aside, allowed_seconds), start=1):
+        seconds += whole.seconds
+        is_long = whole.seconds > MAX_SECONDS
+        for piece, fault in cut(whole) if is_long else [(whole, None if trusted else _fault(whole))]:
+            if fault:
+                faulty_seconds += piece.seconds
+                aside.add(piece.utterance, fault, f"written: {piece.utterance.text} | heard: {piece.text}")
+            else:
+                kept.append((index, piece))
+        trial += [whole] * (on_trial and not is_long)
+        if on_trial and seconds > LEAST_SECONDS and (count >= _TRIAL_FILES or seconds > 3600):
+            on_trial = False
+            _refuse_mismatch([piece for _, piece in kept], seconds, faulty_seconds, trial, aside)
+    pieces = [piece for _, piece in sorted(kept, key=lambda entry: entry[0])]
+    _refuse_mismatch(pieces, seconds, faulty_seconds, trial, aside)
+    return pieces
 
 
 def _fault(short: Heard) -> str | None:
@@ -180,7 +137,9 @@ def _fault(short: Heard) -> str | None:
     return disagreement(short.utterance.text, short.words, short.seconds)
 
 
-def _refuse_mismatch(kept: Sequence[Heard], seconds: float, trial: Sequence[Heard], aside: SetAside) -> None:
+def _refuse_mismatch(
+    kept: Sequence[Heard], seconds: float, faulty_seconds: float, trial: Sequence[Heard], aside: Omissions
+) -> None:
     """`kept` is what is left of `seconds`, and `trial` is a sample of whole utterances."""
     if look_shuffled(trial):
         example = trial[0]
@@ -191,7 +150,7 @@ def _refuse_mismatch(kept: Sequence[Heard], seconds: float, trial: Sequence[Hear
             f"  {example.utterance.id}\n  written: {example.utterance.text[:200]}{heard}"
         )
     # Pauses are cut away too, so a low share alone proves nothing.
-    if (left := sum(piece.seconds for piece in kept)) < min(seconds / 3, aside.seconds) or not kept:
+    if (left := sum(piece.seconds for piece in kept)) < min(seconds / 3, faulty_seconds) or not kept:
         raise DataError(
-            f"Only {duration(left)} of {duration(seconds)} can be used, so mend the cause first. {aside.summary()}"
+            f"Only {duration(left)} of {duration(seconds)} can be used, so mend the cause first. {account(aside)}"
         )

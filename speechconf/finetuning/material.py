@@ -1,11 +1,9 @@
 """Makes the training and validation sets, and all else that is decided from the data."""
 
-import math
 import random
-import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -16,15 +14,15 @@ from speechconf.audio import SAMPLE_RATE
 from speechconf.corpora import Utterance
 from speechconf.corpora.selection import hold_out
 from speechconf.errors import DataError, UsageError
-from speechconf.finetuning import alphabet, intake, style
-from speechconf.finetuning.agreement import Heard
-from speechconf.finetuning.intake import SetAside, duration, seconds_in
+from speechconf.finetuning import alphabet, intake, listening, style
+from speechconf.finetuning.agreement import Heard, seconds_in
 from speechconf.finetuning.request import Request
 from speechconf.inference.recognizer import Recognizer
 from speechconf.scoring import wer
 from speechconf.store import StoredModel
 from speechconf.text.tokenizer import Tokenizer
 from speechconf.training.classification import labels_of
+from speechconf.training.omissions import Omissions, duration
 
 _LEAST_SECONDS, _LEAST_NEW_ALPHABET_SECONDS, _LEAST_UTTERANCES = 30, 120, 5
 _VALID_SHARE = 0.1
@@ -56,14 +54,12 @@ def wants_classifier(request: Request, corpus: Sequence[Utterance]) -> bool:
 
 
 def for_classifier(
-    request: Request, corpus: Sequence[Utterance], valid: Sequence[Utterance] | None, aside: SetAside
+    request: Request, corpus: Sequence[Utterance], valid: Sequence[Utterance] | None, aside: Omissions
 ) -> Material:
-    train = list(intake.with_labels(corpus, aside))
-    counts = Counter(utterance.label for utterance in train)
-    if valid is None and (rare := sorted(repr(label) for label, count in counts.items() if count < 3)):
-        raise DataError(f"Each label needs three examples, to hold one out. These have fewer: {', '.join(rare[:20])}.")
-    labels_of(train, ())
-    material = _split(request, train, valid and list(intake.with_labels(valid, aside)))
+    allowed_seconds = _LISTENING_SHARE * request.max_seconds
+    train = list(intake.with_labels(corpus, aside, allowed_seconds))
+    labels_of(train, (), listening.LEAST_EXAMPLES if valid is None else 2)  # One more, to hold out.
+    material = _split(request, train, valid and list(intake.with_labels(valid, aside, allowed_seconds)))
     progress.note(f"Training a classifier for {len(labels_of(material.train, material.valid)):,} labels.")
     material.head = {"kind": "classifier", "block": "pooling", "pooling": "mean-std"}
     return material
@@ -73,7 +69,7 @@ def for_recognizer(
     request: Request,
     corpus: Sequence[Utterance],
     valid: Sequence[Utterance] | None,
-    aside: SetAside,
+    aside: Omissions,
     base: StoredModel,
     recognizer: Callable[[], Recognizer],
 ) -> Material:
@@ -84,11 +80,11 @@ def for_recognizer(
     _require_enough(request, corpus, afresh, aside)
 
     def checked(utterances: Sequence[Utterance], trusted: bool) -> list[Heard]:
+        allowed_seconds = _LISTENING_SHARE * request.max_seconds
         if afresh:
-            return intake.unheard(utterances, aside, trusted)
-        listener = recognizer()
-        deadline = time.monotonic() + 60 * _LISTENING_SHARE * (request.max_minutes or math.inf)
-        return intake.heard_and_cut(listener, utterances, aside, deadline, trusted)
+            return intake.unheard(utterances, aside, allowed_seconds, trusted)
+        ear = partial(listening.noting, recognizer(), request.work / listening.NOTES)
+        return intake.heard_and_cut(ear, utterances, aside, allowed_seconds, trusted)
 
     if valid is not None:
         try:
@@ -117,14 +113,14 @@ def for_recognizer(
 
 
 def _require_enough(
-    request: Request, utterances: Sequence[Utterance], afresh: bool, aside: SetAside, least_count: int = 1
+    request: Request, utterances: Sequence[Utterance], afresh: bool, aside: Omissions, least_count: int = 1
 ) -> None:
     least = _LEAST_NEW_ALPHABET_SECONDS if afresh else _LEAST_SECONDS
     if (seconds := seconds_in(utterances)) < least or len(utterances) < least_count:
         raise DataError(
             f"{request.data} has too little to learn from: {len(utterances):,} usable utterances, {duration(seconds)}. "
             f"{'A new alphabet' if afresh else 'Fine-tuning'} needs at least {duration(least)} in {_LEAST_UTTERANCES} "
-            f"utterances, and does well with 15 minutes or more. {aside.summary() if aside.lines else ''}".strip()
+            f"utterances, and does well with 15 minutes or more. {intake.account(aside) if aside.lines else ''}".strip()
         )
 
 
@@ -151,7 +147,7 @@ def _place(utterance: Utterance) -> tuple[object, float]:
 
 def _valid_seconds(request: Request) -> float:
     """A minute of speech for each minute of the run keeps validation to a small share of it, on a CPU too."""
-    return min(_MAX_VALID_SECONDS, max(180, 60 * (request.max_minutes or math.inf)))
+    return min(_MAX_VALID_SECONDS, max(180, request.max_seconds))
 
 
 def _sampled(request: Request, valid: Sequence[Utterance]) -> list[Utterance]:

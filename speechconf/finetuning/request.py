@@ -1,11 +1,15 @@
 """What the user asks of `finetune`."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from speechconf.options import DEFAULT_MODEL, Precision
 from speechconf.text.normalize import Normalization
+
+# Hidden, so that an output inside the data is not read as part of it.
+WORK = ".finetuning"
 
 Method = Literal["adapters", "full"]
 Goal = Literal["auto", "transcribe", "classify"]
@@ -24,3 +28,11 @@ class Request:
     device: str = "auto"
     precision: Precision = "auto"
     threads: int | None = None
+
+    @property
+    def work(self) -> Path:
+        return self.output / WORK
+
+    @property
+    def max_seconds(self) -> float:
+        return 60 * (self.max_minutes or math.inf)

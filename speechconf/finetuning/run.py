@@ -10,85 +10,99 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from speechconf import progress, ranks
-from speechconf.atomic import copy_file, new_folder, write_bytes
+from speechconf.atomic import copy_file, new_file, write_bytes
 from speechconf.corpora import Utterance, read_corpus
 from speechconf.corpora.writing import manifest_lines
-from speechconf.errors import UsageError
-from speechconf.finetuning import material
-from speechconf.finetuning.intake import SetAside, duration, read_timed, seconds_in
-from speechconf.finetuning.plan import TRAIN, VALID, Plan, check_memory, train_settings
+from speechconf.errors import DataError, ModelError, UsageError
+from speechconf.finetuning import intake, listening, material
+from speechconf.finetuning.agreement import seconds_in
+from speechconf.finetuning.plan import PLAN, RUN, TRAIN, VALID, Plan, read_plan, train_settings, within_memory
 from speechconf.finetuning.proof import proof
-from speechconf.finetuning.request import Request
+from speechconf.finetuning.request import WORK, Request
 from speechconf.inference.recognizer import Recognizer, load
 from speechconf.store import StoredModel, hub, open_model
-from speechconf.store.folder import reading
+from speechconf.training.claim import claimed
+from speechconf.training.omissions import Omissions, duration
 from speechconf.training.run import train
 
-# Hidden, so that an output inside the data is not read as part of it.
-_WORK, _PLAN, _SET_ASIDE = ".finetuning", "plan.json", "set_aside.tsv"
+_SET_ASIDE = "set_aside.tsv"
 # To load a model for training and then export it: some 40 s for a Parakeet.
 _SECONDS_PER_WEIGHT = 7e-8
+# More than a GPU hears and learns from in a minute of the run, and few enough to be opened in a second or two.
+_UTTERANCES_PER_MINUTE = 5000
 
 
 def finetune(request: Request) -> str:
     """Leave a model in `request.output`, and return its README."""
-    started, output = time.monotonic(), request.output
-    work = output / _WORK
+    output, model = request.output, request.work / RUN / "model"
     if ranks.world_size() > 1:
         raise UsageError("finetune runs on one device. For several, use `speechconf train` with model.base.")
-    if not (work / _PLAN).is_file() and output.exists() and not _is_empty(output):
-        raise UsageError(f"{output} holds something other than a fine-tuning run. Name a new folder as --output.")
-    aside = SetAside()
-    corpus = read_timed(request.data, aside)
-    valid = read_timed(request.valid, aside) if request.valid else None
-    base = open_model(request.model)
-    fingerprint = _fingerprint(request, base, [*corpus, *(valid or ())])
-    if not (work / _PLAN).is_file():
-        check_memory(request, base)
-        with _removed_if_unused(output), new_folder(work) as draft:
-            _prepare(request, base, corpus, valid, aside, draft, fingerprint, started)
-        gc.collect()  # The base's engine has a copy of its weights.
-    with reading(work / _PLAN) as path:
-        plan = Plan.model_validate_json(path.read_bytes())
-    if plan.fingerprint != fingerprint:
-        raise UsageError(
-            f"{output} holds a run with other data, another --model, --method or --task. Repeat those, or name a new "
-            "folder as --output."
-        )
-    try:
-        with FileLock(work / ".lock", blocking=False):
-            if (output / hub.CONFIG).exists():
-                progress.note(f"{output} is finished. For a longer run, or another one, name a new --output.")
-            else:
-                model = train(train_settings(request, plan, base, work))
+    existed = output.exists()
+    with claimed(output, "fine-tuning", mark=f"{WORK}/.lock", sign=f"{WORK}/{PLAN}"):
+        with _undone_if_refused(request, existed):
+            plan, base = _planned(request)
+        (request.work / listening.NOTES).unlink(missing_ok=True)
+        if (output / hub.CONFIG).exists():
+            progress.note(f"{output} is finished. For a longer run, or another one, name a new --output.")
+        else:
+            gc.collect()  # The base's engine has a copy of its weights, and so has the trainer.
+            if not model.exists():
+                train(train_settings(request, plan, base))
                 gc.collect()
-                _publish(model, output, _card(request, plan, base, model))
-            shutil.rmtree(work / "run", ignore_errors=True)
-    except Timeout:
-        raise UsageError(f"Another process is fine-tuning in {output}. Wait for it, or name a new --output.") from None
+            _publish(model, request, _card(request, plan, base, model))
+        shutil.rmtree(request.work / RUN, ignore_errors=True)
     result = open_model(output)
     needs = f" It is an adapter of {result.base.title}: `speechconf export` makes it whole." if result.base else ""
     progress.note(f"The model is in {output}.{needs}\n")
     return result.card()
 
 
-def _is_empty(folder: Path) -> bool:
-    """But for what a file manager or a killed run has left."""
-    return folder.is_dir() and all(path.name == ".DS_Store" or path.match(".*.partial") for path in folder.iterdir())
-
-
 @contextmanager
-def _removed_if_unused(folder: Path) -> Iterator[None]:
-    existed = folder.exists()
+def _undone_if_refused(request: Request, output_existed: bool) -> Iterator[None]:
+    """But never an earlier command's work, which a mistyped option must not cost."""
+    is_new = not any((request.work / name).exists() for name in (PLAN, listening.NOTES))
     try:
         yield
-    finally:
-        if not existed:
-            with suppress(OSError):
-                folder.rmdir()
+    except (DataError, ModelError, UsageError):
+        if is_new:
+            shutil.rmtree(request.work, ignore_errors=True)
+            if not output_existed:
+                with suppress(OSError):
+                    request.output.rmdir()
+        raise
+
+
+def _planned(request: Request) -> tuple[Plan, StoredModel]:
+    started, aside, plan = time.monotonic(), Omissions(), read_plan(request)
+    most = round(_UTTERANCES_PER_MINUTE * max(1, request.max_minutes)) if request.max_minutes else None
+    most = plan.most_utterances if plan else most
+    corpus = intake.read_timed(request.data, aside, most)
+    valid = intake.read_timed(request.valid, aside, most) if request.valid else None
+    base = open_model(request.model)
+    fingerprint = _fingerprint(request, base, [*corpus, *(valid or ())])
+    if plan is None:
+        within_memory(request, base)
+        made, before, to_come = _prepare(request, base, corpus, valid, aside)
+        plan = Plan(
+            fingerprint=fingerprint,
+            most_utterances=most,
+            train_utterances=len(made.train),
+            train_seconds=seconds_in(made.train),
+            valid_seconds=seconds_in(made.valid),
+            valid_origin=made.valid_origin,
+            head=made.head,
+            base_wer=made.base_wer,
+            before=before,
+            overhead_seconds=time.monotonic() - started + to_come,
+        )
+        write_bytes(request.work / PLAN, plan.model_dump_json(indent=2).encode())
+    elif plan.fingerprint != fingerprint:
+        raise UsageError(
+            f"{request.output} holds a run with other data, another --model, --method or --task. Repeat those, or "
+            "name a new folder as --output."
+        )
+    return plan, base
 
 
 def _fingerprint(request: Request, base: StoredModel, utterances: Sequence[Utterance]) -> str:
@@ -99,16 +113,10 @@ def _fingerprint(request: Request, base: StoredModel, utterances: Sequence[Utter
 
 
 def _prepare(
-    request: Request,
-    base: StoredModel,
-    corpus: list[Utterance],
-    valid: list[Utterance] | None,
-    aside: SetAside,
-    draft: Path,
-    fingerprint: str,
-    started: float,
-) -> None:
-    work = request.output / _WORK
+    request: Request, base: StoredModel, corpus: list[Utterance], valid: list[Utterance] | None, aside: Omissions
+) -> tuple[material.Material, list[str], float]:
+    """Write what training needs. Also give the base's answers, and the seconds that will go on all but training."""
+    work = request.work
     recognizer = cache(lambda: _load(request, request.model))
     progress.note(f"{request.data}: {len(corpus):,} recordings or utterances, {duration(seconds_in(corpus))}.")
     classifies = material.wants_classifier(request, corpus)
@@ -116,8 +124,15 @@ def _prepare(
         made = material.for_classifier(request, corpus, valid, aside)
     else:
         made = material.for_recognizer(request, corpus, valid, aside, base, recognizer)
-    progress.note(f"{aside.summary()}\n{work / _SET_ASIDE} lists them." if aside.lines else "Nothing is set aside.")
+    progress.note(intake.account(aside) + f"\n{work / _SET_ASIDE} lists them." * bool(aside.lines))
     progress.note(f"Training: {_amount(made.train)}. Validation: {_amount(made.valid)}, {made.valid_origin}.")
+    aside.write(work / _SET_ASIDE)
+    for name, utterances in (TRAIN, made.train), (VALID, made.valid):
+        with new_file(work / name) as file:
+            file.writelines(manifest_lines(utterances, work))
+    (work / hub.TOKENIZER).unlink(missing_ok=True)  # An interrupted command may have had other data.
+    if made.tokenizer:
+        write_bytes(work / hub.TOKENIZER, bytes(made.tokenizer))
 
     if classifies:
         before, pace = [Counter(u.text for u in made.train).most_common(1)[0][0]] * len(made.valid), 1 / 60
@@ -127,24 +142,7 @@ def _prepare(
         pace = (time.monotonic() - since) / seconds_in(made.valid)
     # The last validation is slower than the engine, and the proof follows it.
     assert base.config.encoder is not None
-    to_come = _SECONDS_PER_WEIGHT * base.config.encoder.block_weights + 3 * pace * seconds_in(made.valid)
-    plan = Plan(
-        fingerprint=fingerprint,
-        train_utterances=len(made.train),
-        train_seconds=seconds_in(made.train),
-        valid_seconds=seconds_in(made.valid),
-        valid_origin=made.valid_origin,
-        head=made.head,
-        base_wer=made.base_wer,
-        before=before,
-        overhead_seconds=time.monotonic() - started + to_come,
-    )
-    for name, utterances in (TRAIN, made.train), (VALID, made.valid):
-        (draft / name).write_text("".join(manifest_lines(utterances, work)), "utf-8", "backslashreplace")
-    (draft / _SET_ASIDE).write_text("".join(line + "\n" for line in aside.lines), "utf-8", "backslashreplace")
-    if made.tokenizer:
-        (draft / hub.TOKENIZER).write_bytes(bytes(made.tokenizer))
-    (draft / _PLAN).write_text(plan.model_dump_json(indent=2), encoding="utf-8")
+    return made, before, _SECONDS_PER_WEIGHT * base.config.encoder.block_weights + 3 * pace * seconds_in(made.valid)
 
 
 def _load(request: Request, model: str | Path) -> Recognizer:
@@ -160,7 +158,7 @@ def _amount(utterances: Sequence[Utterance]) -> str:
 
 
 def _card(request: Request, plan: Plan, base: StoredModel, model: Path) -> str:
-    recognizer, valid = _load(request, model), read_corpus(request.output / _WORK / VALID)
+    recognizer, valid = _load(request, model), read_corpus(request.work / VALID)
     result = proof(valid, plan.before, _answers(recognizer, valid), request.normalize, bool(recognizer.classifier))
     origin = f"`{base.title}`" + (f", revision `{base.hub_name.revision}`" if base.hub_name else "")
     root = base.base or base
@@ -174,11 +172,12 @@ def _card(request: Request, plan: Plan, base: StoredModel, model: Path) -> str:
     )
 
 
-def _publish(model: Path, output: Path, card: str) -> None:
+def _publish(model: Path, request: Request, card: str) -> None:
     """The config comes last, so a folder that has one is whole."""
+    output = request.output
     for name in hub.WEIGHTS, hub.TOKENIZER:
         if (model / name).exists():
             copy_file(model / name, output / name)
-    copy_file(model.parent / "curves.png", output / _WORK / "curves.png")
+    copy_file(model.parent / "curves.png", request.work / "curves.png")
     write_bytes(output / hub.CARD, card.encode(errors="backslashreplace"))
     copy_file(model / hub.CONFIG, output / hub.CONFIG)

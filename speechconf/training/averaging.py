@@ -5,14 +5,20 @@ from pathlib import Path
 
 from speechconf.atomic import new_folder
 from speechconf.errors import UsageError
-from speechconf.store import StoredModel, open_model
+from speechconf.store import StoredModel, hub, open_model
 from speechconf.store.weights import load_network, write_description, write_weights
 from speechconf.training.checkpoints import checkpoints_of
 
 
 def chosen_models(folders: Sequence[Path], last: int | None) -> list[Path]:
     """Each model folder as it is, and of each run its `last` checkpoints, or all that it has kept."""
-    return [model for folder in folders for model in checkpoints_of(folder)[-(last or 0) :] or [folder]]
+    models = []
+    for folder in folders:
+        kept = checkpoints_of(folder.parent if folder.name == "checkpoints" else folder)
+        if not (kept or (folder / hub.CONFIG).exists()):
+            raise UsageError(f"{folder} is neither a model's folder nor a run with checkpoints. Check the path.")
+        models += kept[-(last or 0) :] or [folder]
+    return models
 
 
 def average_models(folders: Sequence[Path], output: Path) -> None:
@@ -23,10 +29,9 @@ def average_models(folders: Sequence[Path], output: Path) -> None:
                 raise UsageError(f"{other.name} and {newest.name} differ in shape or tokens, so they have no mean.")
         model = load_network(newest)
         for count, other in enumerate(others, start=2):
-            for mean, tensor in zip(
-                model.state_dict().values(), load_network(other).state_dict().values(), strict=True
-            ):
-                mean.lerp_(tensor, 1 / count)
+            tensors = load_network(other).state_dict()
+            for name, mean in model.state_dict().items():
+                mean.lerp_(tensors[name], 1 / count)
         card = newest.card()
         if others:
             names = ", ".join(f"`{folder.resolve().name}`" for folder in folders)

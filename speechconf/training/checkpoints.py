@@ -4,13 +4,11 @@ import json
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from safetensors.torch import load_file
 from torch import Tensor
 
@@ -22,7 +20,7 @@ from speechconf.store.weights import write_tensors
 from speechconf.training.settings import CheckpointSettings
 
 FORMAT_VERSION = 1
-_LOCK, _PROGRESS, _TENSORS = ".lock", "trainer.json", "trainer.safetensors"
+_PROGRESS, _TENSORS = "trainer.json", "trainer.safetensors"
 
 
 @dataclass
@@ -38,25 +36,11 @@ class Progress:
     last_step: int | None = None
     """Where a limit on time cuts the run short, at its pace so far."""
 
-
-@contextmanager
-def claimed(run: Path) -> Iterator[None]:
-    """Hold a run's folder against a second trainer, and clear away what a kill left half written."""
-    if run.exists() and not (run / _LOCK).exists() and not checkpoints_of(run) and any(run.iterdir()):
-        raise UsageError(f"{run} holds something other than a training run. Set output to a new folder.")
-    run.mkdir(parents=True, exist_ok=True)
-    (run / _LOCK).touch()
-    lock = FileLock(run / f"{_LOCK}.held", blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise UsageError(f"Another process is training in {run}. Wait for it, or set output to a new folder.") from None
-    try:
-        for draft in [*run.glob(".*.partial"), *run.glob("checkpoints/.*.partial")]:
-            shutil.rmtree(draft, ignore_errors=True)
-        yield
-    finally:
-        lock.release()
+    def require_same(self, identity: dict[str, Any], run: Path) -> None:
+        for name, before in self.identity.items():
+            if (now := identity.get(name, before)) != before:
+                change = "other utterances or tokens" if name == "data.train" else f"{name}={before}, not {now}"
+                raise UsageError(f"The run in {run} was started with {change}. Undo that, or set a new output.")
 
 
 def checkpoints_of(run: Path) -> list[Path]:
@@ -94,7 +78,9 @@ def best_checkpoint(run: Path, progress: Progress) -> Path | None:
 
 
 def copy_model(checkpoint: Path, folder: Path) -> None:
-    shutil.copytree(checkpoint, folder, ignore=shutil.ignore_patterns(_PROGRESS, _TENSORS), dirs_exist_ok=True)
+    for file in checkpoint.iterdir():
+        if file.is_file() and file.name not in (_PROGRESS, _TENSORS):
+            shutil.copyfile(file, folder / file.name)
 
 
 def read_progress(checkpoint: Path) -> Progress:

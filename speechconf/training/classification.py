@@ -15,14 +15,14 @@ from speechconf.training.settings import LossSettings
 from speechconf.training.task import Target, Targets
 
 
-def labels_of(train: Iterable[Utterance], valid: Iterable[Utterance]) -> tuple[str, ...]:
-    """The labels to learn, in order."""
+def labels_of(train: Iterable[Utterance], valid: Iterable[Utterance], least: int = 2) -> tuple[str, ...]:
+    """The labels to learn, in order. Each must have `least` examples."""
     counts = Counter(utterance.category for utterance in train if utterance.category)
     if len(counts) < 2:
         raise DataError(f"A classifier needs at least two labels, and the training data has {sorted(counts)}.")
-    if rare := sorted(label for label, count in counts.items() if count == 1):
+    if rare := sorted(label for label, count in counts.items() if count < least):
         raise DataError(
-            f"{len(rare):,} of the {len(counts):,} labels have only one training example: {_listed(rare)}. "
+            f"{len(rare):,} of the {len(counts):,} labels have fewer than {least} examples: {_listed(rare)}. "
             "Check their spelling, add examples, or remove them."
         )
     if unknown := sorted({utterance.category for utterance in valid} - counts.keys()):
@@ -30,6 +30,8 @@ def labels_of(train: Iterable[Utterance], valid: Iterable[Utterance]) -> tuple[s
             f"The validation data has labels that the training data lacks: {_listed(unknown)}. "
             "Check their spelling, or add them to the training data."
         )
+    if broken := [label for label in counts if set(label) & set("\t\r\n")]:
+        raise DataError(f"These labels hold a tab or a line break: {_listed(broken)}. Write each on one line.")
     return tuple(sorted(counts))
 
 

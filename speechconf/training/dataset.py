@@ -3,47 +3,32 @@
 import hashlib
 import os
 from array import array
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from speechconf.ahead import started_ahead
-from speechconf.audio import SAMPLE_RATE, Excerpt, blocks, probe
+from speechconf.audio import SAMPLE_RATE, Excerpt, decoded_seconds, probe
 from speechconf.corpora import Utterance
 from speechconf.errors import AudioError
+from speechconf.training.omissions import Omissions, duration
 from speechconf.training.task import Task
 
 _CHUNK_UTTERANCES = 2048
 
 
-@dataclass
-class LeftOut:
-    """The utterances that cannot be trained on, each with its reason."""
-
-    lines: list[str] = field(default_factory=list)
-    reasons: Counter[str] = field(default_factory=Counter)
-
-    def add(self, utterance: Utterance, reason: str, detail: str) -> None:
-        self.lines.append(f"{utterance.id}\t{reason}\t{detail}")
-        self.reasons[reason] += 1
-
-    def summary(self) -> str:
-        return "; ".join(f"{count:,} {reason}" for reason, count in self.reasons.most_common())
-
-
 class TrainingSet:
     def __init__(self, utterances: Iterable[Utterance], task: Task, max_seconds: float, fastest: float) -> None:
         """Take the utterances of up to `max_seconds` whose targets fit their audio when it is `fastest` as fast."""
-        self.left_out = LeftOut()
+        self.left_out = Omissions()
         self._paths, self._path_ends = bytearray(), array("q", [0])
         self._tokens, self._token_ends = array(np.min_scalar_type(task.outputs).char), array("q", [0])
         self._spans = array("d")
         samples, needed = array("i"), array("i")
-        chunks = _chunks(_timed(utterances, max_seconds, self.left_out))
+        timed = _timed(utterances, max_seconds, self.left_out)
+        chunks = iter(lambda: list(islice(timed, _CHUNK_UTTERANCES)), [])
         # One chunk is tokenised, outside the GIL, while the next is read.
         for future in started_ahead(lambda chunk: (chunk, task.targets([u for u, _ in chunk])), chunks, threads=1):
             for (utterance, count), target in zip(*future.result(), strict=True):
@@ -71,9 +56,7 @@ class TrainingSet:
         return len(self.samples)
 
     def summary(self) -> str:
-        minutes = self.samples.sum() / SAMPLE_RATE / 60
-        length = f"{minutes:.1f} minutes" if minutes < 60 else f"{minutes / 60:,.1f} hours"
-        return f"{len(self):,} utterances ({length})"
+        return f"{len(self):,} utterances ({duration(self.samples.sum() / SAMPLE_RATE)})"
 
     def audio(self, index: int) -> Excerpt:
         path = os.fsdecode(bytes(self._paths[self._path_ends[index] : self._path_ends[index + 1]]))
@@ -90,16 +73,11 @@ class TrainingSet:
         return digest.hexdigest()
 
 
-def _chunks(timed: Iterator[tuple[Utterance, int]]) -> Iterator[list[tuple[Utterance, int]]]:
-    while chunk := list(islice(timed, _CHUNK_UTTERANCES)):
-        yield chunk
-
-
-def _timed(utterances: Iterable[Utterance], max_seconds: float, left_out: LeftOut) -> Iterator[tuple[Utterance, int]]:
+def _timed(utterances: Iterable[Utterance], max_seconds: float, left_out: Omissions) -> Iterator[tuple[Utterance, int]]:
     """Each utterance with its samples. A file is opened only where the corpus does not state its duration."""
     for utterance in utterances:
         try:
-            seconds = seconds_of(utterance)
+            seconds = utterance.duration_seconds or seconds_of(utterance.audio)
         except AudioError as error:
             left_out.add(utterance, "unreadable", str(error))
             continue
@@ -109,7 +87,6 @@ def _timed(utterances: Iterable[Utterance], max_seconds: float, left_out: LeftOu
             yield utterance, round(seconds * SAMPLE_RATE)
 
 
-def seconds_of(utterance: Utterance) -> float:
-    if (seconds := utterance.duration_seconds or probe(utterance.audio).duration_seconds) is None:
-        return sum(map(len, blocks(utterance.audio))) / SAMPLE_RATE
-    return seconds
+def seconds_of(audio: Excerpt) -> float:
+    """By the header, if that tells."""
+    return decoded_seconds(audio) if (seconds := probe(audio).duration_seconds) is None else seconds

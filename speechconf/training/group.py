@@ -1,8 +1,9 @@
 """The processes that train together. One process is a group too."""
 
 import gc
+import signal
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -48,14 +49,29 @@ class Group:
             distributed.all_gather_object(values, value)
         return values
 
+    @contextmanager
+    def deferring_signals(self) -> Iterator[list[int]]:
+        """Collect SIGINT and SIGTERM, to stop between steps. Without other ranks, a second Ctrl-C stops at once."""
+        received: list[int] = []
+
+        def collect(number: int, _: object) -> None:
+            if number == signal.SIGINT and signal.SIGINT in received and self.size == 1:
+                raise KeyboardInterrupt
+            received.append(number)
+
+        with ExitStack() as handlers:
+            for number in signal.SIGINT, signal.SIGTERM:
+                handlers.callback(signal.signal, number, signal.signal(number, collect))
+            yield received
+
 
 @contextmanager
 def joined(device: torch.device) -> Iterator[Group]:
     """Join the other ranks that `torchrun` has started, if there are any."""
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    if ranks.world_size() == 1 or distributed.is_initialized():
-        yield Group(device, ranks.rank(), ranks.world_size())
+    if ranks.world_size() == 1:
+        yield Group(device)
         return
     # What the hosts agree on among themselves goes through gloo, and so does not wait for the GPUs.
     backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"

@@ -1,10 +1,8 @@
 """One optimiser step: augment, accumulate, exchange gradients, clip, update and average."""
 
-import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -24,25 +22,6 @@ from speechconf.training.loader import Batch
 from speechconf.training.optimization import RunningAverage, changing_tensors, create_optimizers
 from speechconf.training.settings import TrainSettings
 from speechconf.training.task import Task
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """A step's figures, which are the same on every rank. Reading them waits for the device."""
-
-    figures: Tensor
-
-    @property
-    def loss(self) -> float:
-        return float(self.figures[0])
-
-    @property
-    def gradient_norm(self) -> float:
-        return float(self.figures[1])
-
-    @property
-    def applied(self) -> bool:
-        return math.isfinite(self.loss) and math.isfinite(self.gradient_norm)
 
 
 class _Objective(nn.Module):
@@ -91,10 +70,11 @@ class Learner:
         self._owners = {w: one for one in self._optimizers for part in one.param_groups for w in part["params"]}
         self._statistics = [tensor for name, tensor in changing_tensors(model).items() if name not in self._parameters]
 
-    def step(self, passes: Sequence[Batch], target_count: int, step: int, learning_rate: float) -> Outcome:
+    def step(self, passes: Sequence[Batch], target_count: int, step: int, learning_rate: float) -> Tensor:
         """Learn from this rank's `passes`. `target_count` is that of the whole global batch.
 
-        Every rank sees the same loss and gradient, so when either is not finite they all skip the update.
+        It returns the loss and the gradient's norm, still on the device. Every rank sees the same two, so when either
+        is not finite they all skip the update.
         """
         statistics = [tensor.clone() for tensor in self._statistics]
         loss = self.accumulate(passes, target_count, step)
@@ -112,7 +92,7 @@ class Learner:
         self._restore([now.where(applied, before) for now, before in zip(self._statistics, statistics, strict=True)])
         self.average.update(step)
         self.model.zero_grad()
-        return Outcome(figures)
+        return figures
 
     def accumulate(self, passes: Sequence[Batch], target_count: int, step: int, speed: float | None = None) -> Tensor:
         """Leave the gradient of the global batch's loss per target on the parameters, and return that loss."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -60,18 +60,25 @@ def load_batch(corpus: TrainingSet, rows: Rows, pinned: bool = False) -> Batch:
             clips.append(clip)
             targets.append(corpus.target(index))
     # A rank with nothing to do still takes part in the exchange of gradients.
-    waveforms, lengths = padded(clips or [np.zeros(0, np.int16)], rows.width, pinned)
-    return Batch(waveforms, lengths, Targets.of(targets or [[]], pinned), problems)
+    return batch_of(clips or [np.zeros(0, np.int16)], rows.width, targets or [[]], problems, pinned)
 
 
-def padded(clips: Sequence[np.ndarray], width: int, pinned: bool = False) -> tuple[Tensor, Tensor]:
-    lengths = [len(clip) for clip in clips]
-    dtype = torch.int16 if all(clip.dtype == np.int16 for clip in clips) else torch.float32
-    waveforms = torch.empty(len(clips), max(width, *lengths), dtype=dtype, pin_memory=pinned)
-    for row, clip in zip(waveforms.numpy(), clips, strict=True):
-        row[: len(clip)] = clip if clip.dtype == row.dtype else clip / np.float32(FULL_SCALE)
-        row[len(clip) :] = 0
-    return waveforms, torch.tensor(lengths, pin_memory=pinned)
+def batch_of(
+    clips: Sequence[np.ndarray], width: int, targets: Sequence[Sequence[int]], problems: list[str], pinned: bool = False
+) -> Batch:
+    narrow = all(clip.dtype == np.int16 for clip in clips)
+    clips = [clip / np.float32(FULL_SCALE) if clip.dtype == np.int16 and not narrow else clip for clip in clips]
+    waveforms, lengths = _padded(clips, width, torch.int16 if narrow else torch.float32, pinned)
+    return Batch(waveforms, lengths, Targets(*_padded(targets, 1, torch.int64, pinned)), problems)
+
+
+def _padded(rows: Sequence[Any], width: int, dtype: torch.dtype, pinned: bool) -> tuple[Tensor, Tensor]:
+    """`(rows, at least width)` with zeros at the ends, and the lengths."""
+    lengths = [len(row) for row in rows]
+    padded = torch.empty(len(rows), max(width, *lengths), dtype=dtype, pin_memory=pinned)
+    for place, row in zip(padded.numpy(), rows, strict=True):
+        place[: len(row)], place[len(row) :] = row, 0
+    return padded, torch.tensor(lengths, pin_memory=pinned)
 
 
 def read_clip(audio: Excerpt) -> np.ndarray:

@@ -1,9 +1,14 @@
 """What a person sees of a run: TensorBoard while it goes, and a plot when it ends."""
 
+import os
+import time
 from pathlib import Path
 
-import torch
+from matplotlib import colormaps
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.summary.writer.record_writer import RecordWriter
 from torch import Tensor
+from torch.utils.tensorboard import summary
 
 from speechconf.training.validation import Validation
 
@@ -17,40 +22,37 @@ class Monitor:
 
     def __init__(self, folder: Path | None, curves: Curves, step: int) -> None:
         self._curves = curves
-        self._writer = None
-        if folder:
-            from torch.utils.tensorboard import SummaryWriter
-
-            # What a killed run logged after its last checkpoint is about to be done again.
-            self._writer = SummaryWriter(str(folder), purge_step=step + 1, flush_secs=30)
+        self._path = folder / f"events.out.tfevents.{time.time():.0f}.{os.getpid()}" if folder else None
+        self._write(Event(file_version="brain.Event:2"))
+        # What a killed run logged after its last checkpoint is about to be done again, and this makes it void.
+        self._write(Event(step=step + 1, session_log=SessionLog(status=SessionLog.START)))
 
     def scalars(self, step: int, values: dict[str, float]) -> None:
         for name, value in values.items():
             self._curves.setdefault(name, []).append((step, value))
-            if self._writer:
-                self._writer.add_scalar(name, value, step)
+            self._write(Event(step=step, summary=summary.scalar(name, value)))
 
     def validation(self, step: int, result: Validation) -> None:
         self.scalars(step, {f"valid/{name}": value for name, value in result.metrics.items()})
-        if self._writer:
-            pairs = list(zip(result.references, result.predictions, strict=True))
-            shown = pairs[:: -(-len(pairs) // _SAMPLE_TRANSCRIPTS)]
-            # TensorBoard renders Markdown, but not in an indented block.
-            blocks = [f"    reference:  {said}\n    prediction: {heard}" for said, heard in shown]
-            self._writer.add_text("valid/samples", "\n\n".join(blocks), step)
+        pairs = list(zip(result.references, result.predictions, strict=True))
+        shown = pairs[:: -(-len(pairs) // _SAMPLE_TRANSCRIPTS)]
+        # TensorBoard renders Markdown, but not in an indented block.
+        blocks = [f"    reference:  {said}\n    prediction: {heard}" for said, heard in shown]
+        self._write(Event(step=step, summary=summary.text("valid/samples", "\n\n".join(blocks))))
 
     def spectrogram(self, step: int, features: Tensor) -> None:
         """`(time, mel_bins)` normalised features, drawn with low frequencies at the bottom."""
-        if self._writer:
-            from matplotlib import colormaps
+        levels = (features.T.flip(0).float().cpu() / 5 + 0.5).clamp(0, 1)
+        colours = colormaps["magma"](levels.numpy())[..., :3]
+        self._write(Event(step=step, summary=summary.image("train/augmented spectrogram", colours, dataformats="HWC")))
 
-            levels = (features.T.flip(0).float().cpu() / 5 + 0.5).clamp(0, 1)
-            image = torch.from_numpy(colormaps["magma"](levels.numpy())[..., :3])
-            self._writer.add_image("train/augmented spectrogram", image, step, dataformats="HWC")
-
-    def close(self) -> None:
-        if self._writer:
-            self._writer.close()
+    def _write(self, event: Event) -> None:
+        """SummaryWriter would do this in a thread, which on a full disk dies with a traceback."""
+        if self._path:
+            event.wall_time = time.time()
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with self._path.open("ab") as file:
+                RecordWriter(file).write(event.SerializeToString())
 
 
 def plot_curves(path: Path, curves: Curves, steps_per_epoch: int) -> None:

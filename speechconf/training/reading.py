@@ -1,130 +1,151 @@
 """Settings from a YAML file and `key=value` overrides. A mistake is named with its line."""
 
-import difflib
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 import yaml
 from pydantic import ValidationError
+from rapidfuzz.fuzz import ratio
 
+from speechconf.config import ClassifierConfig, CtcConfig, EncoderConfig, FrontendConfig, TdtConfig
 from speechconf.errors import UsageError
 from speechconf.text.files import read_lines
 from speechconf.training.settings import PRESETS, SMALL_DATA, TrainSettings
 
-_MAX_VALUES = 10_000
+_MAX_VALUES, _MAX_CHARACTERS = 10_000, 100_000
 # People write AdamW and Noam.
 _CHOICES = ("kind", "preset", "device", "precision", "block", "pooling", "statistics", "subsampling", "conv_norm")
 _NOTHING = ("", "~", "null", "Null", "NULL")
+_DEMANDS = {"tuple_type": "write a list, such as [1, 2]", "model_type": "that is a section, so name a setting in it"}
+_SECTIONS: list[tuple[str, Any]] = [
+    ("", TrainSettings),
+    *((f"{name}.", field.annotation) for name, field in TrainSettings.model_fields.items()),
+    ("model.encoder.", EncoderConfig),
+    ("model.frontend.", FrontendConfig),
+    *(("model.head.", kind) for kind in (CtcConfig, TdtConfig, ClassifierConfig)),
+]
+_NAMES = [prefix + name for prefix, section in _SECTIONS for name in getattr(section, "model_fields", ())]
 
 Key = tuple[str, ...]
 
 
 def read_settings(config: str, overrides: Sequence[str] = ()) -> TrainSettings:
     """`config` is a YAML file or the name of a preset."""
-    reader = _Reader()
-    values: Any = {"model": {"preset": config}} | (SMALL_DATA if config == "conformer-xs" else {})
-    if config not in PRESETS:
-        if not Path(config).exists():
-            raise UsageError(f"There is no file {config}. Name a YAML file, or a preset: {', '.join(PRESETS)}.")
-        values = reader.parse("\n".join(line for _, line in read_lines(Path(config))), f"{config}, line {{}}", ())
-        if not isinstance(values := values or {}, dict):
-            raise UsageError(f"{config} holds no settings. Write lines such as `output: my_run`.")
+    values: dict[str, Any] = deepcopy(SMALL_DATA) if config == "conformer-xs" else {}
+    places: dict[Key, str] = {}
+    changes = [(("model", "preset"), config)] if config in PRESETS else _from_file(Path(config), places)
     for override in overrides:
-        key, equals, text = override.partition("=")
-        if not (key and equals):
-            raise UsageError(f"{override!r} is not a setting. Write key=value, such as schedule.epochs=10.")
-        path = tuple(key.split("."))
-        # Only a list or a section is YAML: a path may hold a colon or a hash.
-        if text[:1] + text[-1:] in ("[]", "{}"):
-            value = reader.parse(text, "the command line", path)
-        else:
-            value = None if text in _NOTHING else text
-        reader.places[path] = "the command line"
-        for part in reversed(path):
-            value = {part: value}
-        values = _merged(values, value)
+        changes += _from_override(override, places)
+    for path, value in changes:
+        _assign(values, path, value)
     try:
-        return TrainSettings.model_validate(_merged({"data": {}}, values), strict=False)
+        return TrainSettings.model_validate({"data": {}, "model": {}} | values, strict=False)
     except ValidationError as error:
-        raise UsageError(explain(error, _names_beside, reader.places)) from None
+        # A default that follows from a faulty setting is no mistake of its own.
+        faults = [fault for fault in error.errors() if fault["type"] != "default_factory_not_called"]
+        raise UsageError("\n".join(_explained(fault, places) for fault in faults)) from None
 
 
-def _merged(settings: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+def _from_file(path: Path, places: dict[Key, str]) -> list[tuple[Key, Any]]:
+    if not path.exists():
+        raise UsageError(f"There is no file {path}. Name a YAML file, or a preset: {', '.join(PRESETS)}.")
+    text = ""
+    for _, line in read_lines(path):
+        if len(text := f"{text}{line}\n") > _MAX_CHARACTERS:
+            raise UsageError(f"{path} has over {_MAX_CHARACTERS:,} characters. Name the run's settings, not its data.")
+    # YAML takes neither the tabs that editors insert, nor the hard spaces of a web page.
+    changes = _Parser(f"{path}, line {{}}", places).parse(text.expandtabs().replace("\xa0", " "), ())
+    if not all(key for key, _ in changes):
+        raise UsageError(f"{path} holds no settings. Write lines such as `output: my_run`.")
+    return sorted(changes, key=lambda change: change[1] is not None)  # An empty section undoes no other line.
+
+
+def _from_override(override: str, places: dict[Key, str]) -> list[tuple[Key, Any]]:
+    key, equals, text = override.partition("=")
+    if not (key and equals):
+        raise UsageError(f"{override!r} is not a setting. Write key=value, such as schedule.epochs=10.")
+    places[path := tuple(key.split("."))] = "the command line"
+    # Only a list or a section is YAML: a path may hold a colon or a hash.
+    if text[:1] + text[-1:] in ("[]", "{}"):
+        return _Parser("the command line", places).parse(text, path)
+    return [(path, None if text in _NOTHING else text)]
+
+
+def _assign(section: dict[str, Any], path: Key, value: Any) -> None:
     """A setting or a section that is left empty takes its default."""
-    merged = dict(settings)
-    for name, change in changes.items():
-        before = merged.pop(name, None)
-        if isinstance(change, dict):
-            merged[name] = _merged(before if isinstance(before, dict) else {}, change)
-        elif change is not None:
-            merged[name] = change.lower() if name in _CHOICES and isinstance(change, str) else change
-    return merged
+    for name in path[:-1]:
+        if not isinstance(section.get(name), dict):
+            section[name] = {}
+        section = section[name]
+    section.pop(path[-1], None)
+    if value is not None or ".".join(path) not in _NAMES:  # To YAML, the mistake {epochs:3} is a name with no value.
+        section[path[-1]] = value.lower() if path[-1] in _CHOICES and isinstance(value, str) else value
 
 
-def explain(
-    error: ValidationError, names_beside: Callable[[Key], list[str]], places: dict[Key, str], prefix: Key = ()
-) -> str:
-    """One line for each mistake in the settings."""
-    lines = []
-    for fault in error.errors():
-        path = tuple(part for part in fault["loc"] if isinstance(part, str))
-        name = ".".join(prefix + path)
-        if fault["type"] == "missing" and len(path) == len(fault["loc"]):
-            line = f"{name} is not set. Set it in the file, or add {name}=... to the command."
-        elif fault["type"] == "extra_forbidden":
-            close = difflib.get_close_matches(path[-1].lower(), names_beside(path), 1, 0.5)
-            line = f"there is no setting {name}. " + (f"Do you mean {close[0]}?" if close else "See docs/training.md.")
-        else:
-            value = "" if isinstance(fault["input"], dict) else f" is {fault['input']!r}"
-            line = f"{name}{value}: {fault['msg'].removeprefix('Value error, ')}."
-        lines.append(f"{places[path]}: {line}" if path in places else line)
-    return "\n".join(lines)
+def _explained(fault: Any, places: dict[Key, str]) -> str:
+    path = tuple(part for part in fault["loc"] if isinstance(part, str))
+    if path[:2] == ("model", "head"):  # pydantic puts the head's kind in the path.
+        path = path[:2] + path[3:]
+    name = ".".join(path)
+    if fault["type"] == "missing" and isinstance(fault["loc"][-1], str):
+        line = f"{name} is not set. Set it in the file, or add {name}=... to the command."
+    elif fault["type"] == "extra_forbidden":
+        line = f"there is no setting {name}. {_guess(name)}"
+    else:
+        value = "" if isinstance(fault["input"], dict) else f" is {fault['input']!r}"
+        line = f"{name}{value}: {_DEMANDS.get(fault['type'], fault['msg']).removeprefix('Value error, ')}."
+    return f"{places[path]}: {line}" if path in places else line
 
 
-def _names_beside(path: Key) -> list[str]:
-    model: Any = TrainSettings
-    for part in path[:-1]:
-        model = getattr(getattr(model, "model_fields", {}).get(part), "annotation", None)
-    return list(getattr(model, "model_fields", {}))
+def _guess(name: str) -> str:
+    """The setting that is meant, which may be in another section."""
+    likeness = {known: ratio(name.lower().split(".")[-1], known.split(".")[-1]) for known in _NAMES if known != name}
+    best = max(likeness, key=lambda known: (likeness[known], ratio(name, known)))
+    return f"Do you mean {best}?" if likeness[best] > 65 else "See docs/training.md."
 
 
-class _Reader:
+class _Parser:
     """Keeps each value as text for its setting to interpret. YAML's own guesses make `1e-3` text and `no` false."""
 
-    def __init__(self) -> None:
-        self.places: dict[Key, str] = {}
+    def __init__(self, place: str, places: dict[Key, str]) -> None:
+        """`place` may have `{}` for a line's number. `places` is filled with that of each setting."""
+        self._place, self._places = place, places
+        self._seen: set[Key] = set()
         self._values = 0
 
-    def parse(self, text: str, place: str, path: Key) -> Any:
+    def parse(self, text: str, path: Key) -> list[tuple[Key, Any]]:
         try:
             node = yaml.compose(text, yaml.BaseLoader)
-            return None if node is None else self._value(node, place, path)
+            return list(self._settings(node, path)) if node else []
         except yaml.MarkedYAMLError as error:
-            where = _place(place, error.problem_mark)
-            raise UsageError(
-                f"{where}: not valid YAML ({error.problem}). Indent with spaces, as `key: value`."
-            ) from None
-        except (yaml.YAMLError, RecursionError) as error:
-            raise UsageError(f"{_place(place, None)}: not valid YAML ({error}).") from None
+            advice = "Write `key: value`, indent evenly, and put a path with backslashes in single quotes."
+            raise UsageError(f"{self._at(error.problem_mark)}: not valid YAML ({error.problem}). {advice}") from None
+        except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
+            raise UsageError(f"{self._at(None)}: not valid YAML ({error}).") from None
 
-    def _value(self, node: yaml.Node, place: str, path: Key) -> Any:
-        self._values += 1
+    def _settings(self, node: yaml.Node, path: Key) -> Iterator[tuple[Key, Any]]:
+        value = self._value(node)
+        if not isinstance(node, yaml.MappingNode):
+            yield path, value
+            return
+        for key, child in node.value:
+            # The manual names settings with dots, and people copy that into a file.
+            name = (*path, *str(self._value(key)).split("."))
+            if name in self._seen:
+                raise UsageError(f"{self._at(key.start_mark)}: {'.'.join(name)} is set twice. Remove one.")
+            self._seen.add(name)
+            self._places[name] = self._at(key.start_mark)
+            yield from self._settings(child, name)
+
+    def _value(self, node: yaml.Node) -> Any:
+        self._values += 1  # A few aliases can stand for billions.
         if self._values > _MAX_VALUES:
-            raise UsageError(f"{_place(place, node.start_mark)}: settings hold at most {_MAX_VALUES:,} values.")
+            raise UsageError(f"{self._at(node.start_mark)}: settings hold at most {_MAX_VALUES:,} values.")
         if isinstance(node, yaml.ScalarNode):
             return None if node.value in _NOTHING and not node.style else node.value
-        if isinstance(node, yaml.SequenceNode):
-            return [self._value(item, place, path) for item in node.value]
-        section = {}
-        for key, value in node.value:
-            name, where = str(key.value), _place(place, key.start_mark)
-            if name in section:
-                raise UsageError(f"{where}: {'.'.join((*path, name))} is set twice. Remove one.")
-            self.places[*path, name] = where
-            section[name] = self._value(value, place, (*path, name))
-        return section
+        return list(map(self._value, node.value)) if isinstance(node, yaml.SequenceNode) else {}
 
-
-def _place(pattern: str, mark: Any) -> str:
-    return pattern.replace("{}", str(mark.line + 1 if mark else 1))
+    def _at(self, mark: Any) -> str:
+        return self._place.replace("{}", str(mark.line + 1 if mark else 1))

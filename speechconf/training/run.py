@@ -1,7 +1,9 @@
 """From settings to a finished run."""
 
 import os
+from collections.abc import Iterable
 from contextlib import nullcontext
+from itertools import tee
 from pathlib import Path
 
 import torch
@@ -9,13 +11,13 @@ import yaml
 
 from speechconf import ranks
 from speechconf.atomic import new_file
-from speechconf.corpora import iter_corpus, read_corpus
+from speechconf.corpora import Utterance, iter_corpus, read_corpus
 from speechconf.engines.choice import has_bfloat16, torch_device
 from speechconf.errors import DataError, UsageError
 from speechconf.nn import SpeechModel
 from speechconf.nn.convolution import MaskedBatchNorm
 from speechconf.training import int8
-from speechconf.training.checkpoints import claimed
+from speechconf.training.claim import claimed
 from speechconf.training.dataset import TrainingSet
 from speechconf.training.group import Group, joined
 from speechconf.training.models import create_model, measure_statistics
@@ -24,14 +26,21 @@ from speechconf.training.settings import TrainSettings
 from speechconf.training.task import Task
 from speechconf.training.trainer import Trainer
 
-_LISTED_UTTERANCES = 5
+SETTINGS = "settings.yaml"
 
 
 def train(settings: TrainSettings) -> Path:
     """Start, resume or recognise as finished the run in `settings.output`, and return its model's folder."""
     set_up_process(settings)
-    with joined(torch_device(settings.device)) as group, claimed(settings.output) if group.leads else nullcontext():
-        return _run(settings, group)
+    claim = claimed(settings.output, "training", mark=".lock", sign="checkpoints/step-*")
+    with joined(torch_device(settings.device)) as group, claim if group.leads else nullcontext():
+        trainer = create_trainer(settings, group)
+        trainer.resume()
+        if group.leads and trainer.progress.step < trainer.total_steps:
+            with new_file(settings.output / SETTINGS) as file:
+                whole = settings.resolved(trainer.learner.model.config).model_dump(mode="json")
+                yaml.safe_dump(whole, file, sort_keys=False, allow_unicode=True)
+        return trainer.run()
 
 
 def set_up_process(settings: TrainSettings) -> None:
@@ -42,27 +51,20 @@ def set_up_process(settings: TrainSettings) -> None:
         torch.set_num_threads(min(settings.threads or ranks.usable_cores(), os.cpu_count() or 1))
 
 
-def _run(settings: TrainSettings, group: Group) -> Path:
-    trainer = create_trainer(settings, group)
-    trainer.resume()
-    if group.leads and trainer.progress.step < trainer.total_steps:
-        with new_file(settings.output / "settings.yaml") as file:
-            whole = settings.resolved(trainer.learner.model.config).model_dump(mode="json")
-            yaml.safe_dump(whole, file, sort_keys=False, allow_unicode=True)
-    return trainer.run()
-
-
 def create_trainer(settings: TrainSettings, group: Group) -> Trainer:
     valid = read_corpus(settings.data.valid)
     bfloat16 = settings.precision == "bfloat16" or (settings.precision == "auto" and has_bfloat16(group.device))
     frozen_dtype = torch.bfloat16 if bfloat16 else torch.float32
     if settings.precision == "auto" and int8.is_fast(group.device):
         frozen_dtype = torch.int8
-    model, task, base = create_model(settings, valid, frozen_dtype)
-    corpus = _training_set(settings, task, group)
+    # Only a model that takes its tokens or labels from the corpus looks ahead, and so holds all of it in memory.
+    utterances, ahead = tee(iter_corpus(settings.data.train))
+    model, task, base = create_model(settings, ahead, valid, frozen_dtype)
+    del ahead
+    corpus = _training_set(settings, utterances, task, group)
     if model.frontend.statistics == "corpus" and base is None:
         measure_statistics(model.frontend, corpus)
-    _check_batch_norm(model, settings, group)
+    _check_batch_norm(model, settings)
     trainer = Trainer(settings, model, task, corpus, valid, group, bfloat16, base)
 
     learnt = sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
@@ -75,25 +77,24 @@ def create_trainer(settings: TrainSettings, group: Group) -> Trainer:
     return trainer
 
 
-def _training_set(settings: TrainSettings, task: Task, group: Group) -> TrainingSet:
+def _training_set(settings: TrainSettings, utterances: Iterable[Utterance], task: Task, group: Group) -> TrainingSet:
     data = settings.data
-    corpus = TrainingSet(iter_corpus(data.train), task, data.max_seconds, max(settings.augment.speeds))
+    corpus = TrainingSet(utterances, task, data.max_seconds, max(settings.augment.speeds))
     for remark in task.remarks():
         group.note(remark)
-    if lines := corpus.left_out.lines:
+    if count := len(corpus.left_out.lines):
         listing = settings.output / "left_out.txt"
         if group.leads:
-            with new_file(listing) as file:
-                file.writelines(line + "\n" for line in lines)
-        counted = f"{len(lines):,} of {len(lines) + len(corpus):,} utterances"
-        summary = f"{counted} are left out: {corpus.left_out.summary()}. {listing} lists them."
-        if len(lines) > len(corpus):
+            corpus.left_out.write(listing)
+        counted = f"{count:,} of {count + len(corpus):,} utterances"
+        summary = f"{counted} are left out: {corpus.left_out.summary()}\n{listing} lists them."
+        if count > len(corpus):
             raise DataError(f"{summary} That is most of {data.train}, so mend the cause first.")
-        group.note("\n  ".join([summary, *lines[:_LISTED_UTTERANCES]]))
+        group.note(summary)
     return corpus
 
 
-def _check_batch_norm(model: SpeechModel, settings: TrainSettings, group: Group) -> None:
+def _check_batch_norm(model: SpeechModel, settings: TrainSettings) -> None:
     """Its statistics are those of the global batch only if one pass holds all of that, and runs once."""
     learning = any(isinstance(module, MaskedBatchNorm) and module.weight.requires_grad for module in model.modules())
     data = settings.data

@@ -1,21 +1,24 @@
 """The settings of a training run. `docs/training.md` explains each."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
-from speechconf.config import CONFORMER_L, CONFORMER_M, CONFORMER_S, EncoderConfig, ModelConfig, Settings
+from speechconf.config import CONFORMER_L, CONFORMER_M, CONFORMER_S, CtcConfig, EncoderConfig, ModelConfig, Settings
 
-Positive = Annotated[float, Field(gt=0)]
-Weight = Annotated[float, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0, le=1e6)]
+Weight = Annotated[float, Field(ge=0, le=1e6)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Few = Annotated[int, Field(ge=0, le=1000)]
 Steps = Annotated[int, Field(gt=0)]
-Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+# Path's own expanduser raises on a folder named "~a".
+Location = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)).absolute())]  # noqa: PTH111
 
 MAX_VALID_SECONDS = 120
+_MAX_WEIGHTS = 10**10
 PRESETS = {
     "conformer-xs": EncoderConfig(
         layers=4, width=144, heads=4, feed_forward_width=576, kernel_size=15, subsampling_channels=32
@@ -63,10 +66,47 @@ class ModelSettings(Section):
     adapter_strength: Annotated[float, Field(gt=0, le=1)] = 1.0
 
     @model_validator(mode="after")
-    def _check_origin(self) -> Self:
+    def _check(self) -> Self:
+        """Stand-ins for the base and the corpus let a mistake show before either is read."""
         if self.base and self.pretrained:
             raise ValueError("set base, which goes on learning, or pretrained, which stays frozen, but not both")
+        if (kind := self.head.get("kind", "ctc")) not in ("ctc", "tdt", "classifier"):
+            raise ValueError(f"head.kind is ctc, tdt or classifier, not {kind!r}")
+        if fixed := self.head.keys() & {"labels", "vocabulary_size"}:
+            raise ValueError(f"head.{fixed.pop()} follows from the data. Leave it out")
+        base = None
+        if self.base or self.pretrained:
+            base = ModelConfig(encoder=CONFORMER_S, head=CtcConfig(vocabulary_size=2))
+            if self.preset or self.frontend or self.encoder.keys() - {"dropout"}:
+                raise ValueError(
+                    "base and pretrained bring an encoder. Leave out preset, frontend, and all of encoder but dropout"
+                )
+        elif not (self.preset or self.encoder or kind == "classifier"):
+            raise ValueError(f"it has no encoder. Set model.preset to one of {', '.join(PRESETS)}")
+        encoder = self.config(base, {"labels": ("a", "b")} if kind == "classifier" else {"vocabulary_size": 2}).encoder
+        if encoder and encoder.block_weights > _MAX_WEIGHTS:
+            raise ValueError(f"its encoder has {encoder.block_weights:,} weights, and the limit is {_MAX_WEIGHTS:,}")
         return self
+
+    def config(self, base: ModelConfig | None, from_data: dict[str, Any]) -> ModelConfig:
+        """`from_data` is the part of the head that the corpus decides."""
+        start = base.encoder if base else PRESETS.get(self.preset or "")
+        encoder = (start.model_dump() if start else {}) | self.encoder
+        frontend = base.frontend.model_dump() if base else {}
+        if "labels" in from_data:
+            # An utterance's own statistics would take away much of what tells its label.
+            frontend.setdefault("statistics", "corpus")
+        elif self.head or not self.base:
+            # A new head learns short clips as they are, and would take the zeros for sound.
+            frontend["pad_lone_words"] = False
+        # pydantic reads a number from text, but not where it must be one of a few.
+        head = {name: int(value) if str(value).isdecimal() else value for name, value in self.head.items()}
+        parts = {
+            "frontend": frontend | self.frontend,
+            "encoder": encoder or None,
+            "head": {"kind": "ctc"} | head | from_data,
+        }
+        return ModelConfig.model_validate(parts, strict=False)
 
     @property
     def adapted(self) -> bool:
@@ -136,7 +176,7 @@ class TrainSettings(Section):
     threads: Steps | None = None
     activation_checkpointing: bool = False
     data: DataSettings
-    model: ModelSettings = ModelSettings()
+    model: ModelSettings
     augment: AugmentSettings = AugmentSettings()
     loss: LossSettings = LossSettings()
     optimizer: OptimizerSettings = OptimizerSettings()

@@ -28,14 +28,6 @@ class Targets:
     ids: Tensor
     lengths: Tensor
 
-    @classmethod
-    def of(cls, targets: Sequence[Sequence[int]], pinned: bool = False) -> "Targets":
-        lengths = [len(target) for target in targets]
-        ids = torch.zeros(len(targets), max(1, *lengths), dtype=torch.int64, pin_memory=pinned)
-        for row, target in zip(ids.numpy(), targets, strict=True):
-            row[: len(target)] = target
-        return cls(ids, torch.tensor(lengths, pin_memory=pinned))
-
     def on(self, device: torch.device) -> tuple[Tensor, Tensor]:
         """The host does not wait for these copies, if the tensors are pinned."""
         return self.ids.to(device, non_blocking=True), self.lengths.to(device, non_blocking=True)

@@ -1,10 +1,9 @@
 """The one training loop. It knows a head only as a `Task`."""
 
 import math
-import signal
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import nullcontext
 from datetime import timedelta
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from speechconf import progress, ranks
 from speechconf.atomic import new_folder
 from speechconf.audio import SAMPLE_RATE
 from speechconf.corpora import Utterance
-from speechconf.errors import TrainingError, UsageError
+from speechconf.errors import UsageError
 from speechconf.nn import SpeechModel
 from speechconf.store import StoredModel
 from speechconf.store.weights import write_adapter, write_description, write_weights
@@ -31,7 +30,6 @@ from speechconf.training.settings import TrainSettings
 from speechconf.training.task import Task
 from speechconf.training.validation import Validator
 
-_MAX_UNREADABLE_SHARE = 0.05
 _BLANK_STAGE_STEPS = 1000
 _ONLY_BLANKS = (
     "warning: the model outputs only blanks. If that lasts, check the transcripts and give it more steps. In `train`, "
@@ -56,6 +54,9 @@ class Trainer:
         data = settings.data
         self.sampler = Sampler(corpus.samples, round(data.batch_seconds * SAMPLE_RATE), settings.seed)
         self._planned_steps = math.ceil(settings.schedule.epochs * self.sampler.steps_per_epoch)
+        # Blanks alone are the usual first stage of CTC, and a fault only if they last until this step.
+        warmup = warmup_steps(settings.schedule, self._planned_steps)
+        self._blank_step = math.ceil(min(max(warmup, _BLANK_STAGE_STEPS), self._planned_steps / 4))
         self.learner = Learner(model, task, settings, group, bfloat16)
         self._pass_samples = round(data.pass_seconds * SAMPLE_RATE)
         # On a CPU, reading is a small share of the work, and a thread for it would disturb torch's own.
@@ -65,7 +66,6 @@ class Trainer:
         self.validator = Validator(valid, task, group, valid_samples, self._workers)
         identity = settings.resolved(model.config).defining() | {"data.train": corpus.fingerprint()}
         self.progress = checkpoints.Progress(identity)
-        self._unreadable: set[str] = set()
 
     @property
     def total_steps(self) -> int:
@@ -78,10 +78,7 @@ class Trainer:
         if len(set(self._group.gather(tuple(path.name for path in newest)))) > 1:
             raise UsageError(f"The ranks see different checkpoints in {run}. Put it on storage that they all share.")
         stored = checkpoints.read_progress(newest[0]) if newest else self.progress
-        for name, before in stored.identity.items():
-            if (now := self.progress.identity.get(name, before)) != before:
-                change = "other utterances or tokens" if name == "data.train" else f"{name}={before}, not {now}"
-                raise UsageError(f"The run in {run} was started with {change}. Undo that, or set a new output.")
+        stored.require_same(self.progress.identity, run)
         self.progress = stored
         if stored.step < self.total_steps and (run / "model").exists():
             raise UsageError(f"{run} holds a finished model, but not its last checkpoint. Set a new output.")
@@ -93,16 +90,20 @@ class Trainer:
 
     def run(self) -> Path:
         """Train to the end, and return the model's folder. A signal saves, and then raises `SystemExit`."""
-        run, state = self._settings.output, self.progress
+        run, state, group = self._settings.output, self.progress, self._group
         if state.step < self.total_steps:
-            for rows in self.sampler.heaviest(self._group.size, self._pass_samples):
+            for rows in self.sampler.heaviest(group.size, self._pass_samples):
                 self.learner.rehearse(self.load(rows)[1][0])
-            monitor = Monitor(run / "tensorboard" if self._group.leads else None, state.curves, state.step)
+            monitor = Monitor(run / "tensorboard" if group.leads else None, state.curves, state.step)
             bar = progress.bar("Training", self.total_steps, done=state.step)
-            shown = bar if self._group.leads else nullcontext(lambda *_: None)
-            with closing(monitor), _deferred_signals() as received, shown as advance:
+            shown = bar if group.leads else nullcontext(lambda *_: None)
+            with group.deferring_signals() as received, shown as advance:
                 self._loop(monitor, advance, received)
-        if self._group.leads and not (run / "model").exists():
+                # The others wait here for the save, because torchrun kills every rank once one has left.
+                if number := max(group.gather(max(received, default=0))):
+                    group.note(f"Saved step {state.step:,}. Run the same command to go on.")
+                    raise SystemExit(128 + number)
+        if group.leads and not (run / "model").exists():
             plot_curves(run / "curves.png", state.curves, self.sampler.steps_per_epoch)
             best = checkpoints.best_checkpoint(run, state) if self._settings.checkpoints.best else None
             with new_folder(run / "model") as draft:
@@ -116,50 +117,45 @@ class Trainer:
         return rows, [load_batch(self.corpus, part, pinned=group.device.type == "cuda") for part in parts]
 
     def _loop(self, monitor: Monitor, advance: Callable[..., None], received: list[int]) -> None:
-        settings, state, group = self._settings, self.progress, self._group
-        journal = Journal(monitor, group, self._planned_steps)
-        valid_steps = math.ceil(settings.checkpoints.every_epochs * self.sampler.steps_per_epoch)
-        # Blanks alone are the usual first stage of CTC, and a fault only if they last. This step looks for that.
-        warmup = warmup_steps(settings.schedule, self._planned_steps)
-        check_step = math.ceil(min(max(warmup, _BLANK_STAGE_STEPS), self._planned_steps / 4))
+        """Step until the end or a signal. The last step is always saved."""
+        state, every = self.progress, self._settings.checkpoints
+        journal = Journal(monitor, self._group, self._planned_steps, len(self.corpus))
+        valid_steps = math.ceil(every.every_epochs * self.sampler.steps_per_epoch)
         started_at, saved_seconds = time.monotonic() - state.seconds, state.seconds
         plan = map(self.sampler.batch, range(state.step, self._planned_steps))
         for rows, passes in prefetched(self.load, plan, self._workers):
             self._step(rows, passes, journal)
-            # A signal may reach one rank alone, and clocks differ, so the ranks decide together.
-            shares = torch.tensor([bool(received), (time.monotonic() - started_at) / group.size], dtype=torch.float64)
-            stopping, state.seconds = group.sum(shares).tolist()
-            minutes = settings.schedule.max_minutes
-            state.last_step = max(state.step, int(state.step * 60 * minutes / state.seconds)) if minutes else None
+            stopping = self._agree(time.monotonic() - started_at, bool(received))
             advance(1, journal.status, self.total_steps)
-
             finished = state.step == self.total_steps
-            validating = finished or state.step % valid_steps == 0
-            if validating or state.step == check_step:
-                predictions = self._validate(monitor, passes[0], journal.status)
-                if state.step >= check_step and not any(map(str.strip, predictions)):
-                    group.note(_ONLY_BLANKS)
-            if validating or stopping or state.seconds - saved_seconds > 60 * settings.checkpoints.every_minutes:
+            due = finished or state.step % valid_steps == 0
+            if due or state.step == self._blank_step:
+                self._validate(monitor, passes[0], journal.status)
+            if due or stopping or state.seconds - saved_seconds > 60 * every.every_minutes:
                 journal.read()
                 self._save()
                 saved_seconds = state.seconds
-            if finished:
+            if finished or stopping:
                 return
-            if stopping:
-                group.note(f"Saved step {state.step:,}. Run the same command to go on.")
-                group.gather(None)  # torchrun kills every rank once one has left.
-                raise SystemExit(128 + (received[0] if received else signal.SIGTERM))
+
+    def _agree(self, seconds: float, signalled: bool) -> bool:
+        """Settle the run's time and last step, and whether to stop. Clocks differ, and a signal may reach one rank."""
+        state, minutes = self.progress, self._settings.schedule.max_minutes
+        shares = torch.tensor([signalled, seconds / self._group.size], dtype=torch.float64)
+        stopping, state.seconds = self._group.sum(shares).tolist()
+        state.last_step = max(state.step, int(state.step * 60 * minutes / state.seconds)) if minutes else None
+        return bool(stopping)
 
     def _step(self, rows: Rows, passes: list[Batch], journal: Journal) -> None:
         settings, state = self._settings, self.progress
-        self._report_unreadable(passes)
+        journal.note_unreadable({problem for batch in passes for problem in batch.problems})
         rate = settings.optimizer.learning_rate * rate_share(settings.schedule, state.step, self.total_steps)
         target_count = int(self.corpus.target_lengths[rows.indices].clip(min=1).sum())
-        outcome = self.learner.step(passes, target_count, state.step, rate)
+        figures = self.learner.step(passes, target_count, state.step, rate)
         state.step += 1
-        journal.record(state.step, outcome, rate, int(self.corpus.samples[rows.indices].sum()) / SAMPLE_RATE)
+        journal.record(state.step, figures, rate, int(self.corpus.samples[rows.indices].sum()) / SAMPLE_RATE)
 
-    def _validate(self, monitor: Monitor, batch: Batch, status: str) -> list[str]:
+    def _validate(self, monitor: Monitor, batch: Batch, status: str) -> None:
         state, augmenter = self.progress, self.learner.augmenter
         result = self.validator.run(self.learner.average.model)
         monitor.validation(state.step, result)
@@ -169,17 +165,8 @@ class Trainer:
         left = timedelta(seconds=round(state.seconds * (self.total_steps / state.step - 1)))
         parts = [self._scores(), status, f"{left} left"]
         self._group.note(f"Epoch {self._epochs():g}, step {state.step:,}: {', '.join(filter(None, parts))}")
-        return result.predictions
-
-    def _report_unreadable(self, passes: list[Batch]) -> None:
-        for problem in {problem for batch in passes for problem in batch.problems} - self._unreadable:
-            progress.note(f"warning: left out of its batch: {problem}")
-            self._unreadable.add(problem)
-        if len(self._unreadable) > max(1, _MAX_UNREADABLE_SHARE * len(self.corpus)) or len(self._unreadable) > 1000:
-            raise TrainingError(
-                f"The audio of {len(self._unreadable):,} utterances cannot be used. "
-                f"`speechconf prepare {self._settings.data.train}` lists every problem."
-            )
+        if state.step >= self._blank_step and not any(map(str.strip, result.predictions)):
+            self._group.note(_ONLY_BLANKS)
 
     def _save(self) -> None:
         if self._group.leads:
@@ -214,21 +201,3 @@ class Trainer:
             f"The licence of that data may apply.\n\n"
             f"Last validation, on `{self._settings.data.valid.name}`: {self._scores() or 'none yet'}.\n"
         )
-
-
-@contextmanager
-def _deferred_signals() -> Iterator[list[int]]:
-    """Collect SIGINT and SIGTERM, so that the loop can stop between steps. A second Ctrl-C stops at once."""
-    received: list[int] = []
-
-    def collect(number: int, _: object) -> None:
-        if number == signal.SIGINT and signal.SIGINT in received and ranks.world_size() == 1:
-            raise KeyboardInterrupt
-        received.append(number)
-
-    before = {number: signal.signal(number, collect) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

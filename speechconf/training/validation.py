@@ -12,10 +12,10 @@ from speechconf.errors import DataError
 from speechconf.nn import SpeechModel
 from speechconf.training.dataset import seconds_of
 from speechconf.training.group import Group
-from speechconf.training.loader import Batch, padded, prefetched, read_clip
+from speechconf.training.loader import Batch, batch_of, prefetched, read_clip
 from speechconf.training.sampler import Rows, Sampler
 from speechconf.training.settings import MAX_VALID_SECONDS
-from speechconf.training.task import Targets, Task
+from speechconf.training.task import Task
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,9 @@ class Validator:
     ) -> None:
         self._utterances, self._task, self._group, self._workers = utterances, task, group, workers
         # Opening every file now finds a missing one before the first epoch and not after it.
-        # `seconds_of` opens the others.
         for path in {utterance.audio.path for utterance in utterances if utterance.duration_seconds}:
             probe(path)
-        seconds = np.array([seconds_of(utterance) for utterance in utterances])
+        seconds = np.array([utterance.duration_seconds or seconds_of(utterance.audio) for utterance in utterances])
         if seconds.max() > MAX_VALID_SECONDS:
             raise DataError(
                 f"The validation utterance {utterances[int(seconds.argmax())].id} lasts {seconds.max():.0f} s, "
@@ -47,14 +46,12 @@ class Validator:
     def run(self, model: SpeechModel) -> Validation:
         mine: dict[int, str] = {}
         for rows, batch in zip(self._batches, prefetched(self._load, self._batches, self._workers), strict=True):
-            mine.update(
-                zip(rows.indices.tolist(), self._task.predict(model, *batch.on(self._group.device)), strict=True)
-            )
+            texts = self._task.predict(model, *batch.on(self._group.device))
+            mine.update(zip(rows.indices.tolist(), texts, strict=True))
         found = {index: text for part in self._group.gather(mine) for index, text in part.items()}
         predictions = [found[index] for index in range(len(self._utterances))]
         references = [utterance.text for utterance in self._utterances]
         return Validation(self._task.measure(self._utterances, predictions), references, predictions)
 
     def _load(self, rows: Rows) -> Batch:
-        waveforms, lengths = padded([read_clip(self._utterances[index].audio) for index in rows.indices], rows.width)
-        return Batch(waveforms, lengths, Targets.of([[]]), [])
+        return batch_of([read_clip(self._utterances[index].audio) for index in rows.indices], rows.width, [[]], [])

@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 import soundfile
 import torch
-from support import RATE, TONES, cli, melody, noise, sing
+from support import RATE, TONES, melody, noise, sing
+from warm import cli
 
 import speechconf
-from speechconf.errors import DataError, UsageError
-from speechconf.finetuning import run
+from speechconf.errors import DataError, ModelError, UsageError
+from speechconf.finetuning import listening, plan, run
 from speechconf.finetuning.request import Request
+from speechconf.store import open_model
 from speechconf.training.learner import Learner
 
 KOREAN = dict(zip(TONES, "도레미파솔라시", strict=True))
@@ -83,6 +85,14 @@ def test_a_new_alphabet_is_learnt_across_an_interruption(base, tmp_path, monkeyp
     with pytest.raises(KeyboardInterrupt):
         run.finetune(wanted)
     assert "That is a new alphabet" in capsys.readouterr().err
+    # The first release wrote no version, and a later one may choose other settings.
+    stored = json.loads((path := wanted.work / "plan.json").read_text())
+    path.write_text(json.dumps(stored | {"format_version": 2}))
+    with pytest.raises(ModelError, match="Upgrade speechconf"):
+        run.finetune(wanted)
+    del stored["format_version"], stored["most_utterances"]
+    path.write_text(json.dumps(stored))
+    monkeypatch.setattr(plan, "_HEAD_RATE", 1.0)
     card = run.finetune(wanted)
     assert "Resuming from step" in capsys.readouterr().err and 0 < steps[40] < 40
     assert "The new model is better" in card
@@ -90,6 +100,50 @@ def test_a_new_alphabet_is_learnt_across_an_interruption(base, tmp_path, monkeyp
     heard = speechconf.load(wanted.output, precision="float32").transcribe_many(map(sing, songs), sample_rate=RATE)
     assert speechconf.wer([" ".join(map(KOREAN.get, song)) for song in songs], [one.text for one in heard]).wer < 0.6
     assert all(0.9 < one.words[-1].end <= 1.28 for one in heard)
+
+
+def test_listening_outlives_an_interruption_and_a_mistyped_command(base, tmp_path, monkeypatch):
+    wanted, blocks, opened = request(pairs(tmp_path / "data", 30, 4), base), listening.blocks, []
+
+    def interrupt(*_):
+        with pytest.raises(UsageError, match="Another process is fine-tuning"):
+            run.finetune(wanted)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(listening, "blocks", lambda audio: opened.append(audio.path.name) or blocks(audio))
+    monkeypatch.setattr(run, "_answers", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        run.finetune(wanted)
+    prepared = (wanted.work / "train.jsonl").read_text()
+    with pytest.raises(DataError, match="Cannot read"):
+        run.finetune(replace(wanted, data=tmp_path / "dtaa"))
+
+    # Only a recording that has changed, and the one whose note was cut short, are heard again.
+    last, notes = opened[-1], wanted.work / listening.NOTES
+    notes.write_text(notes.read_text()[:-9])
+    (wanted.data / (changed := opened[0])).touch()
+    opened.clear()
+    with pytest.raises(KeyboardInterrupt):
+        run.finetune(wanted)
+    assert opened == [changed, last] and (wanted.work / "train.jsonl").read_text() == prepared
+
+
+def test_a_limit_on_time_opens_only_part_of_a_large_corpus_and_may_go_on_resuming(base, tmp_path, monkeypatch):
+    wanted, begun = request(pairs(tmp_path / "data", 40, 4), base, max_minutes=1), []
+
+    def interrupt(settings):
+        begun.append(settings.schedule.max_minutes)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(run, "_UTTERANCES_PER_MINUTE", 25)
+    monkeypatch.setattr(run, "train", interrupt)
+    for minutes in 1, None:
+        with pytest.raises(KeyboardInterrupt):
+            run.finetune(replace(wanted, max_minutes=minutes))
+    made = plan.read_plan(wanted)
+    assert begun[1] is None and made.train_utterances + len(made.before) == 25
+    large, cpu = made.model_copy(update={"train_seconds": 360_000.0}), replace(wanted, device="cpu")
+    assert plan.train_settings(cpu, large, open_model(base)).data.batch_seconds == 24
 
 
 def test_labels_give_a_classifier(base, tmp_path, monkeypatch):

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+import warm
 
 TEXTS = ["YES", "NO GO", "ONE TWO", "STOP"]
 
@@ -29,6 +30,14 @@ def environment(tmp_path):
     """Programs that a test puts in `stubs` take the place of the real ones."""
     path = os.pathsep.join([str(tmp_path / "stubs"), str(Path(sys.executable).parent), os.environ["PATH"]])
     return os.environ | {"PATH": path, "no_proxy": "127.0.0.1", "OMP_NUM_THREADS": "1"}
+
+
+@pytest.fixture
+def warm_start(tmp_path):
+    """A whole recipe would import torch five times."""
+    (tmp_path / "stubs").mkdir()
+    (tmp_path / "stubs" / "speechconf").write_text(warm.script())
+    (tmp_path / "stubs" / "speechconf").chmod(0o755)
 
 
 @pytest.fixture

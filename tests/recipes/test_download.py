@@ -69,7 +69,7 @@ def test_an_error_page_is_not_kept(fetch, server, work):
     assert files(work) == {}
 
 
-def test_librispeech_downloads_what_its_config_needs(shell, recipes, server, work, librispeech):
+def test_librispeech_downloads_what_its_config_needs(warm_start, shell, recipes, server, work, librispeech):
     resources = {"train-clean-5": 31, "dev-clean-2": 31}
     resources |= dict.fromkeys(["dev-clean", "dev-other", "test-clean", "test-other"], 12)
     root, script = librispeech(*resources), recipes / "librispeech" / "run.sh"

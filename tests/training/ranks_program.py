@@ -7,8 +7,7 @@ from pathlib import Path
 import torch
 from singing import PLAIN, gradient, longest, settings, trainer
 
-from speechconf.training.group import joined
-from speechconf.training.run import train
+from speechconf.training import run
 from speechconf.training.sampler import Rows
 
 
@@ -24,17 +23,27 @@ def observe(corpus, output, group=None):
     return found, made
 
 
-def main(corpus, output, group):
+def save_findings(corpus, output, group):
     found, made = observe(corpus, output / "unused", group)
     predictions = made.validator.run(made.learner.model.eval()).predictions
     (batch,) = made.load(made.sampler.batch(0))[1]
     if group.rank == 1:
         batch.waveforms[0, 0] = torch.nan
-    applied = trainer(corpus, output / "unused", group=group).learner.step([batch], 10, 0, 1.0).applied
+    applied = trainer(corpus, output / "unused", group=group).learner.step([batch], 10, 0, 1.0).isfinite().all().item()
     torch.save((found, predictions, applied), output / f"{group.rank}.pt")
-    train(settings(corpus, output / "run", *PLAIN))
+
+
+def main(corpus, output):
+    """Ranks can meet only once, so the findings are made within the run's own group."""
+    create_trainer = run.create_trainer
+
+    def after_findings(settings, group):
+        save_findings(corpus, output, group)
+        return create_trainer(settings, group)
+
+    run.create_trainer = after_findings
+    run.train(settings(corpus, output / "run", *PLAIN))
 
 
 if __name__ == "__main__":
-    with joined(torch.device("cpu")) as group:
-        main(*map(Path, sys.argv[1:]), group)
+    main(*map(Path, sys.argv[1:]))

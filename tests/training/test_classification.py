@@ -65,8 +65,9 @@ def test_a_pretrained_encoder_stays_frozen_with_its_statistics(folders, model_fo
 @pytest.mark.parametrize(
     ("labels", "valid", "message"),
     [
-        ("aabbc", "a", "1 of the 3 labels have only one training example: 'c'"),
+        ("aabbc", "a", "1 of the 3 labels have fewer than 2 examples: 'c'"),
         ("aabb", "aB", "labels that the training data lacks: 'B'"),
+        (["a", "a", "b\tc", "b\tc"], "a", "hold a tab or a line break"),
         ("aa", "a", "at least two labels"),
     ],
 )

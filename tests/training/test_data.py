@@ -1,3 +1,5 @@
+import subprocess
+
 import numpy as np
 import pytest
 import soundfile
@@ -7,7 +9,7 @@ from support import RATE, noise, train_tokenizer
 
 from speechconf.audio import Excerpt, read
 from speechconf.errors import DataError, TrainingError, UsageError
-from speechconf.training.loader import Batch, padded, prefetched, read_clip
+from speechconf.training.loader import batch_of, prefetched, read_clip
 
 
 @pytest.fixture
@@ -29,7 +31,7 @@ def test_a_target_with_more_tokens_and_repeats_than_frames_is_left_out(with_entr
     assert "1 of 33 utterances are left out: 1 too short for the text" in capsys.readouterr().err
     assert (tmp_path / "run" / "left_out.txt").read_text().startswith("extra1\ttoo short for the text\t")
     for step in range(made.sampler.steps_per_epoch):
-        assert made.learner.step(made.load(made.sampler.batch(step))[1], 10, step, 0.0).applied
+        assert made.learner.step(made.load(made.sampler.batch(step))[1], 10, step, 0.0).isfinite().all()
 
 
 def test_the_fastest_speed_counts_toward_that_limit(with_entries, capsys):
@@ -48,8 +50,18 @@ def test_case_follows_the_tokenizer_and_unknown_characters_are_listed(with_entri
     assert not any(tokenizer.unknown_id in target for target in targets)
 
 
+def test_the_list_of_what_is_left_out_holds_no_formula(with_entries, tmp_path):
+    with_entries([{"id": "=1+\t1", "duration": 99}])
+    assert (tmp_path / "run" / "left_out.txt").read_text() == "'=1+ 1\tlonger than data.max_seconds\t99.0 s\n"
+
+
+def test_a_corpus_is_read_once_so_it_may_come_from_a_pipe(sung, tmp_path):
+    with subprocess.Popen(["cat", sung / "train.jsonl"], stdout=subprocess.PIPE) as writer:
+        assert len(trainer(sung, tmp_path, f"data.train=/dev/fd/{writer.stdout.fileno()}").corpus) == 47
+
+
 def test_a_corpus_that_is_mostly_unusable_is_refused(with_entries):
-    with pytest.raises(DataError, match=r"longer than data.max_seconds.*most of"):
+    with pytest.raises(DataError, match=r"(?s)longer than data.max_seconds.*most of"):
         with_entries([], "data.max_seconds=0.4")
 
 
@@ -93,7 +105,7 @@ def test_shards_and_other_files_load_to_the_same_samples(tmp_path):
     clips = list(map(read_clip, excerpts))
     assert [clip.dtype for clip in clips] == [np.int16, np.float32]
     for chosen in (clips[:1], clips):
-        waveforms, lengths = Batch(*padded(chosen, 9000), None, []).on(torch.device("cpu"))
+        waveforms, lengths = batch_of(chosen, 9000, [[]], []).on(torch.device("cpu"))
         assert waveforms[0].tolist() == read(excerpts[0]).tolist() + [0] * 1000 and lengths[0] == 8000
 
 

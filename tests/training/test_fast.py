@@ -67,10 +67,10 @@ def test_a_fast_step_never_waits_for_the_gpu(sung, tmp_path, monkeypatch, optimi
     # A copy from pageable memory may wait too, and torch's check does not see that.
     assert all(x.is_pinned() for x in (batch.waveforms, batch.lengths, batch.targets.ids, batch.targets.lengths))
     step = partial(run.learner.step, [batch], 10, 0, 1e-3)
-    first = step().loss
+    first = step()[0]
     torch.cuda.set_sync_debug_mode("error")
     try:
         outcomes = [step() for _ in range(10)]
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert outcomes[-1].loss < first
+    assert outcomes[-1][0] < first

@@ -1,22 +1,23 @@
 import errno
+import os
 import shutil
 import signal
-import subprocess
-import sys
 import time
 
 import pytest
 import torch
 from safetensors.torch import load_file
 from singing import arguments, settings, trainer
-from support import cli, sing
+from support import sing
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from warm import Command, cli
 
 import speechconf
 from speechconf.errors import UsageError, WriteError
 from speechconf.training import checkpoints
 from speechconf.training.averaging import average_models, chosen_models
 from speechconf.training.checkpoints import checkpoints_of, read_progress
+from speechconf.training.claim import claimed
 from speechconf.training.reading import read_settings
 from speechconf.training.run import train
 
@@ -62,25 +63,27 @@ def test_a_run_can_be_watched_and_repeated(finished):
 
 
 def test_kills_and_signals_leave_the_weights_of_an_uninterrupted_run(finished, sung, tmp_path):
-    command = [sys.executable, "-m", "speechconf", "train", *arguments(sung, tmp_path, *RUN)]
+    log = tmp_path.with_suffix(".log")
     for number in (signal.SIGKILL, signal.SIGINT, signal.SIGTERM):
         before = checkpoints_of(tmp_path)
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-            while checkpoints_of(tmp_path) == before:
-                assert process.poll() is None, process.stderr.read()
-                time.sleep(0.01)
-            time.sleep(0.05)
-            process.send_signal(number)
-            messages = process.stderr.read()
+        with log.open("w") as file:
+            process = Command(["train", *arguments(sung, tmp_path, *RUN)], [file.fileno()] * 2)
+        while checkpoints_of(tmp_path) == before:
+            os.kill(process.pid, 0)  # It raises if the process has ended.
+            time.sleep(0.01)
+        time.sleep(0.05)
+        os.kill(process.pid, number)
+        status, messages = process.wait(), log.read_text()
         assert "Traceback" not in messages and not (tmp_path / "model").exists()
         if number != signal.SIGKILL:
-            assert process.returncode == 128 + number
+            assert status == 128 + number
             assert f"Saved step {read_progress(checkpoints_of(tmp_path)[-1]).step}." in messages
 
     # A kill in the middle of a save leaves this.
     (draft := tmp_path / "checkpoints" / ".0123.partial").mkdir()
+    (tmp_path / ".0123.partial").touch()
     train(settings(sung, tmp_path, *RUN, "data.workers=0"))
-    assert not draft.exists()
+    assert not draft.exists() and not (tmp_path / ".0123.partial").exists()
     torch.testing.assert_close(weights(tmp_path / "model"), weights(finished / "model"), atol=0, rtol=0)
 
 
@@ -99,6 +102,14 @@ def test_a_full_disk_spares_the_last_checkpoint_and_the_run_resumes_exactly(sung
         train(settings(sung, broken.output, *options, "checkpoints.keep=1"))
     assert len(list((broken.output / "checkpoints").iterdir())) == 1
     torch.testing.assert_close(weights(train(broken)), weights(train(whole)), atol=0, rtol=0)
+
+
+def test_a_signal_during_the_last_validation_still_stops_the_command(sung, tmp_path):
+    made = trainer(sung, tmp_path, "schedule.epochs=0.2")
+    made._task.measure = lambda *_: signal.raise_signal(signal.SIGTERM) or {"WER": 1.0}
+    with pytest.raises(SystemExit, match="143"):
+        made.run()
+    assert read_progress(checkpoints_of(tmp_path)[-1]).step == made.total_steps
 
 
 def test_a_finished_run_is_left_as_it_is(finished, sung):
@@ -121,7 +132,7 @@ def test_other_settings_or_data_do_not_resume_a_run(finished, sung):
 
 
 def test_a_folder_that_is_in_use_is_refused(sung, tmp_path):
-    with checkpoints.claimed(tmp_path / "run"), pytest.raises(UsageError, match="Another process"):
+    with claimed(tmp_path / "run", "training", ".lock", "-"), pytest.raises(UsageError, match="Another process"):
         train(settings(sung, tmp_path / "run"))
     with pytest.raises(UsageError, match="something other than a training run"):
         train(settings(sung, tmp_path))
@@ -132,6 +143,9 @@ def test_average_is_the_mean_of_the_last_checkpoints(finished, tmp_path):
     first, second = map(weights, checkpoints_of(finished)[-2:])
     torch.testing.assert_close(weights(tmp_path / "mean"), {name: (first[name] + second[name]) / 2 for name in first})
     assert chosen_models([finished, tmp_path / "mean"], None) == [*checkpoints_of(finished), tmp_path / "mean"]
+    assert chosen_models([finished / "checkpoints"], 2) == checkpoints_of(finished)[-2:]
+    with pytest.raises(UsageError, match="neither a model's folder nor a run"):
+        chosen_models([tmp_path], None)
 
 
 def test_different_models_have_no_average(finished, model_folders, tmp_path):
@@ -143,7 +157,7 @@ def test_different_models_have_no_average(finished, model_folders, tmp_path):
 @pytest.mark.parametrize(
     ("override", "message"),
     [
-        ("model.encoder.layer=3", "no setting model.encoder.layer. Do you mean layers"),
+        ("model.encoder.layer=3", "no setting model.encoder.layer. Do you mean model.encoder.layers"),
         ("model.encoder.heads=5", "multiple of heads"),
         ("model.head.kind=rnnt", "ctc, tdt or classifier"),
         ("loss={intermediate: 0.3, intermediate_layers: [2]}", "before the last layer"),

@@ -28,6 +28,13 @@ def test_values_mean_what_their_setting_needs(read):
     assert (settings.output.name, settings.data.tokenizer.name) == ("[2027] a: b #1", "007")
 
 
+@pytest.mark.parametrize(
+    "text", ["schedule:\n\tepochs:\t3\t# Few.\n\t\n", "schedule:\n\xa0\xa0epochs: 3", "schedule.epochs: 3\nschedule:\n"]
+)
+def test_tabs_hard_spaces_and_dotted_names_mean_what_they_seem_to(read, text):
+    assert read(text) == read("schedule:\n  epochs: 3\n")
+
+
 def test_a_section_on_the_command_line_keeps_the_files_other_settings(read):
     schedule = read("schedule: {kind: Noam, epochs: 3}", "schedule={epochs: 9}").schedule
     assert (schedule.kind, schedule.epochs) == ("noam", 9)
@@ -39,16 +46,28 @@ def test_a_section_on_the_command_line_keeps_the_files_other_settings(read):
         (
             "seed: 1\nschedule:\n  epoch: 3\n",
             "seed=1",
-            r"c.yaml, line 3: there is no setting schedule.epoch. .* epochs",
+            r"c.yaml, line 3: there is no setting schedule.epoch. .* schedule.epochs",
         ),
         ("", "Seed=1", r"command line: there is no setting Seed. Do you mean seed"),
+        ("epochs: 3", "seed=1", "Do you mean schedule.epochs"),
+        ("model:\n  encoder:\n    layer: 2\n", "seed=1", "line 3: there is no setting model.encoder.layer. .*layers"),
+        ("model:\n  head:\n    kind: tdt\n    width: 0\n", "seed=1", "line 4: model.head.width is 0"),
+        ("", "model.encoder.width=1000000", "the limit is 10,000,000,000"),
+        ("", "schedule={epochs:80}", "no setting schedule.epochs:80"),
+        ("data: {batch_seconds: 1,200}", "seed=1", "line 1: there is no setting data.200"),
+        ("schedule.epochs: 3\nschedule:\n  epochs: 4\n", "seed=1", "line 3: schedule.epochs is set twice"),
+        ("", "data.batch_seconds=1e308", "data.batch_seconds is '1e308'"),
+        ("", "augment.speeds=0.9,1.1", "write a list"),
+        pytest.param("# A remark.\n" * 10_000, "seed=1", "over 100,000 characters", id="long"),
         ("seed: 1\nthreads: 2\nseed: 2\n", "seed=1", "line 3: seed is set twice"),
         ("\nschedule: {epochs: many}\n", "seed=1", "line 2: schedule.epochs is 'many'"),
         ("", "optimizer.learning_rate=nan", "optimizer.learning_rate is 'nan'"),
         ("", "seed=1.5", "seed is '1.5'"),
         ("", "seed", "Write key=value"),
         ("", "data.valid=", "data.valid"),
-        ("schedule:\n\tepochs: 3\n", "seed=1", "line 2: not valid YAML"),
+        ("schedule:\n  kind: noam\n\tepochs: 3\n", "seed=1", "line 3: not valid YAML"),
+        ('output: "C:\\UFFFFFFFF"', "seed=1", "not valid YAML"),
+        ('output: "C:\\U00FFFFFF"', "seed=1", "not valid YAML"),
         ("- a\n", "seed=1", "holds no settings"),
         ("a: &a [*a]\n", "seed=1", "not valid YAML|at most"),
         ("seed: !!python/object/apply:os.getpid []\n", "threads=1", "seed is"),
@@ -71,11 +90,9 @@ TRAINING_CONFIGS = sorted(set(ROOT.glob("recipes/*/conf/*.yaml")) - set(ROOT.glo
 
 @pytest.mark.parametrize("path", TRAINING_CONFIGS, ids=lambda path: path.stem)
 def test_every_recipe_config_is_valid(path):
-    from speechconf.training.models import model_config
-
     settings = read_settings(str(path), PATHS)
     labelled = settings.model.head.get("kind") == "classifier"
-    config = model_config(settings, None, {"labels": ("a", "b")} if labelled else {"kind": "ctc", "vocabulary_size": 9})
+    config = settings.model.config(None, {"labels": ("a", "b")} if labelled else {"vocabulary_size": 9})
     assert config.encoder is None or config.encoder.conv_norm == "layer"
 
 
