@@ -61,6 +61,9 @@ parse_options() {
   work=${work:-work/${recipe##*/}-$config}
   mkdir -p -- "$work"
   work=$(cd -- "$work" && pwd -P)
+  # A second recipe would take the first one's outputs for those of a failed command. Not every system has locks.
+  exec 9< "$work"
+  flock --nonblock --conflict-exit-code 75 9 2> /dev/null || (($? != 75)) || die "Another recipe is running in $work."
 
   training_settings=$(sed 's/[[:space:]]\{1,\}#.*//; /^#/d; /^[[:space:]]*$/d' "$config_file")
   training_settings+=$(printf '\n%s' "${overrides[@]}")
@@ -120,14 +123,16 @@ once() {
   local output=$1
   shift
   is_done "$output" && return
-  rm -rf -- "${output%/*}"/.*.partial # The drafts of a command that was killed.
   run "$@" && return
   # A command that skips faulty entries still writes the rest, which the next run would take for the whole.
   rm -rf -- "$output"
   die "Could not make $output. Fix what is reported above, and run the same command again."
 }
 
-needs() { [[ -e $1 ]] || die "$1 is missing. Run the earlier stages first."; }
+needs() {
+  local file
+  for file; do [[ -e $file ]] || die "$file is missing. Run the earlier stages first."; done
+}
 
 # same_settings NAME SETTINGS WHAT_TO_REMOVE: what is skipped must be what this command would have made.
 same_settings() {
@@ -210,9 +215,9 @@ fetch_commit() {
 
 # train TRAIN_MANIFEST VALID_MANIFEST [TOKENIZER]
 train() {
-  local file launcher=(speechconf)
+  local launcher=(speechconf)
   is_done "$work/model" && return
-  for file; do needs "$file"; done
+  needs "$@"
   ((gpus < 2)) || launcher=(torchrun --standalone --nproc-per-node "$gpus" -m speechconf)
   # Until a run has finished, the trainer is the judge of which settings may change.
   rm -f -- "$work/training.settings"
@@ -235,7 +240,7 @@ variant='' search='Greedy search' search_options=()
 # use_language_model ORDER: from here on, decode with an n-gram of the training text, tuned on the validation set.
 use_language_model() {
   local arpa=$work/data/lm.arpa.gz tuned=$work/decode/$precision/lm.options
-  needs "$work/model" && needs "$work/data/train.jsonl" && needs "$work/data/valid.jsonl"
+  needs "$work/model" "$work"/data/{train,valid}.jsonl
   [[ -e $arpa ]] || rm -f -- "$work"/decode/*/{lm.options,*-lm.jsonl} # They are of an n-gram that has been removed.
   once "$arpa" speechconf lm "$work/data/train.jsonl" --order "$1" --output "$arpa"
   once "$tuned" speechconf tune "$work/data/valid.jsonl" \
@@ -248,7 +253,7 @@ use_language_model() {
 # decode SET: transcribe WORK/data/SET.jsonl.
 decode() {
   local hypotheses=$work/decode/$precision/$1$variant.jsonl
-  needs "$work/model" && needs "$work/data/$1.jsonl"
+  needs "$work/model" "$work/data/$1.jsonl"
   # Standard output is kept for the table.
   once "$hypotheses" speechconf evaluate "$work/data/$1.jsonl" "${search_options[@]}" \
     --model "$work/model" --precision "$precision" --normalize none --output "$hypotheses" >&2

@@ -74,7 +74,7 @@ if stage 5 average; then
 fi
 
 if stage 6 evaluate; then
-  needs "$work/model" && needs "$data/test.jsonl"
+  needs "$work/model" "$data/test.jsonl"
   results=$work/decode/$precision
   if ! is_done "$results/test.txt"; then
     mkdir -p -- "$results"

@@ -20,7 +20,7 @@ while IFS= read -r line; do
   [[ $line =~ ^(model|max_minutes|train_every|test_every)(=|:\ *)(.*[^[:space:]]) ]] ||
     die "'$line' does not set model, max_minutes, train_every or test_every."
   setting[${BASH_REMATCH[1]}]=${BASH_REMATCH[3]}
-done < <(grep . <<< "$training_settings")
+done < <(grep '^[^#]' <<< "${training_settings#$'\xef\xbb\xbf'}") # Without a byte-order mark.
 ((${#setting[@]} == 4)) || die "$config_file must set model, max_minutes, train_every and test_every."
 [[ ${setting[train_every]}.${setting[test_every]} =~ ^[1-9][0-9]*\.[1-9][0-9]*$ ]] ||
   die "train_every and test_every are whole numbers from 1 up."
@@ -52,7 +52,7 @@ if stage 3 finetune && ! is_done "$work/model/config.json"; then
 fi
 
 if stage 4 decode; then
-  needs "$work/model/config.json" && needs "$data/test.jsonl"
+  needs "$work/model/config.json" "$data/test.jsonl"
   for side in "before:${setting[model]}" "after:$work/model"; do
     once "$results/${side%%:*}.jsonl" speechconf evaluate "$data/test.jsonl" --model "${side#*:}" \
       --precision "$precision" --normalize english --output "$results/${side%%:*}.jsonl" >&2

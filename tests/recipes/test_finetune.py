@@ -4,7 +4,7 @@ import soundfile
 from support import RATE, melody, sing
 
 
-def test_finetune(shell, recipes, work, tmp_path, tone_model):
+def test_finetune(warm_start, shell, recipes, work, tmp_path, tone_model):
     ocean = tmp_path / "my corpus"
     for name, speakers in ("train", range(10)), ("test", range(10, 12)):
         songs = {f"{speaker:04}{take}": melody(4, 9 * speaker + take) for speaker in speakers for take in range(6)}
@@ -15,6 +15,8 @@ def test_finetune(shell, recipes, work, tmp_path, tone_model):
         (ocean / name / "text").write_text("".join(f"{id}\t{' '.join(song).upper()}\n" for id, song in songs.items()))
         (ocean / name / "wav.scp").write_text("".join(f"{id}\tWAVE/{id}.WAV\n" for id in songs))
     base = shutil.copytree(tone_model, tmp_path / "my base")
+    config = recipes / "finetune" / "conf" / "tdt.yaml"
+    config.write_text(f"# As Windows saves it.\n{config.read_text()}", "utf-8-sig", newline="\r\n")
     command = [recipes / "finetune" / "run.sh", "--corpus", ocean, "--work", work, f"model={base}", "train_every=2"]
     assert "does not set model" in shell(*command, "epochs=3", status=1).stderr
     table = shell(*command, "max_minutes=0.02", "test_every=3").stdout

@@ -43,7 +43,7 @@ def run_twice(shell, command, work):
     return first
 
 
-def test_librispeech(shell, recipes, work, librispeech):
+def test_librispeech(warm_start, shell, recipes, work, librispeech):
     corpus = librispeech("train-clean-5", "dev-other")
     command = recipes / "librispeech" / "run.sh", "--corpus", corpus, "--work", work, "--config", "tiny", *QUICK
     done = run_twice(shell, command, work)
@@ -62,7 +62,7 @@ def test_librispeech(shell, recipes, work, librispeech):
     assert "seed: 7" in shell(*command, status=1).stderr
 
 
-def test_an4(shell, recipes, work, an4):
+def test_an4(warm_start, shell, recipes, work, an4):
     config = recipes / "librispeech" / "conf" / "tiny.yaml"
     command = recipes / "an4" / "run.sh", "--corpus", an4, "--work", work.name, "--config", config, *QUICK
     assert "with an n-gram (--lm-weight " in run_twice(shell, command, work).stdout
@@ -109,6 +109,7 @@ def test_a_signal_reaches_the_trainer_and_the_recipe_waits_for_its_save(shell, s
     command = stubbed("speechconf", trainer)
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as recipe:
         recipe.stdout.readline()
+        assert "Another recipe is running" in shell(*command, status=1).stderr
         recipe.send_signal(number)
         assert recipe.wait(30) == 128 + number and (work / "run").exists()
     assert "has not finished" in shell(*command, "--stage", "5", status=1).stderr
@@ -145,7 +146,7 @@ def fsdd(tmp_path):
     return folder.parent
 
 
-def test_digits(shell, recipes, work, fsdd):
+def test_digits(warm_start, shell, recipes, work, fsdd):
     settings = "schedule.epochs=20", "model.encoder.layers=1"
     command = recipes / "digits" / "run.sh", "--corpus", fsdd, "--work", work, *settings, *QUICK
     table = shell(*command).stdout
