@@ -32,7 +32,10 @@ def remove_unless_held(folder: Path, paths: list[Path]) -> None:
 
 def _remove(path: Path) -> None:
     with suppress(OSError):
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
 
 
 @lru_cache(maxsize=1024)  # A job may write a million files into one folder.

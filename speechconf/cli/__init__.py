@@ -19,13 +19,16 @@ def __getattr__(name: str) -> Any:
 
 def main() -> None:
     signals = _stop_on_signals()
-    _prepare_streams()
-    status: Any = 1
+    sys.stdout = _reopened(sys.stdout)
+    sys.stderr = sys.stderr or _reopened(None)
+    status = 1
     try:
         from speechconf.cli.commands import app
 
         app(prog_name="speechconf")
     except SystemExit as stop:
+        if not isinstance(stop.code, int):
+            raise
         status = stop.code
     except (SpeechconfError, OSError, MemoryError) as error:
         if not signals:
@@ -35,7 +38,7 @@ def main() -> None:
             os._exit(128 + signals[0])
     if status or not _flushes(sys.stderr):
         # The usual way out would wait for the batches that are still running, and complain of a broken stream.
-        os._exit(status or 0)
+        os._exit(status)
 
 
 def _stop_on_signals() -> list[int]:
@@ -54,12 +57,11 @@ def _stop_on_signals() -> list[int]:
     return received
 
 
-def _prepare_streams() -> None:
-    for name in "stdout", "stderr":
-        if getattr(sys, name) is None:  # It is closed. Writing must fail, and not land in the next file that is opened.
-            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDONLY), "w"))
-    # Subtitles and JSON are UTF-8, whatever the locale says. Line by line, a failure shows while it can be explained.
-    sys.stdout = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1, encoding="utf-8", errors="backslashreplace")
+def _reopened(stream: TextIO | None) -> TextIO:
+    """In UTF-8, as subtitles and JSON are in any locale, and line by line, so that a failure shows at once."""
+    # Writing to a stream that was closed must fail, and not land in the next file that is opened.
+    descriptor = stream.fileno() if stream else os.open(os.devnull, os.O_RDONLY)
+    return os.fdopen(descriptor, "w", buffering=1, encoding="utf-8", errors="backslashreplace", closefd=False)
 
 
 def _explain(error: Exception) -> str:

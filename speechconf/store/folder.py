@@ -113,7 +113,7 @@ def _read_config(folder: Path) -> tuple[ModelConfig, bool, BaseName | None]:
         settings = json.loads(_content(path))
         if "format_version" not in settings and "model_type" in settings:
             return parakeet.convert_config(settings), True, None
-        if (version := settings["format_version"]) > FORMAT_VERSION:
+        if isinstance(version := settings["format_version"], int) and version > FORMAT_VERSION:
             raise ValueError(
                 f"the model has format version {version}, and this speechconf reads up to {FORMAT_VERSION}. "
                 "Upgrade speechconf"

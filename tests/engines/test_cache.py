@@ -138,3 +138,13 @@ def test_only_our_own_idle_entries_past_the_limit_are_evicted(model_folders, tmp
         save_model(tmp_path / "another", tiny_model(layers=1), TOKENIZER, "")
         cache.exported(open_model(tmp_path / "another"))
     assert [path.exists() for path in (today, held, fitting)] == [True, True, False]
+
+
+def test_a_user_without_a_home_folder(model_folders, monkeypatch):
+    def fail(name):
+        raise RuntimeError("could not determine the home directory")
+
+    monkeypatch.delenv("SPEECHCONF_CACHE")
+    monkeypatch.setattr("platformdirs.user_cache_path", fail)
+    with pytest.raises(speechconf.UsageError, match=r"no home folder.*Set SPEECHCONF_CACHE"):
+        speechconf.load(model_folders["ctc"], device="cpu")

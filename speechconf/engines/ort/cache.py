@@ -35,7 +35,10 @@ _UNTIL_EXIT = ExitStack()
 
 
 def cache_root() -> Path:
-    return Path(os.environ.get("SPEECHCONF_CACHE") or platformdirs.user_cache_path("speechconf"))
+    try:
+        return Path(os.environ.get("SPEECHCONF_CACHE") or platformdirs.user_cache_path("speechconf"))
+    except RuntimeError as error:  # As for a container's user, who may have only a number.
+        raise UsageError("There is no home folder for the engine cache. Set SPEECHCONF_CACHE to a folder.") from error
 
 
 def suits_int8(config: ModelConfig) -> bool:
