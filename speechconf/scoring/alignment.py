@@ -61,7 +61,7 @@ class Alignment(NamedTuple):
             # RapidFuzz is twice as fast on codes under 256, so the commonest units get those.
             codes = {each: code for code, (each, _) in enumerate(Counter(chain(said, heard)).most_common())}
             said, heard = [codes[each] for each in said], [codes[each] for each in heard]
-        # The hint starts with a narrow band that widens as needed, so similar texts take near-linear time.
+        # The hint starts with a narrow band that widens as needed, so that few errors take little time.
         return cls(reference, hypothesis, unit, len(said), Levenshtein.editops(said, heard, score_hint=64))
 
     def passage_tallies(self) -> list[Tally]:
