@@ -44,7 +44,7 @@ def _common(ours: list[str], theirs: list[str]) -> Iterator[_Pair]:
 def _landmarks(ours: list[str], theirs: list[str]) -> list[_Pair]:
     """Places to cut both texts: a sample of the runs that each has once, as far as they are in the same order."""
     counts, their_counts = Counter(ours), Counter(theirs)
-    unique = [run for run in ours[1:] if counts[run] == their_counts[run] == 1]
+    unique = [run for run in ours[1:] if counts[run] == their_counts[run] == 1]  # A cut at 0 would gain nothing.
     sample = set(unique[:: 1 + len(unique) // _MOST_PLACES])
     rows, columns = ([i for i, run in enumerate(runs) if run in sample] for runs in (ours, theirs))
     return [(rows[a], columns[b]) for a, b in _common([ours[i] for i in rows], [theirs[j] for j in columns])]

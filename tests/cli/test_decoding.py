@@ -1,3 +1,4 @@
+import gzip
 import json
 from pathlib import Path
 
@@ -111,6 +112,14 @@ def test_ids_and_keys_are_no_words_of_a_language_model(run, line):
     for name in "plain", "listed":
         run(f"lm {name} --output {name}.arpa")
     assert Path("listed.arpa").read_text() == Path("plain.arpa").read_text()
+
+
+def test_a_gzipped_table_gives_only_its_texts(run, corpus):
+    Path("plain").write_text("do re\nmi\n")
+    Path("table.tsv.gz").write_bytes(gzip.compress(b"path\tsentence\n0.wav\tdo re\n1.wav\tmi\n"))
+    for name in "plain", "table.tsv.gz":
+        run(f"lm {name} --output {name}.arpa")
+    assert Path("table.tsv.gz.arpa").read_text() == Path("plain.arpa").read_text()
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,8 @@ def estimate(sentences: Iterable[str], order: int) -> tuple[list[str], list[Tabl
 def _levels(text: np.ndarray, size: int, order: int) -> list[tuple[np.ndarray, ...]]:
     """For each order: its n-grams' contexts, last words, counts, and rows one order down without the first word."""
     zeros = np.zeros(size, np.int32)
-    levels = [(zeros, np.arange(size), np.bincount(text[text != _START], minlength=size), zeros)]
+    counts = np.bincount(text[text != _START], minlength=size)
+    levels: list[tuple[np.ndarray, ...]] = [(zeros, np.arange(size), counts, zeros)]
     opens = np.arange(size) == _START
     rows = text.copy()  # Of the n-gram that ends at each word, or -1.
     for _ in range(1, order):
