@@ -1,6 +1,5 @@
 """What a person sees of a run: TensorBoard while it goes, and a plot when it ends."""
 
-import os
 import time
 from pathlib import Path
 
@@ -22,7 +21,7 @@ class Monitor:
 
     def __init__(self, folder: Path | None, curves: Curves, step: int) -> None:
         self._curves = curves
-        self._path = folder / f"events.out.tfevents.{time.time():.0f}.{os.getpid()}" if folder else None
+        self._path = folder / f"events.out.tfevents.{time.time():.6f}" if folder else None
         self._write(Event(file_version="brain.Event:2"))
         # What a killed run logged after its last checkpoint is about to be done again, and this makes it void.
         self._write(Event(step=step + 1, session_log=SessionLog(status=SessionLog.START)))

@@ -1,4 +1,5 @@
 import errno
+import operator
 import os
 import shutil
 import signal
@@ -85,6 +86,8 @@ def test_kills_and_signals_leave_the_weights_of_an_uninterrupted_run(finished, s
     train(settings(sung, tmp_path, *RUN, "data.workers=0"))
     assert not draft.exists() and not (tmp_path / ".0123.partial").exists()
     torch.testing.assert_close(weights(tmp_path / "model"), weights(finished / "model"), atol=0, rtol=0)
+    logs = (EventAccumulator(str(run / "tensorboard")).Reload().Scalars("train/loss") for run in (tmp_path, finished))
+    assert operator.eq(*([event.step for event in log] for log in logs))
 
 
 @pytest.mark.parametrize("options", [["optimizer.kind=adamw"], ["model.encoder.conv_norm=batch", "precision=bfloat16"]])
