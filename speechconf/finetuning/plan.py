@@ -71,7 +71,7 @@ def train_settings(request: Request, plan: Plan, base: StoredModel) -> TrainSett
     pass_seconds, checkpointing = within_memory(request, base)
     settings |= {
         "output": work / RUN,
-        "device": "cpu" if request.precision == "int8" else request.device,
+        "device": str(_device(request)),
         "precision": "auto" if request.precision == "int8" else request.precision,
         "threads": request.threads,
         "activation_checkpointing": checkpointing,
