@@ -27,7 +27,7 @@ print(time.perf_counter() - started)
 """
 # Stands for a new path, in a folder that is deleted after the run.
 OUT = "{out}"
-COUNTS, LINES, MINUTES = (1, 1000, 10_000), (10, 100_000, 1_000_000), (0.1, 3, 30)
+COUNTS, LINES, MINUTES = (1, 1000, 10_000), (10, 100_000, 1_000_000), (0.2, 3, 30)
 
 
 class Case(NamedTuple):
@@ -74,8 +74,8 @@ def commands(make: Inputs) -> list[Case]:
     return [
         Case("--help", "", [1], lambda _: cli("--help")),
         Case("info", "", [1], lambda _: cli("info")),
-        Case("transcribe, MP3", "minutes", (0.1, 18, 180), lambda n: cli("transcribe", talk(n, "mp3"))),
-        Case("transcribe, small model", "minutes", (0.1, 18, 180), lambda n: cli("transcribe", talk(n, "mp3"), *small)),
+        Case("transcribe, MP3", "minutes", (0.2, 18, 180), lambda n: cli("transcribe", talk(n, "mp3"))),
+        Case("transcribe, small model", "minutes", (0.2, 18, 180), lambda n: cli("transcribe", talk(n, "mp3"), *small)),
         Case("transcribe, video", "minutes", MINUTES, lambda n: cli("transcribe", talk(n, "mp4"), "--format=srt")),
         Case("transcribe --output-dir", "files of 1 s", COUNTS, each),
         Case("transcribe --output-dir, small model", "files of 1 s", COUNTS, lambda n: each(n, *small)),
@@ -167,7 +167,7 @@ def calls(make: Inputs) -> list[Case]:
         Case(
             "audio.read(), MP3",
             "minutes",
-            (0.1, 18, 180),
+            (0.2, 18, 180),
             lambda n: call(make.recording(n, "mp3"), "", "speechconf.audio.read(path)"),
         ),
         Case(
