@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 from speechconf import progress
@@ -68,12 +67,22 @@ def _download(name: str, revision: str, check_config: Callable[[Path], object]) 
     def fetch(file: str) -> Path:
         return Path(hf_hub_download(name, file, revision=revision))
 
+    def exists(file: str) -> bool:
+        try:
+            get_hf_file_metadata(hf_hub_url(name, file, revision=revision))
+        except errors.HfHubHTTPError as error:
+            # By the status alone: the client knows a missing file by a header that mirrors leave out.
+            if error.response.status_code != 404:
+                raise
+            return False
+        return True
+
     try:
         # A download would go on retrying for half a minute where there is no network at all.
         get_hf_file_metadata(hf_hub_url(name, WEIGHTS, revision=revision))
         check_config(fetch(CONFIG).parent)
         for file in (TOKENIZER, FOREIGN_TOKENIZER, *FOREIGN_FRONTENDS):
-            with suppress(errors.RemoteEntryNotFoundError):
+            if exists(file):
                 fetch(file)
         progress.note(f"Downloading {name} (first use only)")
         return fetch(WEIGHTS).parent

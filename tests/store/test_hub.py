@@ -25,7 +25,7 @@ def hub(model_folders, tmp_path):
             path = server.folder / name
             body = path.read_bytes() if known and path.is_file() else b""
             self.send_response(200 if body else 404)
-            if not body:
+            if not body and not server.is_mirror:
                 self.send_header("X-Error-Code", "EntryNotFound" if known else "RepoNotFound")
             self.send_header("X-Repo-Commit", PINNED_REVISIONS[NAME])
             self.send_header("ETag", hashlib.sha256(body).hexdigest())
@@ -40,7 +40,7 @@ def hub(model_folders, tmp_path):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.folder = [], model_folders["ctc"]
+        server.requests, server.folder, server.is_mirror = [], model_folders["ctc"], False
         server.env = {key: value for key, value in os.environ.items() if not key.startswith("HF_")} | {
             "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
             "HF_HOME": str(tmp_path),
@@ -51,7 +51,9 @@ def hub(model_folders, tmp_path):
         server.shutdown()
 
 
-def test_downloads_the_pinned_revision_once(hub):
+@pytest.mark.parametrize("is_mirror", [False, True])
+def test_downloads_the_pinned_revision_once(hub, is_mirror):
+    hub.is_mirror = is_mirror
     first = cli("info", "--model", NAME, env=hub.env)
     assert first.returncode == 0, first.stderr
     assert PINNED_REVISIONS[NAME] in first.stdout
