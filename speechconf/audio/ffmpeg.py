@@ -38,11 +38,12 @@ def open_container(file: BinaryIO, *, ignore_wav_length: bool) -> Iterator[Input
     options = {
         "format_whitelist": _DEMUXERS,
         "protocol_whitelist": "none",
-        "ignore_length": str(int(ignore_wav_length)),
         "indexmem": str(2**26),  # The default thins out the index of an MP3 file after 20 minutes.
     }
+    if ignore_wav_length:
+        options["ignore_length"] = "1"
     try:
-        container = av.open(file, "r", container_options=options, metadata_errors="ignore")
+        container = av.open(file, "r", container_options=options)
     except (av.FFmpegError, OSError) as error:
         raise AudioError("it is not audio or video in a known format, or its header is damaged") from error
     with container:

@@ -61,7 +61,7 @@ def encode(tmp_path):
                     out.mux(video.encode(av.VideoFrame.from_ndarray(np.zeros((32, 32, 3), np.uint8))))
                 out.mux(video.encode())
             if sound:
-                planes = np.tile(_voice(rate, seconds), (sound.layout.nb_channels, 1))
+                planes = np.tile(_voice(rate, seconds), (sound.codec_context.layout.nb_channels, 1))
                 frame = av.AudioFrame.from_ndarray(planes, format="fltp", layout=layout)
                 frame.sample_rate, frame.pts, frame.time_base = rate, 0, Fraction(1, rate)
                 for packet in [*sound.encode(frame), *sound.encode()]:

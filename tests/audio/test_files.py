@@ -59,6 +59,14 @@ def test_encoder_delay_and_padding_are_removed(encode, voice, likeness, name, co
     assert probe(path) == AudioInfo(pytest.approx(3, abs=0.05), 2)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("name", "codec"), [("a.mp3", "libmp3lame"), ("a.m4a", "aac"), ("a.webm", "libopus")])
+def test_tags_in_another_encoding_are_no_fault(encode, name, codec):
+    path = encode(name, codec)
+    assert b"Lavf" in (content := path.read_bytes())  # The start of the encoder's tag.
+    assert len(read(io.BytesIO(content.replace(b"Lavf", "café".encode("cp1252"), 1)))) == 48_000
+
+
 @pytest.mark.parametrize(("name", "codec"), [*COMPRESSED, ("a.wav", "pcm_s16le")])
 def test_an_excerpt_is_that_part_of_the_file(encode, name, codec):
     path = encode(name, codec, rate=16_000, seconds=6)
@@ -68,7 +76,7 @@ def test_an_excerpt_is_that_part_of_the_file(encode, name, codec):
     shifts = range(-32, 33) if name == "a.webm" else [0]
     assert min(np.abs(part - whole[52_000 + shift :][:24_000]).mean() for shift in shifts) < 0.01
     assert probe(Excerpt(path, 3.25, 1.5)).duration_seconds == 1.5
-    assert len(read(Excerpt(path, 5, 99))) == pytest.approx(16_000, abs=32)
+    assert len(read(Excerpt(path, 5, 99))) == pytest.approx(len(whole) - 80_000, abs=32)
     assert len(read(Excerpt(path, 5, 0))) == 0
     with pytest.raises(AudioError, match="ends before the offset of 1500 s"):
         read(Excerpt(path, 1500, 2))
@@ -120,7 +128,7 @@ def test_a_late_start_and_a_dropout_keep_their_time(encode, voice):
 
 @pytest.mark.parametrize(("name", "codec"), [("mp3", "libmp3lame"), ("aac", "aac")])
 def test_rate_and_layout_may_change(encode, voice, tmp_path, capfd, name, codec):
-    first, second = encode(f"1.{name}", codec, 44_100, "stereo"), encode(f"2.{name}", codec, 22_050)
+    first, second = encode(f"1.{name}", codec, 48_000, "stereo"), encode(f"2.{name}", codec, 22_050)
     (tmp_path / "joined").write_bytes(first.read_bytes() + second.read_bytes())
     for channel in (None, 0):
         samples = read(tmp_path / "joined", channel=channel)
