@@ -1,8 +1,6 @@
 """Reading text files, with errors that name the file."""
 
 import gzip
-import io
-import json
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,14 +12,11 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     """Yield each line, blank ones too, with its number (from 1) and without its ending. A `.gz` file is unpacked."""
     number = 0
     try:
-        with (
-            gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as raw,
-            io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4))) as file,  # PowerShell and Excel write UTF-16.
-        ):
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8") as file:
             for number, line in enumerate(file, start=1):
-                if "\0" in line:  # Some binary files decode without an error.
+                if "\0" in line:  # UTF-16 and some binary files decode without an error.
                     raise _not_text(path, number)
-                # Files that were joined end to end have byte-order marks inside.
+                # A byte-order mark may start any line of files that were joined end to end.
                 yield number, line.removesuffix("\n").lstrip("\ufeff")
     except UnicodeDecodeError as error:
         raise _not_text(path, number + 1 + error.object.count(b"\n", 0, error.start)) from None

@@ -13,14 +13,20 @@ def test_lines_are_numbered_and_lose_their_endings(tmp_path, content):
 
 
 @pytest.mark.parametrize(("name", "pack"), [("a.txt", bytes), ("a.txt.GZ", gzip.compress)])
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
-def test_unicode_is_read_as_windows_saves_and_joins_it(tmp_path, encoding, name, pack):
-    (path := tmp_path / name).write_bytes(pack("café\r\n".encode(encoding) + "猫\r\n".encode(encoding)))
+def test_utf_8_is_read_as_windows_saves_and_joins_it(tmp_path, name, pack):
+    (path := tmp_path / name).write_bytes(pack("café\r\n".encode("utf-8-sig") + "猫\r\n".encode("utf-8-sig")))
     assert list(read_lines(path)) == [(1, "café"), (2, "猫")]
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_utf_16_is_refused_with_the_fix(tmp_path, encoding):
+    (path := tmp_path / "a.txt").write_text("plain\n", encoding)
+    with pytest.raises(DataError, match="save it as UTF-8"):
+        list(read_lines(path))
+
+
 @pytest.mark.parametrize("line", [3, 9000])
-@pytest.mark.parametrize(("text", "encoding"), [("café", "cp1252"), ("a\0b", "utf-8"), ("a\0b", "utf-16")])
+@pytest.mark.parametrize(("text", "encoding"), [("café", "cp1252"), ("a\0b", "utf-8")])
 def test_what_is_not_text_is_refused_with_its_line(tmp_path, text, encoding, line):
     (path := tmp_path / "a.txt").write_bytes(("plain\n" * (line - 1) + text + "\nplain\n").encode(encoding))
     with pytest.raises(DataError, match=rf"a\.txt.*line {line}\..*save it as UTF-8"):
