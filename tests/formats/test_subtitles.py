@@ -1,6 +1,5 @@
 """Subtitles as independent parsers read them."""
 
-import html
 import random
 import unicodedata
 from itertools import pairwise
@@ -37,7 +36,7 @@ def parse_vtt(*parts):
         return (((hours * 60 + minutes) * 60 + whole) * 1000 + ms) / 1000
 
     cues = webvtt.from_string("".join(render("vtt", Source("a"), parts)))
-    return [(seconds(cue.start_time), seconds(cue.end_time), html.unescape(cue.text)) for cue in cues]
+    return [(seconds(cue.start_time), seconds(cue.end_time), cue.text) for cue in cues]
 
 
 def texts(*script):
