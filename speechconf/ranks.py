@@ -1,7 +1,12 @@
 """This process's place among those that `torchrun` has started."""
 
+import math
 import os
+from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
+
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
 def rank() -> int:
@@ -19,6 +24,9 @@ def local_rank() -> int:
 def usable_cores() -> int:
     """The cores that this process may use, shared out among the ranks on this machine."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # A container with a quota still sees all of its host's cores.
+        quota, period = map(int, _CPU_QUOTA.read_text().split())
+        cores = min(cores, math.ceil(quota / period))
     return max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
 
 
