@@ -12,12 +12,15 @@ R = TypeVar("R")
 
 def started_ahead(work: Callable[[T], R], jobs: Iterable[T], threads: int) -> Generator[Future[R], None, None]:
     """Each job's future, in order. `Executor.map` would start them all, and hold every result in memory."""
-    with ThreadPoolExecutor(threads) as pool:
+    pool = ThreadPoolExecutor(threads)
+    try:
         started = (pool.submit(work, job) for job in jobs)
         pending = deque(islice(started, 2 * threads))
         while pending:
             yield pending.popleft()
             pending.extend(islice(started, 1))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not wait for a long recording.
 
 
 def chained_ahead(streams: Iterable[Iterator[T]], first_items: int, threads: int) -> Iterator[T]:
