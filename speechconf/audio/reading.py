@@ -62,7 +62,10 @@ def blocks(audio: Audio, *, sample_rate: int | None = None, channel: int | None 
 
 def read(audio: Audio, *, sample_rate: int | None = None, channel: int | None = None) -> np.ndarray:
     """All of `blocks` as one array."""
-    return np.concatenate([np.empty(0, np.float32), *blocks(audio, sample_rate=sample_rate, channel=channel)])
+    samples = bytearray()  # It grows in place, where joining the blocks would hold the recording twice.
+    for block in blocks(audio, sample_rate=sample_rate, channel=channel):
+        samples += np.ascontiguousarray(block, np.float32).data
+    return np.frombuffer(samples, np.float32)
 
 
 def decoded_seconds(audio: Audio, *, sample_rate: int | None = None) -> float:
