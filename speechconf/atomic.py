@@ -3,6 +3,7 @@
 import os
 import platform
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -93,12 +94,26 @@ def copy_file(source: Path, path: Path) -> None:
         shutil.copyfile(source, draft)
 
 
-def check_replaceable(path: Path, overwrite: bool) -> None:
-    """Refuse an output file before the work that would fill it."""
-    if path.is_dir():
-        raise UsageError(f"{path} is a folder. Name a file to write.")
-    if path.exists() and not overwrite:
-        raise UsageError(f"{path} already exists. Name a new file, or add --overwrite.")
+def check_outputs(*wanted: Path | None, overwrite: bool | None = None) -> None:
+    """Refuse the files that are to be written, before the work that would fill them.
+
+    `overwrite` is None for a command that has no such option.
+    """
+    paths = [path for path in wanted if path]
+    for path in paths:
+        try:
+            if path.is_dir():
+                raise UsageError(f"{path} is a folder. Name a file to write.")
+            if path.exists() and not overwrite:
+                option = "" if overwrite is None else ", or add --overwrite"
+                raise UsageError(f"{path} already exists. Name a new file{option}.")
+            if sum(os.path.realpath(path) == os.path.realpath(other) for other in paths) > 1:
+                raise UsageError(f"{path} is named for two results. Give each a file of its own.")
+            if not path.exists():
+                # Permissions do not tell of a read-only disk, so a file is tried in the nearest folder that exists.
+                tempfile.TemporaryFile(dir=next(filter(Path.exists, path.absolute().parents))).close()
+        except OSError as error:
+            raise WriteError(f"Cannot write {path}: {error.strerror}. Name a file that you can write.") from None
 
 
 @contextmanager

@@ -54,8 +54,7 @@ def align(
 
 def _words(path: Path) -> list[str]:
     from speechconf.decoding.alignment import words_to_align
-    from speechconf.scoring.timed import read_subtitles
-    from speechconf.text.subtitles import CUE_TIMES
+    from speechconf.text.subtitles import CUE_TIMES, read_subtitles
 
     lines = list(read_lines(path))
     is_subtitles = any(CUE_TIMES.match(line) for _, line in lines)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from speechconf.atomic import write_bytes
+from speechconf.atomic import check_outputs, write_bytes
 from speechconf.cli import decoding, shared, wer
 from speechconf.decoding.weights import Weights
 from speechconf.errors import DataError, UsageError
@@ -44,9 +44,9 @@ def evaluate(
     """Transcribe or classify a corpus, and score the result."""
     from speechconf.inference.evaluation import Evaluation
     from speechconf.inference.recognizer import load
-    from speechconf.scoring.review import Review, check_new
+    from speechconf.scoring.review import Review
 
-    check_new(output, confusion, report)
+    check_outputs(output, confusion, report)
     if confusion and confusion.suffix.lower() != ".png":
         raise UsageError(f"The confusion matrix is a PNG picture, and {confusion} does not end in .png.")
     if nbest and not output:

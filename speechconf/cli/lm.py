@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from speechconf import progress
-from speechconf.atomic import check_replaceable, new_file
+from speechconf.atomic import check_outputs, new_file
 from speechconf.cli import shared
 from speechconf.text.files import read_lines
 
@@ -29,7 +29,7 @@ def lm(
     from speechconf.decoding.ngrams.arpa import arpa_text
     from speechconf.decoding.ngrams.estimate import estimate
 
-    check_replaceable(output, overwrite)
+    check_outputs(output, overwrite=overwrite)
     problems = shared.ProblemTally()
     with new_file(output) as file:  # First, so that a place that cannot be written is told before the work.
         words, tables = estimate((sentence for path in text for sentence in _sentences(path, problems.report)), order)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from speechconf import progress
-from speechconf.atomic import check_replaceable, new_file
+from speechconf.atomic import check_outputs, new_file
 from speechconf.cli import shared
 from speechconf.errors import UsageError
 
@@ -37,8 +37,7 @@ def prepare(
     from speechconf.corpora.writing import manifest_lines
 
     _check_split(output, valid, valid_share, valid_speakers)
-    for path in filter(None, (output, valid)):
-        check_replaceable(path, overwrite)
+    check_outputs(output, valid, overwrite=overwrite)
     problems = shared.ProblemTally()
     utterances = survey(data, problems.report, lambda doubt: progress.note(f"warning: {doubt}"), decode=decode)
 
@@ -52,7 +51,7 @@ def prepare(
         manifests = {output: split.train, valid: split.valid}
     with ExitStack() as stack:  # The first to be opened appears last, so `output` stands for both.
         for path, part in manifests.items():
-            check_replaceable(path, overwrite)  # Another process may have written it meanwhile.
+            check_outputs(path, overwrite=overwrite)  # Another process may have written it meanwhile.
             file = stack.enter_context(new_file(path))
             file.writelines(manifest_lines(part, path.parent))
             file.flush()  # A full disk must show before either file appears.

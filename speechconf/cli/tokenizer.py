@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from speechconf import progress
-from speechconf.atomic import check_replaceable, write_bytes
+from speechconf.atomic import check_outputs, write_bytes
 from speechconf.cli import shared
 from speechconf.text.tokenizer_training import DEFAULT_SIZE, Kind, train_tokenizer
 
@@ -24,12 +24,12 @@ def tokenizer(
     """Train a SentencePiece tokenizer on the transcripts of corpora."""
     from speechconf.corpora import iter_corpus
 
-    check_replaceable(output, overwrite)
+    check_outputs(output, overwrite=overwrite)
     problems = shared.ProblemTally()
     texts = [utterance.text for corpus in data for utterance in iter_corpus(corpus, on_problem=problems.report)]
     # In this thread, SentencePiece would put off Ctrl-C until it has finished.
     trained = ThreadPoolExecutor(1).submit(train_tokenizer, texts, kind, size).result()
-    check_replaceable(output, overwrite)  # Another process may have written it meanwhile.
+    check_outputs(output, overwrite=overwrite)  # Another process may have written it meanwhile.
     write_bytes(output, bytes(trained))
     progress.note(f"Wrote {output}: {len(trained):,} {kind} tokens from {len(texts):,} transcripts")
     problems.finish()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from speechconf import progress
-from speechconf.atomic import check_replaceable, write_bytes
+from speechconf.atomic import check_outputs, write_bytes
 from speechconf.cli import decoding, shared
 from speechconf.decoding.weights import Weights
 from speechconf.errors import AudioError, DataError, UsageError
@@ -44,7 +44,7 @@ def tune(
     from speechconf.scoring import wer
 
     if output:
-        check_replaceable(output, overwrite)
+        check_outputs(output, overwrite=overwrite)
     options = decoding.Decoding(hotwords, beam, lm, None, Weights())
     faults = shared.ProblemTally()
     utterances, clips = _sample(read_corpus(data, faults.report, audit=False), 60 * minutes, faults.report)

@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from speechconf.atomic import check_outputs
 from speechconf.cli import shared
 
 CompareOption = Annotated[
@@ -50,9 +51,9 @@ def wer(
     of transcribe, a folder with a transcript for each recording, or a LibriSpeech or Kaldi folder.
     Paths pair with ids by file stem.
     """
-    from speechconf.scoring.review import Review, check_new
+    from speechconf.scoring.review import Review
 
-    check_new(report)
+    check_outputs(report)
     review = Review(normalize, cer, compare, details, report)
     with _only_computing():
         findings = review.of_files(reference, Path("/dev/stdin") if hypothesis == Path("-") else hypothesis, ids)

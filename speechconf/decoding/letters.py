@@ -9,11 +9,9 @@ from collections.abc import Sequence
 
 import regex
 
-from speechconf.text.normalize import drop_turkish_dot
+from speechconf.text.normalize import UNSPACED, drop_turkish_dot
 from speechconf.text.tokenizer import in_letters
 
-# Their characters count as words, since nothing tells where a word starts.
-UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 # Apostrophes, and what is pasted with a name but never said: trade marks, soft hyphens and marks without width.
 _PLAINER = str.maketrans("’‘ʼ´`", "'" * 5, "™®©\xad\u200b\u200e\u200f\u2060\ufeff")
 # Unicode does not take these apart.
@@ -23,6 +21,7 @@ _SAID = {"&": " and ", "+": " plus ", "#": " sharp ", "@": " at ", "%": " percen
 _SIGN = regex.compile(r"[&+@%]|\b#")
 # Signs that are spoken count as letters, or else "C++" and "C#" would both be any "c".
 _LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}\p{{S}}#&@%]--[{UNSPACED}´`ʼ]]"
+# A character of a script without spaces counts as a word, since nothing tells where one starts.
 WORD = regex.compile(rf"(?V1)[{UNSPACED}]|{_LETTER}+(?:['’‘ʼ´`]{_LETTER}+)*")
 _PIECE = regex.compile(rf"(?V1)([{UNSPACED}])|({_LETTER}+|')|.", regex.DOTALL)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import regex
 
-from speechconf.decoding.letters import UNSPACED
+from speechconf.text.normalize import UNSPACED
 
 # Both leave any other word whole, and keep punctuation with a letter.
 clauses = regex.compile(r"(?V1)(?<=\p{L}\W{0,9}[。，、；：！？][\p{Pe}\p{Pf}]*)(?=[\p{Ps}\p{Pi}]*\w)").split

@@ -9,6 +9,7 @@ import regex
 from rapidfuzz.distance import Editops, Levenshtein
 
 from speechconf.errors import DataError
+from speechconf.text.normalize import UNSPACED
 
 Unit = Literal["word", "character", "mixed"]
 # A unit of the reference and the one heard in its place. One is empty for an insertion or a deletion.
@@ -19,11 +20,9 @@ MAX_UNITS = 1_000_000
 # About 40 seconds of speech: short enough to read, and too long for most errors to spill into the next.
 _PASSAGE_UNITS = {"word": 100, "mixed": 100, "character": 500}
 
-# Scripts written without spaces between words. The last is Japanese's long vowel, which is in no script.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
-_UNSPACED_CHARACTER = regex.compile(f"[{_UNSPACED}]")
-_MIXED_UNIT = regex.compile(f"[{_UNSPACED}]|[^ {_UNSPACED}]+")
-_OPTIONAL_SPACE = regex.compile(f"(?<=[{_UNSPACED}]) | (?=[{_UNSPACED}])")
+_UNSPACED_CHARACTER = regex.compile(f"[{UNSPACED}]")
+_MIXED_UNIT = regex.compile(f"[{UNSPACED}]|[^ {UNSPACED}]+")
+_OPTIONAL_SPACE = regex.compile(f"(?<=[{UNSPACED}]) | (?=[{UNSPACED}])")
 
 
 class Tally(NamedTuple):

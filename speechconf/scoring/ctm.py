@@ -1,4 +1,4 @@
-"""Subtitles and CTM, read as the whole text of a recording."""
+"""CTM, read as the whole text of a recording."""
 
 import re
 from collections import defaultdict
@@ -7,18 +7,8 @@ from pathlib import Path
 from speechconf.errors import DataError
 from speechconf.scoring.entries import Entry, Lines
 from speechconf.scoring.records import parse_channel
-from speechconf.text.subtitles import BAD_TIMES, CUE_TIMES, read_cues
 
 CTM_LINE = re.compile(r"\s*\S+\s+\w\s+\d+\.\d+\s+\d+\.\d+\s+\S+(\s+\S+)?\s*$")
-
-
-def read_subtitles(path: Path, lines: Lines) -> str:
-    """The text of the cues of an SRT or WebVTT file, without their numbers, times and markup."""
-    cues = read_cues(path, lines)
-    for cue in cues:
-        if not CUE_TIMES.match(cue.times):
-            raise DataError(f"{path}, line {cue.line}: {BAD_TIMES}")
-    return " ".join(cue.text for cue in cues if cue.text)
 
 
 def read_ctm(path: Path, lines: Lines) -> list[Entry]:

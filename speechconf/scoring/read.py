@@ -6,12 +6,12 @@ from itertools import islice
 from pathlib import Path
 
 from speechconf.errors import DataError
+from speechconf.scoring.ctm import CTM_LINE, read_ctm
 from speechconf.scoring.entries import Entry, Lines, Role, Transcripts
 from speechconf.scoring.ids import looks_like_id
 from speechconf.scoring.records import names_id_and_text, read_json, read_table
-from speechconf.scoring.timed import CTM_LINE, read_ctm, read_subtitles
 from speechconf.text.files import read_lines
-from speechconf.text.subtitles import CUE_TIMES
+from speechconf.text.subtitles import CUE_TIMES, read_subtitles
 
 _DOCUMENT_SUFFIXES = (".txt", ".lab", ".json", ".srt", ".vtt", ".ctm")
 _NOT_A_TRANSCRIPT = re.compile(r"readme|licen[cs]e|copying|notice", re.IGNORECASE)

@@ -1,14 +1,11 @@
 """The error analysis that `wer` and `evaluate` share."""
 
-import os
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from speechconf.atomic import new_file
-from speechconf.errors import UsageError, WriteError
+from speechconf.atomic import check_outputs, new_file
 from speechconf.scoring.analysis import analyze
 from speechconf.scoring.entries import Entry
 from speechconf.scoring.findings import Findings
@@ -48,22 +45,6 @@ class Review:
         if self.report:
             from speechconf.scoring.report import page
 
-            check_new(self.report)  # Hours may have passed since the command checked.
+            check_outputs(self.report)  # Hours may have passed since the command checked.
             with new_file(self.report) as file:
                 file.write(page(findings, audio))
-
-
-def check_new(*wanted: Path | None) -> None:
-    """Refuse the files that are to be written, before the work that would fill them."""
-    paths = [path.absolute() for path in wanted if path]
-    for path in filter(None, wanted):
-        if os.path.lexists(path):
-            raise UsageError(f"{path} already exists. Name a new file.")
-        if paths.count(path.absolute()) > 1:
-            raise UsageError(f"{path} is named for two results. Give each a file of its own.")
-        try:
-            # Permissions do not tell of a read-only disk, so a file is tried in the nearest folder that exists.
-            tempfile.TemporaryFile(dir=next(filter(Path.exists, path.absolute().parents))).close()
-            path.exists()  # A name that is too long raises.
-        except OSError as error:
-            raise WriteError(f"Cannot write {path}: {error.strerror}. Name a file that you can write.") from None

@@ -2,11 +2,11 @@
 
 import base64
 import re
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from speechconf.config import CtcConfig, EncoderConfig, ModelConfig, TdtConfig
 from speechconf.text.tokenizer import Tokenizer
+from speechconf.text.vocabulary import proto_classes
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -96,7 +96,7 @@ def _convert_encoder(settings: Json) -> EncoderConfig:
 
 def convert_tokenizer(tokenizer: Json) -> Tokenizer:
     """Rebuild the SentencePiece model behind a BPE `tokenizer.json`, whose ids are in the order of merging."""
-    spec = import_module("sentencepiece.sentencepiece_model_pb2")  # Its classes are made at run time.
+    spec = proto_classes()
     source = tokenizer["model"]
     _require(source, {"type": "BPE"})
     model = spec.ModelProto()

@@ -9,6 +9,8 @@ from typing import Literal, get_args
 from speechconf.errors import UsageError
 
 Normalization = Literal["none", "basic", "english"]
+# Scripts written without spaces between words, for a class of `regex`. Japanese's long vowel is in no script.
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
 
 
 def normalize_text(text: str, normalization: Normalization = "basic") -> str:

@@ -51,6 +51,15 @@ def read_cues(path: Path, lines: Sequence[tuple[int, str]]) -> list[Cue]:
     return [_cue(number, times, " ".join(text)) for number, times, text in cues]
 
 
+def read_subtitles(path: Path, lines: Sequence[tuple[int, str]]) -> str:
+    """The text of the cues of an SRT or WebVTT file, without their numbers, times and markup."""
+    cues = read_cues(path, lines)
+    for cue in cues:
+        if not CUE_TIMES.match(cue.times):
+            raise DataError(f"{path}, line {cue.line}: {BAD_TIMES}")
+    return " ".join(cue.text for cue in cues if cue.text)
+
+
 def _is_times(line: str) -> bool:
     return bool(CUE_TIMES.match(line) or _MEANT_AS_TIMES.match(line + " "))
 

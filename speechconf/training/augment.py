@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from speechconf import audio
-from speechconf.corpora.finder import is_audio
 from speechconf.errors import DataError
 from speechconf.nn import LogMel, augmentation
 from speechconf.training.settings import AugmentSettings
@@ -51,7 +50,7 @@ class Augmenter:
 
 def _recorded_noise(source: Path) -> np.ndarray:
     """An equal share of each recording, all at one level."""
-    paths = list(filter(is_audio, audio.files_under(source))) if source.is_dir() else [source]
+    paths = list(filter(audio.is_audio, audio.files_under(source))) if source.is_dir() else [source]
     seconds = _MAX_NOISE_SAMPLES / max(1, len(paths)) / audio.SAMPLE_RATE
     stretches = [audio.read(audio.Excerpt(path, 0, seconds)) for path in paths]
     if not (stretches := [stretch / stretch.std() for stretch in stretches if len(stretch) and stretch.std() > 0]):

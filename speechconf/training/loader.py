@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from torch import Tensor
 from speechconf.ahead import started_ahead
 from speechconf.audio import SAMPLE_RATE, Excerpt, read
 from speechconf.corpora.packing import FULL_SCALE, HEADER_BYTES
+from speechconf.engines.device.padding import padded
 from speechconf.errors import AudioError
 from speechconf.training.dataset import TrainingSet
 from speechconf.training.sampler import Rows
@@ -68,17 +69,8 @@ def batch_of(
 ) -> Batch:
     narrow = all(clip.dtype == np.int16 for clip in clips)
     clips = [clip / np.float32(FULL_SCALE) if clip.dtype == np.int16 and not narrow else clip for clip in clips]
-    waveforms, lengths = _padded(clips, width, torch.int16 if narrow else torch.float32, pinned)
-    return Batch(waveforms, lengths, Targets(*_padded(targets, 1, torch.int64, pinned)), problems)
-
-
-def _padded(rows: Sequence[Any], width: int, dtype: torch.dtype, pinned: bool) -> tuple[Tensor, Tensor]:
-    """`(rows, at least width)` with zeros at the ends, and the lengths."""
-    lengths = [len(row) for row in rows]
-    padded = torch.empty(len(rows), max(width, *lengths), dtype=dtype, pin_memory=pinned)
-    for place, row in zip(padded.numpy(), rows, strict=True):
-        place[: len(row)], place[len(row) :] = row, 0
-    return padded, torch.tensor(lengths, pin_memory=pinned)
+    waveforms, lengths = padded(clips, width, torch.int16 if narrow else torch.float32, pinned)
+    return Batch(waveforms, lengths, Targets(*padded(targets, 1, torch.int64, pinned)), problems)
 
 
 def read_clip(audio: Excerpt) -> np.ndarray:

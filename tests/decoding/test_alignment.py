@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from speechconf import DataError, Mismatch, Transcript, Word
-from speechconf.decoding import alignment
+from speechconf.decoding import alignment, unspaced
 
 
 def align(text, heard):
@@ -149,3 +149,7 @@ def test_every_word_is_kept_and_times_only_rise(written, heard):
 def test_refusals(text, message):
     with pytest.raises(DataError, match=message):
         alignment.words_to_align(text)
+
+
+def test_a_long_vowel_stays_inside_its_japanese_word():
+    assert unspaced.joined(unspaced.units("コーヒーを飲む")) == "コーヒーを飲む"

@@ -1,6 +1,7 @@
 """Sorts waveforms into padded batches, and sends those to the device."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,6 +26,15 @@ def similar_lengths(lengths: Sequence[int], max_samples: int, max_padding_sample
         yield group
 
 
+def padded(rows: Sequence[Any], width: int, dtype: torch.dtype, pinned: bool) -> tuple[Tensor, Tensor]:
+    """`(rows, at least width)` with zeros at the ends, and the lengths."""
+    lengths = [len(row) for row in rows]
+    table = torch.empty(len(rows), max(width, *lengths), dtype=dtype, pin_memory=pinned)
+    for place, row in zip(table.numpy(), rows, strict=True):
+        place[: len(row)], place[len(row) :] = row, 0
+    return table, torch.tensor(lengths, pin_memory=pinned)
+
+
 class Uploader:
     """Copies from pinned memory, so that the host fills the next batch while the device works on this one.
 
@@ -37,11 +47,8 @@ class Uploader:
 
     def __call__(self, waveforms: Sequence[np.ndarray], width: int) -> tuple[Tensor, Tensor]:
         """`(batch, width)` samples and their lengths."""
-        padded = torch.empty(len(waveforms), width, pin_memory=self._pinned)
-        for row, waveform in zip(padded.numpy(), waveforms, strict=True):
-            row[: len(waveform)], row[len(waveform) :] = waveform, 0
-        lengths = torch.tensor([len(waveform) for waveform in waveforms], pin_memory=self._pinned)
-        return self._sent(padded), self._sent(lengths)
+        samples, lengths = padded(waveforms, width, torch.float32, self._pinned)
+        return self._sent(samples), self._sent(lengths)
 
     def _sent(self, tensor: Tensor) -> Tensor:
         if self._stream is None:
