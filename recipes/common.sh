@@ -123,6 +123,7 @@ once() {
   local output=$1
   shift
   is_done "$output" && return
+  rm -rf -- "${output%/*}"/.*.partial # Those of a killed command.
   run "$@" && return
   # A command that skips faulty entries still writes the rest, which the next run would take for the whole.
   rm -rf -- "$output"

@@ -1,5 +1,7 @@
 """Files and folders that appear whole or not at all."""
 
+import gzip
+import io
 import os
 import platform
 import shutil
@@ -12,6 +14,9 @@ from pathlib import Path
 from typing import TextIO
 
 from speechconf.errors import UsageError, WriteError
+
+DRAFTS = ".*.partial"
+_STREAM_FOLDERS = Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd")
 
 
 def hold(folder: Path, stack: ExitStack, *, alone: bool = False, wait: bool = False) -> bool:
@@ -27,7 +32,7 @@ def hold(folder: Path, stack: ExitStack, *, alone: bool = False, wait: bool = Fa
 
 def remove_unless_held(folder: Path, paths: list[Path]) -> None:
     with ExitStack() as stack:
-        for path in paths if hold(folder, stack, alone=True) else ():
+        for path in paths if paths and hold(folder, stack, alone=True) else ():
             _remove(path)
 
 
@@ -66,27 +71,29 @@ def _sync(path: Path) -> None:
 
 @contextmanager
 def _file_draft(path: Path) -> Iterator[Path]:
-    # A rename would replace a link, a pipe or a device itself, where the user means what is behind it.
-    if os.path.exists(path) and not (path.is_file() or path.is_dir()):  # noqa: PTH110 - Path.exists may raise.
+    # A pipe, a device or /dev/stdout is added to. A link is replaced, since others may share what is behind it.
+    is_stream = path.parent in _STREAM_FOLDERS or not (os.path.isfile(path) or os.path.isdir(path))  # noqa: PTH112, PTH113
+    if is_stream and os.path.exists(path):  # noqa: PTH110 - Path's own tests may raise.
         yield path
         return
-    target = Path(os.path.realpath(path)) if os.path.islink(path) else path  # noqa: PTH114
-    with _draft(path, target.parent) as draft:
+    with _draft(path, path.parent) as draft:
         yield draft
         _sync(draft)
-        draft.replace(target)
+        draft.replace(path)
 
 
 @contextmanager
 def new_file(path: Path) -> Iterator[TextIO]:
-    """A text file to write, which takes the place of `path` if the block ends without an error."""
-    with _file_draft(path) as draft, draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
-        yield file
+    """A text file to write, which takes the place of `path` if the block ends without an error. `.gz` is packed."""
+    with _file_draft(path) as draft, draft.open("ab") as raw:
+        binary = gzip.GzipFile("", "wb", 3, raw, mtime=0) if path.suffix.lower() == ".gz" else raw
+        with io.TextIOWrapper(binary, "utf-8", "backslashreplace") as file:
+            yield file
 
 
 def write_bytes(path: Path, content: bytes) -> None:
-    with _file_draft(path) as draft:
-        draft.write_bytes(content)
+    with _file_draft(path) as draft, draft.open("ab") as file:
+        file.write(content)
 
 
 def copy_file(source: Path, path: Path) -> None:
@@ -134,5 +141,11 @@ def new_folder(path: Path) -> Iterator[Path]:
 
 
 def _check_unused(path: Path) -> None:
-    if path.exists() and not (path.is_dir() and all(name.match(".*.partial") for name in path.iterdir())):
+    if path.exists() and not is_empty(path):
         raise UsageError(f"{path} already exists and is not an empty folder. Name a new one.")
+
+
+def is_empty(folder: Path) -> bool:
+    """But for what a file manager, a new disk or a killed process has left."""
+    litter = (".DS_Store", "lost+found", DRAFTS)
+    return folder.is_dir() and all(any(map(path.match, litter)) for path in folder.iterdir())

@@ -71,7 +71,7 @@ def _explain(error: Exception) -> str:
         return str(error)
     if not _flushes(sys.stdout):
         return f"Cannot write to standard output: {error.strerror}"
-    return f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    return f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
 
 
 def _flushes(stream: TextIO) -> bool:

@@ -1,6 +1,5 @@
 """`speechconf lm`"""
 
-import gzip
 import re
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
@@ -14,7 +13,7 @@ from speechconf.atomic import check_outputs, new_file
 from speechconf.cli import shared
 from speechconf.text.files import read_lines
 
-_CORPUS_ENDINGS = (".csv", ".tsv", ".scp", ".srt", ".vtt", ".trans.txt", ".transcription")
+_CORPUS_ENDINGS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".scp", ".srt", ".vtt", ".trans.txt", ".transcription")
 
 
 def lm(
@@ -31,12 +30,9 @@ def lm(
 
     check_outputs(output, overwrite=overwrite)
     problems = shared.ProblemTally()
-    with new_file(output) as file:  # First, so that a place that cannot be written is told before the work.
-        words, tables = estimate((sentence for path in text for sentence in _sentences(path, problems.report)), order)
-        for piece in arpa_text(words, tables):
-            # Gzip members in a row are one file.
-            content = piece.encode()
-            file.buffer.write(gzip.compress(content, 3, mtime=0) if output.suffix.lower() == ".gz" else content)
+    words, tables = estimate((sentence for path in text for sentence in _sentences(path, problems.report)), order)
+    with new_file(output) as file:
+        file.writelines(arpa_text(words, tables))
     counts = ", ".join(f"{len(table.words):,} {n}-grams" for n, table in enumerate(tables, start=1))
     progress.note(f"Wrote {output}: {counts}")
     problems.finish()
@@ -47,7 +43,7 @@ def _sentences(path: Path, on_problem: Callable[[str], None]) -> Iterator[str]:
     from speechconf.scoring.ids import looks_like_id
 
     is_kaldi = path.name == "text" and path.with_name("wav.scp").exists()
-    if not (path.is_dir() or is_kaldi or path.name.lower().removesuffix(".gz").endswith(_CORPUS_ENDINGS)):
+    if not (path.is_dir() or is_kaldi or path.name.lower().endswith(_CORPUS_ENDINGS)):
         lines = (line for _, line in read_lines(path) if line.strip())
         head = list(islice(lines, 20))
         if not re.match(r'\s*\{\s*"', "".join(head)):

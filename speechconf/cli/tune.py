@@ -43,8 +43,7 @@ def tune(
     from speechconf.inference.tuning import RememberingEngine, best_weights
     from speechconf.scoring import wer
 
-    if output:
-        check_outputs(output, overwrite=overwrite)
+    check_outputs(output, overwrite=overwrite)
     options = decoding.Decoding(hotwords, beam, lm, None, Weights())
     faults = shared.ProblemTally()
     utterances, clips = _sample(read_corpus(data, faults.report, audit=False), 60 * minutes, faults.report)
