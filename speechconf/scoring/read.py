@@ -10,7 +10,7 @@ from speechconf.scoring.ctm import CTM_LINE, read_ctm
 from speechconf.scoring.entries import Entry, Lines, Role, Transcripts
 from speechconf.scoring.ids import looks_like_id
 from speechconf.scoring.records import names_id_and_text, read_json, read_table
-from speechconf.text.files import read_lines
+from speechconf.text.files import read_lines, unpacked_name
 from speechconf.text.subtitles import CUE_TIMES, read_subtitles
 
 _DOCUMENT_SUFFIXES = (".txt", ".lab", ".json", ".srt", ".vtt", ".ctm")
@@ -46,7 +46,8 @@ def _read_file(path: Path, role: Role, *, one_recording: bool = False) -> Transc
     # Content counts for more than the name, since redirected output is saved under any name.
     lines = list(read_lines(path))
     head = list(islice((line for _, line in lines if line.strip() and not line.startswith(";;")), 20))
-    suffix = path.suffix.lower()
+    name = unpacked_name(path)
+    suffix = name.suffix
     if suffix in (".json", ".jsonl") or _JSON_START.match("".join(head[:3])):
         return Transcripts(path, "records", read_json(path, lines, role))
     if suffix in (".srt", ".vtt") or head[:1] == ["WEBVTT"] or any(map(CUE_TIMES.match, head)):
@@ -61,7 +62,7 @@ def _read_file(path: Path, role: Role, *, one_recording: bool = False) -> Transc
         if (entries := read_table(path, lines, role)) is not None:
             return Transcripts(path, "records", entries)
     side = Transcripts(path, "lines", [Entry(line, path, number) for number, line in lines])
-    return split_ids(side) if path.name.endswith(".trans.txt") else side
+    return split_ids(side) if name.match("*.trans.txt") else side
 
 
 def _looks_like_trn(head: list[str]) -> bool:

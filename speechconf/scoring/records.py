@@ -10,6 +10,7 @@ from typing import Any
 from speechconf.errors import DataError
 from speechconf.scoring.entries import Entry, Lines, Role
 from speechconf.scoring.ids import AUDIO_SUFFIX, looks_like_id
+from speechconf.text.files import unpacked_name
 from speechconf.text.tables import (
     AUDIO_COLUMNS,
     ID_COLUMNS,
@@ -45,7 +46,7 @@ def read_json(path: Path, lines: Lines, role: Role) -> list[Entry]:
 
 def read_table(path: Path, lines: Lines, role: Role) -> list[Entry] | None:
     """Read a table with a header or with two columns. Return None if the lines are not a table."""
-    declared = path.suffix.lower() in (".csv", ".tsv")
+    declared = unpacked_name(path).suffix in (".csv", ".tsv")
     filled = list(islice(filled_lines(lines), 1000))
     if not filled:
         return [] if declared else None
@@ -55,7 +56,7 @@ def read_table(path: Path, lines: Lines, role: Role) -> list[Entry] | None:
         return _read_columns(path, number, names, rows, role, delimiter)
     if delimiter := _find_delimiter(filled, declared):
         return _read_two_columns(path, _split(path, lines, delimiter), delimiter)
-    if path.suffix.lower() == ".csv":
+    if unpacked_name(path).suffix == ".csv":
         raise DataError(f"{path}, line {filled[0][0]}: found no columns. Add a header row, such as id,text.")
     return None
 

@@ -26,5 +26,10 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
         raise DataError(f"Cannot read {path}: {error.strerror}. Give the path of a readable file.") from None
 
 
+def unpacked_name(path: Path) -> Path:
+    """The name that tells a file's format: in lower case, and without `.gz`."""
+    return Path(path.name.lower().removesuffix(".gz"))
+
+
 def _not_text(path: Path, line: int) -> DataError:
     return DataError(f"{path} is not UTF-8 text at line {line}. If it is the right file, save it as UTF-8.")

@@ -57,20 +57,17 @@ def split_rows(
     """
     # Programs write TSV with no quoting, so that a quotation mark is text; spreadsheets quote its cells.
     rows = [(number, line.split(delimiter)) for number, line in lines if line.strip()]
-    if not unquoted and any('"' in line for _, line in lines) and not (delimiter == "\t" and _has_bare_quotes(rows)):
+    if not unquoted and any('"' in line for _, line in lines) and not (delimiter == "\t" and _has_bare_quotes(lines)):
         rows = _quoted_rows(path, lines, delimiter, on_problem)
     rows = [(number, stripped) for number, cells in rows if any(stripped := list(map(str.strip, cells)))]
     margin = next(column for column in count() if any(cells[column] for _, cells in rows)) if rows else 0
     return [(number, cells[margin:]) for number, cells in rows] if margin else rows
 
 
-def _has_bare_quotes(rows: Rows) -> bool:
-    # A quoted cell may go on in a line with no tab, so only a row before a full row shows a stray quote.
-    closed = re.compile(r'[^"]*|\s*"(?:[^"]|"")*"\s*')
-    return any(
-        len(cells) > 1 and len(following) != 1 and not all(closed.fullmatch(cell) for cell in cells)
-        for (_, cells), following in zip(rows, [cells for _, cells in rows[1:]] + [[]], strict=True)
-    )
+def _has_bare_quotes(lines: Sequence[tuple[int, str]]) -> bool:
+    # A quoted cell may hold line breaks. With a tab in it, it is more likely two stray quotes.
+    rest = re.sub(r'(?<![^\t\n]) *"(?:[^"\t]|"")*+" *(?![^\t\n])', "", "\n".join(line for _, line in lines))
+    return any('"' in line and "\t" in line for line in rest.split("\n"))
 
 
 def _quoted_rows(

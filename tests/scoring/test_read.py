@@ -1,3 +1,4 @@
+import gzip
 import json
 from typing import get_args
 
@@ -17,6 +18,8 @@ FORMATS = [
     ("a.txt", "well, yes (utt1)\n (utt2)\ntext (utt3)\n"),
     ("a.tsv", "utt1\twell, yes\nutt2\t\nutt3\ttext\n"),
     ("a.tsv", 'ID\tSpeaker\tText\n"utt1"\tx\t"well,\nyes"\nutt2\tx\t\n\t\t\nutt3\tx\ttext\n'),
+    ("a.tsv", 'ID\tText\tSpeaker\nutt1\t"well,\nyes"\tx\nutt2\t\tx\nutt3\ttext\t"x ""y"""\n'),
+    ("a.tsv", 'Text\tID\n"well,\nyes"\tutt1\n\tutt2\ntext\tutt3\n'),
     ("a.tsv", "client_id\tpath\tsentence\nx\tutt1.mp3\twell, yes\nx\tutt2.mp3\t\nx\tutt3.mp3\ttext\n"),
     ("a.csv", 'utt1,"well, yes"\nutt2,\nutt3,text\n'),
     ("a.csv", "id,text\nutt1,well, yes\nutt2\nutt3,text\n"),
@@ -112,6 +115,12 @@ def test_ctm_has_a_document_for_each_recording_and_channel(paired):
     ctm = "my_call A 0.0 1.0 hi\nmy_call B 0.5 1.0 yes\nmy_call A 2.0 1.0 there\nmemo 1 0.0 1.0 note\n"
     references = "my call.wav#1\ta\nmy call.wav#2\tb\nmemo.wav\tc\n"
     assert paired(references, ctm) == [("a", "hi there"), ("b", "yes"), ("c", "note")]
+
+
+@pytest.mark.parametrize(("name", "text"), [("a.csv.gz", "text\nhello world\n"), ("a.TRN.GZ", "hello world (a)\n")])
+def test_a_gzipped_file_is_known_by_its_inner_extension(tmp_path, name, text):
+    (path := tmp_path / name).write_bytes(gzip.compress(text.encode()))
+    assert [entry.text.strip() for entry in read_transcripts(path, "reference").entries] == ["hello world"]
 
 
 def test_digits_are_not_taken_for_ctm(paired):
