@@ -46,6 +46,7 @@ fi
 
 if stage 3 finetune && ! is_done "$work/model/config.json"; then
   needs "$data/train.jsonl"
+  rm -rf -- "$work/decode" "$work/results.md" # They describe a model that has been removed.
   printf '%s\n' "$training_settings" > "$work/training.settings"
   run speechconf finetune "$data/train.jsonl" --output "$work/model" --model "${setting[model]}" \
     --max-minutes "${setting[max_minutes]}" --normalize english >&2
