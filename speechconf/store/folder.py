@@ -89,6 +89,8 @@ def reading(path: Path) -> Iterator[Path]:
 
 def open_model(model: str | os.PathLike[str]) -> StoredModel:
     folder = hub.locate(model, _read_config)
+    if not (folder / hub.CONFIG).exists() and (folder / "model").is_dir():
+        raise ModelError(f"{folder} is the folder of a run or a recipe. Name its model, {folder / 'model'}.")
     config, imported, base = _read_config(folder)
     for name in hub.FOREIGN_FRONTENDS:
         if imported and (folder / name).exists():

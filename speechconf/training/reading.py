@@ -18,7 +18,12 @@ _MAX_VALUES, _MAX_CHARACTERS = 10_000, 100_000
 # People write AdamW and Noam.
 _CHOICES = ("kind", "preset", "device", "precision", "block", "pooling", "statistics", "subsampling", "conv_norm")
 _NOTHING = ("", "~", "null", "Null", "NULL")
-_DEMANDS = {"tuple_type": "write a list, such as [1, 2]", "model_type": "that is a section, so name a setting in it"}
+_DEMANDS = {
+    "tuple_type": "write a list, such as [1, 2]",
+    "path_type": "name one path. `speechconf prepare` joins several corpora",
+    **dict.fromkeys(["model_type", "dict_type"], "that is a section, so name a setting in it"),
+    **dict.fromkeys(["missing", "too_short", "too_long"], "the list has the wrong number of values"),
+}
 _SECTIONS: list[tuple[str, Any]] = [
     ("", TrainSettings),
     *((f"{name}.", field.annotation) for name, field in TrainSettings.model_fields.items()),

@@ -10,6 +10,8 @@ from pydantic import AfterValidator, ConfigDict, Field, model_validator
 from speechconf.config import CONFORMER_L, CONFORMER_M, CONFORMER_S, CtcConfig, EncoderConfig, ModelConfig, Settings
 
 Positive = Annotated[float, Field(gt=0, le=1e6)]
+# People turn a threshold off by making it huge.
+Threshold = Annotated[float, Field(gt=0, le=1e30)]
 Weight = Annotated[float, Field(ge=0, le=1e6)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Few = Annotated[int, Field(ge=0, le=1000)]
@@ -51,7 +53,7 @@ class DataSettings(Section):
     tokenizer: Location | None = None
     max_seconds: Annotated[float, Field(gt=0, le=3600)] = 36.0
     batch_seconds: Positive = 120.0
-    pass_seconds: Positive = 600.0
+    pass_seconds: Threshold = 600.0
     workers: Annotated[int, Field(ge=0, le=256)] | None = None
 
 
@@ -150,7 +152,7 @@ class OptimizerSettings(Section):
     betas: tuple[Annotated[float, Field(ge=0, lt=1)], Annotated[float, Field(ge=0, lt=1)]] = (0.9, 0.98)
     weight_decay: Weight = 0.01
     head_rate_factor: Positive = 1.0
-    max_gradient_norm: Positive = 5.0
+    max_gradient_norm: Threshold = 5.0
     average_share: Share = 0.05
 
 
@@ -158,12 +160,12 @@ class ScheduleSettings(Section):
     kind: Literal["cosine", "noam"] = "cosine"
     epochs: Positive = 50.0
     warmup_steps: Annotated[int, Field(ge=0)] = 1000
-    max_minutes: Positive | None = None
+    max_minutes: Threshold | None = None
 
 
 class CheckpointSettings(Section):
-    every_epochs: Positive = 1.0
-    every_minutes: Positive = 30.0
+    every_epochs: Threshold = 1.0
+    every_minutes: Threshold = 30.0
     keep: Steps = 5
     best: bool = False
 

@@ -60,6 +60,12 @@ def test_a_format_2_adapter_opens_and_computes_the_same(tmp_path, monkeypatch):
     np.testing.assert_allclose(output[21, :4], [-10.6956, -2.978, -14.5793, -10.2097], atol=2e-3)
 
 
+def test_a_run_is_told_from_its_model(tmp_path):
+    (tmp_path / "model").mkdir()
+    with pytest.raises(ModelError, match=f"Name its model, {tmp_path / 'model'}"):
+        open_model(tmp_path)
+
+
 def test_a_format_1_classifier_opens_and_computes_the_same():
     """Never regenerate this folder either."""
     folder = Path(__file__).parent / "format-1" / "classifier"

@@ -115,6 +115,12 @@ def test_a_signal_during_the_last_validation_still_stops_the_command(sung, tmp_p
     assert read_progress(checkpoints_of(tmp_path)[-1]).step == made.total_steps
 
 
+def test_thresholds_may_be_turned_off_by_huge_values(sung, tmp_path):
+    names = "optimizer.max_gradient_norm", "data.pass_seconds", "schedule.max_minutes"
+    huge = [f"{name}=1e30" for name in (*names, "checkpoints.every_minutes", "checkpoints.every_epochs")]
+    assert (trainer(sung, tmp_path, "schedule.epochs=0.2", *huge).run() / "model.safetensors").exists()
+
+
 def test_a_finished_run_is_left_as_it_is(finished, sung):
     before = (finished / "model" / "model.safetensors").stat().st_mtime_ns
     assert train(settings(sung, finished, *RUN)) == finished / "model"
