@@ -17,9 +17,6 @@ from speechconf.config import ClassifierConfig, ModelConfig
 from speechconf.errors import UsageError
 from speechconf.store import StoredModel
 
-# As soon as it is imported, ONNX Runtime starts to send reports of its use over the network.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-
 # Raise this with any change to what the exporter writes, or to what the modules compute.
 EXPORTER_VERSION = 3
 _SIZES = "sizes.json"
@@ -127,7 +124,6 @@ def _build(stored: StoredModel, folder: Path, weight_bits: int) -> None:
     from filelock import FileLock
 
     progress.note(f"Preparing {stored.name} for this CPU (first use only)")
-    folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_name("lock")):
         if _is_whole(folder):
             return  # Another process held the lock, and finished.

@@ -36,8 +36,9 @@ _TOLERANCE = {"int8": 0.1, "float32": 0.002}
 # Through a whole encoder the errors add up, and move some of a head's sharp peaks by a frame.
 _WHOLE_FACTOR = 4
 # An int8 graph leaves out a module that changes the residual stream by a smaller share than rounding would. All four
-# of the CTC Parakeet's first block do, since its input is scaled up to some 100,000.
-_IDLE_SHARE = 0.01
+# of the CTC Parakeet's first block do, since its input is scaled up to some 100,000. The stream must be huge, too: a
+# module sees it through a norm, and so is then idle on any speech, and not only on the test signal.
+_IDLE_SHARE, _HUGE_SPREAD = 0.01, 1000
 
 
 class _Input(nn.Module):
@@ -111,7 +112,10 @@ def export(model: SpeechModel, folder: Path, *, weight_bits: int | None, stages:
 def _is_idle(module: nn.Module, before: Tensor, after: Tensor) -> bool:
     is_residual = isinstance(module, FeedForward | SelfAttention | ConvolutionModule)
     # Against the spread, which is all that the norms downstream keep of the stream.
-    return is_residual and bool((after - before).norm() < _IDLE_SHARE * (before - before.mean(-1, keepdim=True)).norm())
+    return is_residual and bool(
+        (spread := before.var(-1).mean().sqrt()) > _HUGE_SPREAD
+        and (after - before).square().mean().sqrt() < _IDLE_SHARE * spread
+    )
 
 
 def _convert(module: nn.Module, inputs: Sequence[Tensor], axis: int, maker: GraphMaker, bits: int | None) -> _Piece:
