@@ -1,7 +1,7 @@
 """Messages and progress bars. They go to stderr, and bars appear on a terminal only."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cache
@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rich.progress import Progress
+
+    from speechconf.results import Transcript
 
 
 def note(message: str) -> None:
@@ -25,6 +27,20 @@ def output(text: str) -> None:
         print(text, end="", flush=True)
     elif text.strip():
         _display().console.print(text.removesuffix("\n").lstrip(" "), markup=False, emoji=False, highlight=False)
+
+
+def advancing(parts: Iterable["Transcript"], advance: Callable[[float], None]) -> Iterator["Transcript"]:
+    """Pass on one recording's parts, and move a progress bar by the seconds that they cover."""
+    done = 0.0
+    for part in parts:
+        advance(part.duration - done)
+        done = part.duration
+        yield part
+
+
+def total_seconds(durations: Iterable[float | None]) -> float | None:
+    known = list(durations)
+    return None if None in known else sum(filter(None, known))
 
 
 def _is_showing() -> bool:

@@ -42,7 +42,7 @@ def align(
         with progress.bar("Aligning", task.duration_seconds, audio_time=True) as advance:
             try:
                 results = recognizer.stream([blocks(task.path)], total_seconds=task.duration_seconds)
-                (heard,) = (Transcript.join(shared.advancing(parts, advance)) for parts in results)
+                (heard,) = (Transcript.join(progress.advancing(parts, advance)) for parts in results)
             except AudioError as error:
                 raise AudioError(task.explain(error)) from error
     aligned = align_words(written, heard)

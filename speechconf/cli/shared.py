@@ -1,6 +1,5 @@
 """The options and steps that several commands have in common."""
 
-from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +9,6 @@ from speechconf import progress
 from speechconf.errors import DataError
 from speechconf.formats import Format
 from speechconf.options import Precision
-from speechconf.results import Transcript
 from speechconf.text.normalize import Normalization
 
 AudioArgument = Annotated[
@@ -31,20 +29,6 @@ CerOption = Annotated[bool, typer.Option("--cer", help="Count characters instead
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 CorporaArgument = Annotated[list[Path], typer.Argument(metavar="DATA...", help="Corpora in any layout.")]
 OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Replace output files that exist.")]
-
-
-def advancing(parts: Iterable[Transcript], advance: Callable[[float], None]) -> Iterator[Transcript]:
-    """Pass on one recording's parts, and move a progress bar by the seconds that they cover."""
-    done = 0.0
-    for part in parts:
-        advance(part.duration - done)
-        done = part.duration
-        yield part
-
-
-def total_seconds(durations: Iterable[float | None]) -> float | None:
-    known = list(durations)
-    return None if None in known else sum(filter(None, known))
 
 
 class ProblemTally:

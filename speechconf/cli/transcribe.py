@@ -96,13 +96,13 @@ def _run(
     from speechconf.audio import blocks
     from speechconf.inference import origin
 
-    total = shared.total_seconds(task.duration_seconds for task in tasks)
+    total = progress.total_seconds(task.duration_seconds for task in tasks)
     recordings = (blocks(task.path, channel=task.channel) for task in tasks)
     results = recognizer.stream(recordings, search, independent=True, total_seconds=total)
     with progress.bar("Transcribing", total, audio_time=True) as advance:
         for task, parts in zip(tasks, results, strict=True):
             source = Source(task.name, None if task.channel is None else task.channel + 1, labelled)
-            pieces = render(format, source, shared.advancing(parts, advance))
+            pieces = render(format, source, progress.advancing(parts, advance))
             try:
                 if task.output:
                     with new_file(task.output) as file:

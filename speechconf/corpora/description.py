@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from speechconf.corpora.utterance import Utterance
+from speechconf.corpora.utterance import Utterance, seconds_in
 
 
 def headline(utterances: Sequence[Utterance]) -> str:
     """The size, in one line."""
-    seconds = sum(utterance.duration_seconds or 0 for utterance in utterances)
+    seconds = seconds_in(utterances)
     counts = {
         "utterance": len(utterances),
         "speaker": len({utterance.speaker for utterance in utterances} - {None}),

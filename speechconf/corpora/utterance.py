@@ -1,5 +1,6 @@
 """What every corpus layout is read into."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from speechconf.audio import Excerpt
@@ -24,3 +25,7 @@ class Utterance:
     def category(self) -> str:
         """What a classifier should say: the label, or else the text."""
         return self.text if self.label is None else self.label
+
+
+def seconds_in(utterances: Iterable[Utterance]) -> float:
+    return sum(utterance.duration_seconds or 0 for utterance in utterances)

@@ -3,7 +3,7 @@
 A model that needs fine-tuning mishears much, and those utterances teach it most. So a difference alone is no fault.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -36,10 +36,6 @@ class Heard(NamedTuple):
     @property
     def text(self) -> str:
         return " ".join(word.text for word in self.words)
-
-
-def seconds_in(utterances: Iterable[Utterance]) -> float:
-    return sum(utterance.duration_seconds or 0 for utterance in utterances)
 
 
 def disagreement(text: str, words: Sequence[Word], seconds: float) -> str | None:

@@ -10,10 +10,10 @@ import numpy as np
 
 from speechconf import progress
 from speechconf.audio import Excerpt, read
-from speechconf.corpora import Utterance, iter_corpus
+from speechconf.corpora import Utterance, iter_corpus, seconds_in
 from speechconf.decoding.alignment import MAX_WORDS
 from speechconf.errors import AudioError, DataError
-from speechconf.finetuning.agreement import Heard, disagreement, look_shuffled, seconds_in
+from speechconf.finetuning.agreement import Heard, disagreement, look_shuffled
 from speechconf.finetuning.alphabet import without_annotations
 from speechconf.finetuning.cutting import MAX_SECONDS, cut
 from speechconf.finetuning.listening import LEAST_SECONDS, Ear, by_lot, deaf, in_time

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from speechconf import progress
 from speechconf.audio import blocks, decoded_seconds
-from speechconf.corpora import Utterance
+from speechconf.corpora import Utterance, seconds_in
 from speechconf.errors import AudioError
-from speechconf.finetuning.agreement import Heard, seconds_in
+from speechconf.finetuning.agreement import Heard
 from speechconf.inference.recognizer import Recognizer
 from speechconf.results import Transcript, Word
 from speechconf.training.omissions import Omissions

@@ -11,11 +11,11 @@ import numpy as np
 
 from speechconf import progress
 from speechconf.audio import SAMPLE_RATE
-from speechconf.corpora import Utterance
+from speechconf.corpora import Utterance, seconds_in
 from speechconf.corpora.selection import hold_out
 from speechconf.errors import DataError, UsageError
 from speechconf.finetuning import alphabet, intake, listening, style
-from speechconf.finetuning.agreement import Heard, seconds_in
+from speechconf.finetuning.agreement import Heard
 from speechconf.finetuning.request import Request
 from speechconf.inference.recognizer import Recognizer
 from speechconf.scoring import wer

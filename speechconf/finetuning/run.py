@@ -12,11 +12,10 @@ from pathlib import Path
 
 from speechconf import progress, ranks
 from speechconf.atomic import copy_file, new_file, write_bytes
-from speechconf.corpora import Utterance, read_corpus
+from speechconf.corpora import Utterance, iter_corpus, read_corpus, seconds_in
 from speechconf.corpora.writing import manifest_lines
 from speechconf.errors import DataError, ModelError, UsageError
 from speechconf.finetuning import intake, listening, material
-from speechconf.finetuning.agreement import seconds_in
 from speechconf.finetuning.plan import PLAN, RUN, TRAIN, VALID, Plan, read_plan, train_settings, within_memory
 from speechconf.finetuning.proof import proof
 from speechconf.finetuning.request import WORK, Request
@@ -102,7 +101,18 @@ def _planned(request: Request) -> tuple[Plan, StoredModel]:
             f"{request.output} holds a run with other data, another --model, --method or --task. Repeat those, or "
             "name a new folder as --output."
         )
+    elif not (request.output / hub.CONFIG).exists():
+        _check_unmoved(request)
     return plan, base
+
+
+def _check_unmoved(request: Request) -> None:
+    for name in TRAIN, VALID:
+        if not (path := next(iter_corpus(request.work / name, audit=False)).audio.path).exists():
+            raise UsageError(
+                f"The run in {request.output} began with {path}, which is gone. Move the audio back, or name a new "
+                "folder as --output."
+            )
 
 
 def _fingerprint(request: Request, base: StoredModel, utterances: Sequence[Utterance]) -> str:

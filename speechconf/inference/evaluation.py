@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from speechconf import progress
-from speechconf.atomic import new_file
+from speechconf.atomic import check_outputs, new_file
 from speechconf.audio import Excerpt, blocks, decoded_seconds, probe
 from speechconf.corpora import Utterance, read_corpus
 from speechconf.errors import AudioError, DataError, UsageError
@@ -43,7 +43,7 @@ class Evaluation:
                 self._leave_out(error)
         if not self.utterances:
             raise DataError(f"None of the audio of {data} can be read.")
-        self._seconds = None if None in durations else sum(filter(None, durations))
+        self._seconds = progress.total_seconds(durations)
         self._compared = [self._paired(corpus, review.compare)] if review.compare else []
 
     def run(self, name: str, recognizer: Recognizer, searches: Iterable[Search | None], output: Path | None) -> None:
@@ -73,6 +73,7 @@ class Evaluation:
                     print(json.dumps({"id": utterance.id} | record, ensure_ascii=False), file=file)
             if not texts:
                 raise DataError(f"None of the audio of {self._data} can be read.")
+            check_outputs(output)  # Another process may have written it meanwhile.
         rtfx, engine = audio_seconds / (time.perf_counter() - started), recognizer.engine.description
         self._speed = f"{audio_seconds / 60:,.1f} minutes at {rtfx:.1f}x real time ({engine})"
         self._figures = {"model": name, "engine": engine, "unreadable": self.unreadable}
@@ -111,11 +112,7 @@ class Evaluation:
         recordings = (blocks(u.audio) for u in self.utterances)
         for parts in recognizer.stream(recordings, searches, independent=True, total_seconds=self._seconds):
             try:
-                heard: list[Transcript] = []
-                for part in parts:
-                    advance(part.duration - (heard[-1].duration if heard else 0))
-                    heard.append(part)
-                transcript = Transcript.join(heard)
+                transcript = Transcript.join(progress.advancing(parts, advance))
                 yield transcript.duration, {"text": transcript.text} | nbest_records(transcript)
             except AudioError as error:
                 yield error

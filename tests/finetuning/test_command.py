@@ -144,6 +144,8 @@ def test_a_limit_on_time_opens_only_part_of_a_large_corpus_and_may_go_on_resumin
     assert begun[1] is None and made.train_utterances + len(made.before) == 25
     large, cpu = made.model_copy(update={"train_seconds": 360_000.0}), replace(wanted, device="cpu")
     assert plan.train_settings(cpu, large, open_model(base)).data.batch_seconds == 24
+    with pytest.raises(UsageError, match="Move the audio back"):
+        run.finetune(replace(wanted, data=wanted.data.rename(tmp_path / "moved")))
 
 
 def test_labels_give_a_classifier(base, tmp_path, monkeypatch):
