@@ -81,4 +81,9 @@ class ConvolutionModule(nn.Module):
     def convolve(self, expanded: Tensor, mask: Tensor | None) -> Tensor:
         """The GLU, the mask and the depthwise convolution: `(batch, time, 2 * width)` to `(batch, time, width)`."""
         y = zero_padding(nn.functional.glu(expanded), mask)
+        if y.is_cpu and (y.dtype == torch.bfloat16 or torch.is_autocast_enabled("cpu")):
+            # Time as the height. As the width, oneDNN takes twice as long, and hangs on some shapes and thread counts.
+            taps, bias = self.depthwise.weight.mT, self.depthwise.bias
+            image, padding = y.unsqueeze(2).permute(0, 3, 1, 2), (taps.shape[2] // 2, 0)
+            return nn.functional.conv2d(image, taps, bias, 1, padding, 1, len(taps)).permute(0, 2, 3, 1).squeeze(2)
         return self.depthwise(y.unsqueeze(1).permute(0, 3, 1, 2)).permute(0, 2, 3, 1).squeeze(1)
