@@ -18,6 +18,7 @@ import sys
 from pathlib import Path
 
 import systems
+from huggingface_hub import hf_hub_download
 from processes import measure
 
 import speechconf
@@ -51,6 +52,8 @@ def main() -> None:
     for run in runs:
         head, system = run.split("/")
         folder = str(open_model(MODELS[head]).folder)
+        if run.startswith("tdt/transformers"):  # speechconf has no use for this file, and so does not download it.
+            hf_hub_download(MODELS[head], "generation_config.json", revision=Path(folder).name)
         if "onnx" in system and not systems.onnx_peer_path(folder).exists():
             subprocess.run([sys.executable, systems.__file__, "export", folder], check=True)
         job = [args.nemo if "nemo" in system else sys.executable, systems.__file__, system, folder, str(args.threads)]
