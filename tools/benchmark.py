@@ -18,13 +18,11 @@ import sys
 from pathlib import Path
 
 import systems
-from huggingface_hub import hf_hub_download
 from processes import measure
 
 import speechconf
 from speechconf import audio, ranks
 from speechconf.corpora import read_corpus
-from speechconf.store import open_model
 
 MODELS = {"ctc": "nvidia/parakeet-ctc-0.6b", "tdt": "nvidia/parakeet-tdt-0.6b-v3"}
 RUNS = [f"ctc/{name}" for name in systems.SYSTEMS]
@@ -51,9 +49,7 @@ def main() -> None:
     commands = {}
     for run in runs:
         head, system = run.split("/")
-        folder = str(open_model(MODELS[head]).folder)
-        if run.startswith("tdt/transformers"):  # speechconf has no use for this file, and so does not download it.
-            hf_hub_download(MODELS[head], "generation_config.json", revision=Path(folder).name)
+        folder = str(systems.folder_for_peers(MODELS[head]))
         if "onnx" in system and not systems.onnx_peer_path(folder).exists():
             subprocess.run([sys.executable, systems.__file__, "export", folder], check=True)
         job = [args.nemo if "nemo" in system else sys.executable, systems.__file__, system, folder, str(args.threads)]

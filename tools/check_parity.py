@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import transformers
+from systems import folder_for_peers
 
 import speechconf
 from speechconf import audio
@@ -36,7 +37,7 @@ def compare(model: str, clips: Sequence[np.ndarray]) -> Parity:
     recognizer = speechconf.load(model, device="cpu", precision="float32")
     stored, head = recognizer.model, recognizer.model.config.head
     kind = transformers.ParakeetForCTC if head.kind == "ctc" else transformers.ParakeetForTDT
-    reference = kind.from_pretrained(stored.folder, dtype=torch.float32)
+    reference = kind.from_pretrained(folder_for_peers(model), dtype=torch.float32)
     extractor = transformers.AutoProcessor.from_pretrained(stored.folder).feature_extractor
     parity = Parity()
     for clip, ours in zip(clips, recognizer.engine.encode(clips), strict=True):

@@ -38,6 +38,18 @@ def read(file: str):
     return samples
 
 
+def folder_for_peers(model: str) -> Path:
+    """transformers decodes a transducer with a file that speechconf has no use for, and does not download."""
+    from huggingface_hub import hf_hub_download
+
+    from speechconf.store import open_model
+
+    stored = open_model(model)
+    if stored.hub_name and stored.config.head.kind == "tdt":
+        hf_hub_download(stored.hub_name.name, "generation_config.json", revision=stored.hub_name.revision)
+    return stored.folder
+
+
 def transformers_pipeline(model: str, threads: int, dtype: str) -> Transcriber:
     import torch
     from transformers import pipeline

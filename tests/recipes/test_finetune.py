@@ -24,5 +24,5 @@ def test_finetune(warm_start, shell, recipes, work, tmp_path, tone_model):
     assert len((work / "data" / "train.jsonl").read_text().splitlines()) == 30
     assert "other training settings" in shell(*command, "test_every=3", status=1).stderr
     shutil.rmtree(work / "model")
-    shell(*command, "max_minutes=0.01", "test_every=3", "--stop-stage", "3")
+    assert "no model folder" in shell(*command, "test_every=3", "model=missing", status=1).stderr
     assert not (work / "decode").exists() and not (work / "results.md").exists()
