@@ -56,9 +56,10 @@ def test_a_video_without_sound(encode):
     ],
 )
 def test_a_truncated_download(encode, name, codec, settings):
-    path = encode(name, codec, rate=16_000, **settings)
+    # At 16 kHz, the MP3 encoder declares too little padding.
+    path = encode(name, codec, rate=48_000 if name == "a.mp3" else 16_000, **settings)
     data = path.read_bytes()
-    assert 48_000 <= len(read(path)) < 48_576  # At this rate, the MP3 encoder declares too little padding.
+    assert len(read(path)) == 48_000
     for kept in (0.95, 0.6):
         path.write_bytes(data[: round(kept * len(data))])
         with pytest.raises(AudioError, match=f"{name}: it is cut short"):

@@ -69,14 +69,15 @@ def test_tags_in_another_encoding_are_no_fault(encode, name, codec):
 
 @pytest.mark.parametrize(("name", "codec"), [*COMPRESSED, ("a.wav", "pcm_s16le")])
 def test_an_excerpt_is_that_part_of_the_file(encode, name, codec):
-    path = encode(name, codec, rate=16_000, seconds=6)
+    # At 16 kHz, the MP3 encoder declares too little padding.
+    path = encode(name, codec, rate=48_000 if name == "a.mp3" else 16_000, seconds=6)
     whole, part = read(path), read(Excerpt(path, 3.25, 1.5))
     assert len(part) == 24_000
     # WebM counts time in whole milliseconds.
     shifts = range(-32, 33) if name == "a.webm" else [0]
     assert min(np.abs(part - whole[52_000 + shift :][:24_000]).mean() for shift in shifts) < 0.01
     assert probe(Excerpt(path, 3.25, 1.5)).duration_seconds == 1.5
-    assert len(read(Excerpt(path, 5, 99))) == pytest.approx(len(whole) - 80_000, abs=32)
+    assert len(read(Excerpt(path, 5, 99))) == pytest.approx(16_000, abs=32)
     assert len(read(Excerpt(path, 5, 0))) == 0
     with pytest.raises(AudioError, match="ends before the offset of 1500 s"):
         read(Excerpt(path, 1500, 2))
