@@ -56,9 +56,10 @@ def split_rows(
     A row with faulty quotes raises `DataError`, or is described to `on_problem` and skipped.
     """
     # Programs write TSV with no quoting, so that a quotation mark is text; spreadsheets quote its cells.
-    rows = [(number, line.split(delimiter)) for number, line in lines if line.strip()]
     if not unquoted and any('"' in line for _, line in lines) and not (delimiter == "\t" and _has_bare_quotes(lines)):
         rows = _quoted_rows(path, lines, delimiter, on_problem)
+    else:
+        rows = [(number, line.split(delimiter)) for number, line in lines if line.strip()]
     rows = [(number, stripped) for number, cells in rows if any(stripped := list(map(str.strip, cells)))]
     margin = next(column for column in count() if any(cells[column] for _, cells in rows)) if rows else 0
     return [(number, cells[margin:]) for number, cells in rows] if margin else rows
