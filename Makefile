@@ -1,15 +1,17 @@
-PYTHON ?= python3
-CPU_TORCH ?= --torch-backend cpu
 BIN := .venv/bin
+# uv finds or fetches the Python in .python-version. Where there is no uv, it is installed into .uv.
+UV := $(or $(shell command -v uv),.uv/bin/uv)
+INSTALL := "$(UV)" pip install --python $(BIN)/python --compile-bytecode \
+	--constraints constraints.txt --build-constraints constraints.txt
 
-.PHONY: demo test test-real test-gpu test-install benchmark-gpu lint
+.PHONY: demo test test-real test-gpu test-install benchmark-gpu lint constraints
 
 demo: .venv/.installed
 	$(BIN)/speechconf transcribe egs/demo.flac
 
-# Offline, on tiny models.
+# Offline, on tiny models. The tests start hundreds of processes, which need cached bytecode.
 test: .venv/.installed-dev
-	HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1 $(BIN)/pytest -q -m "not real" -n 2 --dist loadfile
+	PYTHONDONTWRITEBYTECODE= HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1 $(BIN)/pytest -q -m "not real" -n 2 --dist loadfile
 
 # On the pretrained checkpoints, and on the speech in SPEECHCONF_TEST_DATA.
 test-real: .venv/.installed-dev
@@ -20,12 +22,10 @@ test-gpu: .venv/.installed-dev
 	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch finds no GPU')"
 	HF_HUB_OFFLINE=1 $(BIN)/pytest -q -m gpu
 
-# The last commit in new environments: with the lowest versions that we declare, the newest, and a CPU-only torch.
-# It needs uv, Python 3.11, the network and 12 GB of disk.
-test-install:
-	PYTHON=3.11 tools/check_install.sh wheel --resolution lowest-direct
-	PYTHON=$(PYTHON) tools/check_install.sh git
-	PYTHON=$(PYTHON) tools/check_install.sh wheel $(CPU_TORCH)
+# The last commit in new environments, with the newest releases. It needs the network and 12 GB of disk.
+test-install: | $(UV)
+	UV="$(abspath $(UV))" tools/check_install.sh wheel
+	UV="$(abspath $(UV))" tools/check_install.sh git
 
 # Against transformers and torchaudio, offline. For example: ARGS="--rows clip --json clip.json"
 benchmark-gpu: .venv/.installed-dev
@@ -37,13 +37,22 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+# Moves every pin to the newest release.
+constraints: | $(UV)
+	"$(UV)" pip compile pyproject.toml --extra dev --universal --upgrade --no-header --no-annotate -q -o constraints.txt
 
-.venv/.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -e .
+.uv/bin/uv:
+	@python3 -m venv .uv && .uv/bin/pip install --quiet uv || \
+		{ echo "Install uv (https://docs.astral.sh/uv/), which fetches Python 3.14, and run make again." >&2; exit 1; }
+
+.venv/pyvenv.cfg: .python-version | $(UV)
+	@"$(UV)" venv --clear --seed --quiet .venv || \
+		{ echo "Install Python 3.14 (https://www.python.org/downloads/), and run make again." >&2; exit 1; }
+
+.venv/.installed: pyproject.toml constraints.txt .venv/pyvenv.cfg
+	$(INSTALL) -e .
 	touch $@
 
-.venv/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -e ".[dev]"
+.venv/.installed-dev: pyproject.toml constraints.txt .venv/pyvenv.cfg
+	$(INSTALL) -e ".[dev]"
 	touch $@ .venv/.installed

@@ -4,13 +4,9 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
-def started_ahead(work: Callable[[T], R], jobs: Iterable[T], threads: int) -> Generator[Future[R], None, None]:
+def started_ahead[T, R](work: Callable[[T], R], jobs: Iterable[T], threads: int) -> Generator[Future[R], None, None]:
     """Each job's future, in order. `Executor.map` would start them all, and hold every result in memory."""
     pool = ThreadPoolExecutor(threads)
     try:
@@ -23,7 +19,7 @@ def started_ahead(work: Callable[[T], R], jobs: Iterable[T], threads: int) -> Ge
         pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not wait for a long recording.
 
 
-def chained_ahead(streams: Iterable[Iterator[T]], first_items: int, threads: int) -> Iterator[T]:
+def chained_ahead[T](streams: Iterable[Iterator[T]], first_items: int, threads: int) -> Iterator[T]:
     """The items of each stream in turn, while threads take the first items of the streams that follow."""
     streams = iter(streams)
     yield from next(streams, ())  # A lone one need not wait for a thread.

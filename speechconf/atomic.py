@@ -109,6 +109,8 @@ def check_outputs(*wanted: Path | None, overwrite: bool | None = None) -> None:
     paths = [path for path in wanted if path]
     for path in paths:
         try:
+            with suppress(FileNotFoundError):
+                path.lstat()  # Path's own tests take a name that is too long for one that is free.
             if path.is_dir():
                 raise UsageError(f"{path} is a folder. Name a file to write.")
             if path.exists() and not overwrite:

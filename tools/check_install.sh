@@ -3,24 +3,25 @@
 #
 #   tools/check_install.sh wheel|git [OPTIONS OF uv pip install]
 #
-# PYTHON names the interpreter. MODEL names the pretrained model, and is empty to leave that step out.
+# UV names uv. MODEL names the pretrained model, and is empty to leave that step out.
 set -euo pipefail
 
+uv=${UV:-uv}
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
 git clone --quiet "$checkout" source
+python=$(<source/.python-version)
 
 package="speechconf @ git+file://$work/source"
 if [[ $1 == wheel ]]; then
-  uv build --quiet --wheel --out-dir . source
+  "$uv" build --quiet --python "$python" --wheel --out-dir . source
   package=$(echo speechconf-*.whl)
 fi
-uv venv --quiet --python "${PYTHON:-python3}" env
+"$uv" venv --quiet --python "$python" env
 source env/bin/activate
-# Named as a file of requirements, the dependencies are direct ones, which --resolution lowest-direct holds down.
-uv pip install --quiet --requirements source/pyproject.toml "$package" "${@:2}"
+"$uv" pip install --quiet --compile-bytecode "$package" "${@:2}"
 export SPEECHCONF_CACHE=$work/cache
 set -x
 speechconf info

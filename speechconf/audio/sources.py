@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, TypeAlias, cast
+from typing import BinaryIO, cast
 
 from numpy.typing import ArrayLike
 
@@ -31,7 +31,7 @@ class Excerpt:
     duration_seconds: float | None = None
 
 
-Audio: TypeAlias = str | os.PathLike[str] | Excerpt | BinaryIO | ArrayLike
+type Audio = str | os.PathLike[str] | Excerpt | BinaryIO | ArrayLike
 
 _READ_ONCE = "a pipe can be read only once; save it to a file first"
 # Earlier excerpts are cheap to reach, and may be decoded from the start with no seek.

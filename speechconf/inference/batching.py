@@ -14,7 +14,7 @@ _Places = dict[int, tuple[Future[Sequence[Result]], int]]
 _MAX_ROUND_ITEMS = 4096
 
 
-def map_in_batches(
+def map_in_batches[Item, Result](
     process: Callable[[list[Item], bool], Sequence[Result]],
     items: Iterable[Item],
     size: Callable[[Item], int],
@@ -54,7 +54,7 @@ def map_in_batches(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _rounds(items: Iterable[Item], size: Callable[[Item], int], limit: int) -> Iterator[tuple[list[Item], bool]]:
+def _rounds[Item](items: Iterable[Item], size: Callable[[Item], int], limit: int) -> Iterator[tuple[list[Item], bool]]:
     """Each round, and whether it is the only one. The first is small, so that work and results start soon."""
     round_: list[Item] = []
     total, first = 0, True

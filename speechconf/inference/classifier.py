@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Iterator
 from itertools import groupby, tee
-from typing import TypeVar
 
 import numpy as np
 
@@ -21,7 +20,6 @@ from speechconf.store import StoredModel, open_model
 _PIECE_SAMPLES = MAX_SAMPLES // 2
 # A piece of the recording with this index, or the reason why no more of it can be read.
 _Item = tuple[int, np.ndarray | AudioError]
-_Result = TypeVar("_Result")
 
 
 class Classifier:
@@ -119,7 +117,7 @@ def _size(item: _Item) -> int:
     return 0 if isinstance(item[1], AudioError) else len(item[1])
 
 
-def _raised(result: _Result | AudioError) -> _Result:
+def _raised[Result](result: Result | AudioError) -> Result:
     if isinstance(result, AudioError):
         raise result
     return result

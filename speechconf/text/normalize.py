@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Literal, get_args
 
-from speechconf.errors import UsageError
+from speechconf.errors import DataError, UsageError
 
 Normalization = Literal["none", "basic", "english"]
 # Scripts written without spaces between words, for a class of `regex`. Japanese's long vowel is in no script.
@@ -27,11 +27,23 @@ def _normalizer(normalization: Normalization) -> Callable[[str], str]:
         case "basic":
             return _basic()
         case "english":
-            from speechconf.text.english import english_normalizer
-
-            english = english_normalizer()
-            return lambda text: english(straighten_apostrophes(text))
+            return _english()
     raise UsageError(f"Unknown normaliser {normalization!r}. Use {', '.join(get_args(Normalization))}.")
+
+
+def _english() -> Callable[[str], str]:
+    from whisper_normalizer.english import EnglishTextNormalizer
+
+    # By default the package adds rules of its own, which the leaderboards do not apply.
+    whisper = EnglishTextNormalizer(compat="whisper")
+
+    def english(text: str) -> str:
+        try:
+            return str(whisper(straighten_apostrophes(text)))
+        except (AssertionError, ValueError):  # Python refuses to convert more than 4,300 digits.
+            raise DataError("A number has thousands of digits, too many for the english normaliser.") from None
+
+    return english
 
 
 def _basic() -> Callable[[str], str]:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -19,9 +18,6 @@ from speechconf.errors import AudioError
 from speechconf.training.dataset import TrainingSet
 from speechconf.training.sampler import Rows
 from speechconf.training.task import Targets
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 # What follows the size in the plain header of a 16 kHz mono 16-bit WAV, as `speechconf pack` writes it.
 _SHARD_FORMAT = b"WAVEfmt " + struct.pack("<IHHIIHH", 16, 1, 1, SAMPLE_RATE, 2 * SAMPLE_RATE, 2, 16) + b"data"
@@ -94,6 +90,6 @@ def _mapped(path: Path) -> np.ndarray | None:
         return None
 
 
-def prefetched(load: Callable[[T], R], jobs: Iterable[T], workers: int) -> Iterator[R]:
+def prefetched[T, R](load: Callable[[T], R], jobs: Iterable[T], workers: int) -> Iterator[R]:
     """`map(load, jobs)`, kept a few results ahead."""
     return (future.result() for future in started_ahead(load, jobs, workers)) if workers else map(load, jobs)

@@ -53,7 +53,7 @@ class Sampler:
         epoch, place = divmod(step, len(self._cuts))
         if epoch != self._epoch:
             self._shuffle(epoch)
-        return self._rows(self._batch_order[place])
+        return self._rows(int(self._batch_order[place]))
 
     def heaviest(self, world_size: int, max_samples: int) -> list[Rows]:
         """The batch whose first pass has the most audio, and the one whose first pass has the most attention."""

@@ -37,7 +37,7 @@ def test_json_and_standard_input(run, record):
 def test_bad_files_are_named_and_the_rest_finish(run, record):
     Path("cut.wav").write_bytes(record("good.wav", "do re mi").read_bytes()[:9000])
     Path("text.wav").write_text("hello")
-    soundfile.write("nan.wav", np.append(sing(melody(1000)), np.nan), RATE, "FLOAT")
+    soundfile.write("nan.wav", np.r_[sing(melody(1000)), np.nan], RATE, "FLOAT")
     result = run("transcribe text.wav absent.wav nan.wav good.wav cut.wav")
     assert result.exit_code == 1
     assert result.stdout.splitlines()[-1] == "good.wav\tdo re mi"

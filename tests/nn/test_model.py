@@ -1,6 +1,5 @@
 import copy
 
-import librosa
 import numpy as np
 import pytest
 import torch
@@ -21,18 +20,14 @@ MODELS = {
 
 
 @pytest.mark.parametrize("mel_bins", [80, 128])
-def test_frontend_matches_librosa(mel_bins):
+def test_frontend_matches_one_in_numpy(mel_bins):
+    from transformers.audio_utils import mel_filter_bank, spectrogram
+
     samples = audio.read(DEMO)
     emphasised = np.append(samples[0], samples[1:] - 0.97 * samples[:-1].astype(np.float64))
-    mel = librosa.feature.melspectrogram(
-        y=emphasised,
-        sr=16000,
-        n_fft=512,
-        hop_length=160,
-        win_length=400,
-        window=np.hanning(400),
-        n_mels=mel_bins,
-    )
+    filters = mel_filter_bank(257, mel_bins, 0, 8000, 16000, norm="slaney", mel_scale="slaney")
+    window = np.pad(np.hanning(400), 56)
+    mel = filters.T @ spectrogram(emphasised, window, 512, 160, power=2, pad_mode="constant", dtype=np.float64)
     logs = np.log(mel.T[: len(samples) // 160] + 2.0**-24)
     features, lengths = nn.LogMel(mel_bins)(torch.from_numpy(samples)[None], torch.tensor([len(samples)]))
     assert lengths.tolist() == [len(samples) // 160]

@@ -42,7 +42,8 @@ def home(tmp_path, tone_model, environment, recipes):
 
 def test_commands(home, warm_start, shell, librispeech, an4):
     librispeech("test-clean").rename(home / "LibriSpeech")
-    shutil.copy(ROOT / "Makefile", home), shutil.copy(ROOT / "pyproject.toml", home)
+    for name in "Makefile", "pyproject.toml", "constraints.txt", ".python-version":
+        shutil.copy(ROOT / name, home)
     tiny = home / "recipes/librispeech/conf/tiny.yaml"
     # For each start of a command: what is added to keep it short and offline, and a sign that it did its job.
     checks = {

@@ -4,7 +4,6 @@ import unicodedata
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from whisper_normalizer.english import EnglishTextNormalizer
 
 from speechconf.errors import DataError, UsageError
 from speechconf.text.normalize import normalize_text
@@ -37,7 +36,6 @@ def test_none_keeps_case_and_punctuation():
 
 def test_english_is_whispers():
     text = "Mr. Lee's colour, um, can't cost twenty-five dollars [laughs]."
-    assert normalize_text(text, "english") == EnglishTextNormalizer()(text).strip()
     assert normalize_text(text, "english") == "mister lee is color can not cost $25"
     assert normalize_text("can’t", "english") == "can not"
 
@@ -59,18 +57,35 @@ def test_a_number_too_long_for_whisper_is_refused():
         normalize_text("it is " + "9" * 5000, "english")
 
 
-def test_the_english_shortcut_changes_nothing():
-    whisper, draw = EnglishTextNormalizer(), random.Random(0)
-    rules = [rule.replace(r"\b", "") for rule in whisper.replacers]
-    numbers = sorted(whisper.standardize_numbers.words)
-    others = ["and a half", "per cent", "point", "minus", "um", "won", "let", "he", "x", "been", "got", "Colour"]
-    others += ["the", "1", "3.5", "1,000", "th", "nd", "rd", "s", "é", "hålf", "Σ"]
-    joints = [" "] * 40 + [", ", ". ", "? ", ".. ", *"'.,-$%¢()[>", " '", "' ", "'s ", " $", " % "]
-    texts = [
-        "".join(draw.choice(draw.choice([rules, numbers, *[others] * 4])) + draw.choice(joints) for _ in range(size))
-        for size in list(range(1, 9)) * 250
+def test_english_agrees_with_transformers_copy_of_whispers():
+    from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
+
+    whisper, draw = EnglishTextNormalizer({}), random.Random(0)
+    words = [
+        "John's",
+        "he's",
+        "kinda",
+        "cause",
+        "St",
+        "Dr.",
+        "ave",
+        "mm",
+        "o",
+        "oh",
+        "four",
+        "fifteen",
+        "forty",
+        "hundred",
+        "and",
+        "3:30",
+        "0042",
+        "p",
+        "m",
+        "the",
+        "car",
     ]
-    for text in [*texts, *map(str.strip, texts[:300]), " ".join(whisper.standardize_spellings.mapping)]:
+    for _ in range(300):
+        text = "".join(draw.choice(words) + draw.choice([" ", " ", ", ", ". "]) for _ in range(6))
         assert normalize_text(text, "english").split() == whisper(text).split(), text
 
 

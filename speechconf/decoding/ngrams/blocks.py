@@ -32,7 +32,7 @@ class Block:
     def require(self, is_right: np.ndarray, message: str, column: int = 0) -> None:
         """`{}` in the message is the field in `column` of the first wrong line."""
         if not is_right.all():
-            field = self.fields[self.firsts[row := is_right.argmin()] + column]
+            field = self.fields[int(self.firsts[row := is_right.argmin()]) + column]
             raise LineError(self.lines[row], message.format(repr(field[:40].decode(errors="replace"))))
 
     def word_hashes(self, place: int) -> np.ndarray:

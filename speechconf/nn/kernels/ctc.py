@@ -34,6 +34,7 @@ def _labels(ids, states, real, BLANK: tl.constexpr):
 @triton.jit
 def _arriving(before, step, states, real, skips):
     """The log-probability of the paths into each state, from the scores of the step before or from the start."""
+    step += tl.zeros_like(states)  # Triton's interpreter cannot broadcast the comparison of a scalar.
     stored = real & (step > 0)
     stay = tl.load(before + states, stored, tl.where(states == 0, 0.0, _NEVER))
     move = tl.load(before + states - 1, stored & (states > 0), tl.where((states == 1) & (step == 0), 0.0, _NEVER))
@@ -67,7 +68,7 @@ def _recursions(
         # The paths that end are those that one more frame would take into the last blank.
         total = _arriving(scores - width, count, states, real, skips)
         loss = tl.where(total < _NEVER / 2, float("inf"), -total)
-        tl.store(losses + row + tl.zeros_like(states), loss, (states == last) & (mirrored == 0))
+        tl.store(losses + row + tl.zeros_like(states), loss, (states == last) & (mirrored + tl.zeros_like(states) == 0))
 
 
 @triton.jit(do_not_specialize=["frames", "tokens"])
