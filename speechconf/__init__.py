@@ -3,15 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from speechconf.decoding.weights import Weights
 from speechconf.errors import AudioError, DataError, ModelError, SpeechconfError, UsageError
 from speechconf.results import Classification, Hypothesis, Mismatch, Transcript, Word
+from speechconf.search.weights import Weights
 
 if TYPE_CHECKING:
-    from speechconf.decoding.ngrams.arpa import read_arpa as load_lm
-    from speechconf.inference.classifier import Classifier, load_classifier
-    from speechconf.inference.recognizer import Recognizer, load
+    from speechconf.pipeline.classifier import Classifier, load_classifier
+    from speechconf.pipeline.recognizer import Recognizer, load
     from speechconf.scoring import Score, wer
+    from speechconf.search.ngrams.arpa import read_arpa as load_lm
 
 __all__ = [
     "AudioError",
@@ -40,11 +40,11 @@ def __getattr__(name: str) -> Any:
     if name in ("nn", "audio"):
         return import_module(f"speechconf.{name}")
     if name in ("load", "Recognizer"):
-        return getattr(import_module("speechconf.inference.recognizer"), name)
+        return getattr(import_module("speechconf.pipeline.recognizer"), name)
     if name in ("load_classifier", "Classifier"):
-        return getattr(import_module("speechconf.inference.classifier"), name)
+        return getattr(import_module("speechconf.pipeline.classifier"), name)
     if name == "load_lm":
-        return import_module("speechconf.decoding.ngrams.arpa").read_arpa
+        return import_module("speechconf.search.ngrams.arpa").read_arpa
     if name in ("wer", "Score"):
         return getattr(import_module("speechconf.scoring"), name)
     raise AttributeError(f"module 'speechconf' has no attribute {name!r}")

@@ -1,4 +1,4 @@
-from speechconf.decoding.letters import plain_words
+from speechconf.search.letters import plain_words
 
 
 def sentence_log_prob(lm, sentence):

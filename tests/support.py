@@ -11,8 +11,8 @@ import sentencepiece
 import torch
 
 from speechconf.config import ClassifierConfig, CtcConfig, EncoderConfig, FrontendConfig, ModelConfig, TdtConfig
-from speechconf.inference.recognizer import Recognizer
 from speechconf.nn import SpeechModel
+from speechconf.pipeline.recognizer import Recognizer
 from speechconf.text.tokenizer import Tokenizer
 
 ROOT = Path(__file__).parent.parent

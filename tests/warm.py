@@ -15,7 +15,7 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 
-IMPORTS = ["speechconf.finetuning.run", "torch._dynamo", "matplotlib.figure"]
+IMPORTS = ["speechconf.training.finetuning.run", "torch._dynamo", "matplotlib.figure"]
 
 
 class Command:

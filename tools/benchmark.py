@@ -21,8 +21,9 @@ import systems
 from processes import measure
 
 import speechconf
-from speechconf import audio, ranks
+from speechconf import audio
 from speechconf.corpora import read_corpus
+from speechconf.system import ranks
 
 MODELS = {"ctc": "nvidia/parakeet-ctc-0.6b", "tdt": "nvidia/parakeet-tdt-0.6b-v3"}
 RUNS = [f"ctc/{name}" for name in systems.SYSTEMS]

@@ -17,9 +17,9 @@ from systems import folder_for_peers
 import speechconf
 from speechconf import audio
 from speechconf.corpora import read_corpus
-from speechconf.decoding.ctc import ctc_greedy
-from speechconf.decoding.tdt import tdt_greedy
 from speechconf.options import DEFAULT_MODEL
+from speechconf.search.ctc import ctc_greedy
+from speechconf.search.tdt import tdt_greedy
 
 
 @dataclass

@@ -27,9 +27,9 @@ import speechconf
 from speechconf import Transcript, scoring
 from speechconf.audio import blocks
 from speechconf.corpora import read_corpus
-from speechconf.decoding.ngrams.arpa import arpa_text
-from speechconf.decoding.ngrams.model import Table
-from speechconf.inference.tuning import RememberingEngine
+from speechconf.pipeline.tuning import RememberingEngine
+from speechconf.search.ngrams.arpa import arpa_text
+from speechconf.search.ngrams.model import Table
 from speechconf.text.hotwords import hotword_list
 from speechconf.text.normalize import normalize_text
 

@@ -16,8 +16,8 @@ from rapidfuzz.distance import Levenshtein
 
 import speechconf
 from speechconf import audio
+from speechconf.alignment.words import align_words
 from speechconf.corpora import read_corpus
-from speechconf.decoding.alignment import align_words
 from speechconf.options import DEFAULT_MODEL
 from speechconf.text.normalize import normalize_text
 

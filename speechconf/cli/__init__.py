@@ -6,8 +6,8 @@ import sys
 from importlib import import_module
 from typing import Any, TextIO
 
-from speechconf import progress
 from speechconf.errors import SpeechconfError
+from speechconf.system import progress
 
 
 def __getattr__(name: str) -> Any:

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from speechconf import progress
 from speechconf.cli import shared
 from speechconf.errors import AudioError, DataError, UsageError
 from speechconf.formats import Source, render
 from speechconf.options import DEFAULT_MODEL
 from speechconf.results import Mismatch, Transcript
+from speechconf.system import progress
 from speechconf.text.files import read_lines
 
 
@@ -27,10 +27,10 @@ def align(
     threads: shared.ThreadsOption = None,
 ) -> None:
     """Find the time of each word of a known text."""
+    from speechconf.alignment.words import align_words
     from speechconf.audio import blocks
-    from speechconf.decoding.alignment import align_words
-    from speechconf.inference import jobs
-    from speechconf.inference.recognizer import load
+    from speechconf.pipeline import jobs
+    from speechconf.pipeline.recognizer import load
 
     if audio.is_dir():
         raise UsageError(f"{audio} is a folder, and align takes one recording.")
@@ -53,7 +53,7 @@ def align(
 
 
 def _words(path: Path) -> list[str]:
-    from speechconf.decoding.alignment import words_to_align
+    from speechconf.alignment.words import words_to_align
     from speechconf.text.subtitles import CUE_TIMES, read_subtitles
 
     lines = list(read_lines(path))

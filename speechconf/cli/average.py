@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from speechconf import progress
+from speechconf.system import progress
 
 
 def average(

@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from speechconf import progress, ranks
 from speechconf.cli import shared
 from speechconf.errors import AudioError, UsageError
 from speechconf.formats import Source, render
 from speechconf.results import Classification
+from speechconf.system import progress, ranks
 
 
 def classify(
@@ -24,8 +24,8 @@ def classify(
     threads: shared.ThreadsOption = None,
 ) -> None:
     """Give each recording a label, with its probability."""
-    from speechconf.inference import jobs
-    from speechconf.inference.classifier import load_classifier
+    from speechconf.pipeline import jobs
+    from speechconf.pipeline.classifier import load_classifier
 
     if ranks.world_size() > 1:
         raise UsageError("Several ranks cannot share standard output. Run classify without torchrun.")

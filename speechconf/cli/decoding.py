@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from speechconf.decoding.weights import DEFAULT_BEAM, MAX_BEAM, Weights
 from speechconf.errors import UsageError
+from speechconf.search.weights import DEFAULT_BEAM, MAX_BEAM, Weights
 
 if TYPE_CHECKING:
     from speechconf.corpora import Utterance
-    from speechconf.inference.recognizer import Recognizer
-    from speechconf.inference.search import Search
+    from speechconf.pipeline.recognizer import Recognizer
+    from speechconf.pipeline.search import Search
 
 HotwordsOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Words to listen for: one a line, as 'Javert' or 'Jean Valjean: 2'.")
@@ -45,7 +45,7 @@ class Decoding:
         self._hotwords = hotword_list(hotwords) if hotwords else None
         self._lm = None
         if lm:
-            from speechconf.decoding.ngrams.arpa import read_arpa
+            from speechconf.search.ngrams.arpa import read_arpa
 
             self._lm = read_arpa(lm)
 

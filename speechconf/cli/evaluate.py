@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from speechconf.atomic import check_outputs, write_bytes
 from speechconf.cli import decoding, shared, wer
-from speechconf.decoding.weights import Weights
 from speechconf.errors import DataError, UsageError
 from speechconf.options import DEFAULT_MODEL
+from speechconf.search.weights import Weights
+from speechconf.system.atomic import check_outputs, write_bytes
 
 
 def evaluate(
@@ -42,8 +42,8 @@ def evaluate(
     threads: shared.ThreadsOption = None,
 ) -> None:
     """Transcribe or classify a corpus, and score the result."""
-    from speechconf.inference.evaluation import Evaluation
-    from speechconf.inference.recognizer import load
+    from speechconf.pipeline.evaluation import Evaluation
+    from speechconf.pipeline.recognizer import load
     from speechconf.scoring.review import Review
 
     check_outputs(output, confusion, report)

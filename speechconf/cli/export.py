@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 
 import typer
 
-from speechconf import progress
-from speechconf.atomic import new_folder
 from speechconf.cli import shared
 from speechconf.errors import UsageError
 from speechconf.options import DEFAULT_MODEL
+from speechconf.system import progress
+from speechconf.system.atomic import new_folder
 
 
 def export(

@@ -7,8 +7,8 @@ import typer
 
 from speechconf.cli import shared
 from speechconf.errors import UsageError
-from speechconf.finetuning.request import Goal, Method, Request
 from speechconf.options import DEFAULT_MODEL
+from speechconf.training.finetuning.request import Goal, Method, Request
 
 
 def finetune(
@@ -32,7 +32,7 @@ def finetune(
     if max_minutes is not None and not 0 < max_minutes <= 1e6:
         raise UsageError(f"--max-minutes must be above zero and at most a million, not {max_minutes:g}.")
 
-    from speechconf.finetuning import run
+    from speechconf.training.finetuning import run
 
     request = Request(data, output, model, valid, max_minutes, method, task, normalize, device, precision, threads)
     print(run.finetune(request), end="")

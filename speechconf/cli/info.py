@@ -20,12 +20,12 @@ def info(
 
     from huggingface_hub.constants import HF_HUB_CACHE
 
-    from speechconf import ranks
     from speechconf.config import ClassifierConfig
     from speechconf.engines.choice import has_cuda
     from speechconf.engines.ort.cache import cache_root
     from speechconf.options import DEFAULT_MODEL
     from speechconf.store import open_model
+    from speechconf.system import ranks
 
     facts: dict[str, object] = {name: version(name) for name in ("speechconf", "torch", "onnxruntime")}
     facts |= {

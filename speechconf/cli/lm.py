@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from speechconf import progress
-from speechconf.atomic import check_outputs, new_file
 from speechconf.cli import shared
+from speechconf.system import progress
+from speechconf.system.atomic import check_outputs, new_file
 from speechconf.text.files import read_lines
 
 _CORPUS_ENDINGS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".scp", ".srt", ".vtt", ".trans.txt", ".transcription")
@@ -25,8 +25,8 @@ def lm(
     overwrite: shared.OverwriteOption = False,
 ) -> None:
     """Build a word n-gram language model from text."""
-    from speechconf.decoding.ngrams.arpa import arpa_text
-    from speechconf.decoding.ngrams.estimate import estimate
+    from speechconf.search.ngrams.arpa import arpa_text
+    from speechconf.search.ngrams.estimate import estimate
 
     check_outputs(output, overwrite=overwrite)
     problems = shared.ProblemTally()

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from speechconf import progress, ranks
-from speechconf.atomic import new_folder
 from speechconf.cli import shared
+from speechconf.system import progress, ranks
+from speechconf.system.atomic import new_folder
 
 
 def pack(

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from speechconf import progress
-from speechconf.atomic import check_outputs, new_file
 from speechconf.cli import shared
 from speechconf.errors import UsageError
+from speechconf.system import progress
+from speechconf.system.atomic import check_outputs, new_file
 
 _SHARE = 0.1
 

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from speechconf import progress
 from speechconf.errors import DataError
 from speechconf.formats import Format
 from speechconf.options import Precision
+from speechconf.system import progress
 from speechconf.text.normalize import Normalization
 
 AudioArgument = Annotated[

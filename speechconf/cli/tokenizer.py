@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from speechconf import progress
-from speechconf.atomic import check_outputs, write_bytes
 from speechconf.cli import shared
+from speechconf.system import progress
+from speechconf.system.atomic import check_outputs, write_bytes
 from speechconf.text.tokenizer_training import DEFAULT_SIZE, Kind, train_tokenizer
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from speechconf import progress, ranks
+from speechconf.system import progress, ranks
 
 
 def train(

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from speechconf import progress, ranks
-from speechconf.atomic import new_file
 from speechconf.cli import decoding, shared
-from speechconf.decoding.weights import Weights
 from speechconf.errors import AudioError, DataError, UsageError, WriteError
 from speechconf.formats import Format, Source, render
 from speechconf.options import DEFAULT_MODEL
+from speechconf.search.weights import Weights
+from speechconf.system import progress, ranks
+from speechconf.system.atomic import new_file
 
 if TYPE_CHECKING:
-    from speechconf.inference.jobs import Task
-    from speechconf.inference.recognizer import Recognizer
-    from speechconf.inference.search import Search
+    from speechconf.pipeline.jobs import Task
+    from speechconf.pipeline.recognizer import Recognizer
+    from speechconf.pipeline.search import Search
 
 
 def transcribe(
@@ -51,8 +51,8 @@ def transcribe(
     threads: shared.ThreadsOption = None,
 ) -> None:
     """Transcribe audio or video of any length."""
-    from speechconf.inference import jobs
-    from speechconf.inference.recognizer import load
+    from speechconf.pipeline import jobs
+    from speechconf.pipeline.recognizer import load
 
     if nbest and format != "json":
         raise UsageError(f"{format} has no place for an n-best list. Add --format json.")
@@ -94,7 +94,7 @@ def _run(
 ) -> Iterator[str]:
     """Write each task's result, and yield the reason for each that fails."""
     from speechconf.audio import blocks
-    from speechconf.inference import origin
+    from speechconf.pipeline import origin
 
     total = progress.total_seconds(task.duration_seconds for task in tasks)
     recordings = (blocks(task.path, channel=task.channel) for task in tasks)

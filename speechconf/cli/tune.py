@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from speechconf import progress
-from speechconf.atomic import check_outputs, write_bytes
 from speechconf.cli import decoding, shared
-from speechconf.decoding.weights import Weights
 from speechconf.errors import AudioError, DataError, UsageError
 from speechconf.options import DEFAULT_MODEL
 from speechconf.results import Transcript
+from speechconf.search.weights import Weights
+from speechconf.system import progress
+from speechconf.system.atomic import check_outputs, write_bytes
 
 if TYPE_CHECKING:
     import numpy as np
 
     from speechconf.corpora import Utterance
-    from speechconf.inference.search import Search
+    from speechconf.pipeline.search import Search
 
 
 def tune(
@@ -39,8 +39,8 @@ def tune(
 ) -> None:
     """Find the weights for a language model or hotwords, and print them as options for transcribe."""
     from speechconf.corpora import read_corpus
-    from speechconf.inference.recognizer import Recognizer, load
-    from speechconf.inference.tuning import RememberingEngine, best_weights
+    from speechconf.pipeline.recognizer import Recognizer, load
+    from speechconf.pipeline.tuning import RememberingEngine, best_weights
     from speechconf.scoring import wer
 
     check_outputs(output, overwrite=overwrite)

@@ -10,8 +10,8 @@ from typing import Annotated
 
 import typer
 
-from speechconf.atomic import check_outputs
 from speechconf.cli import shared
+from speechconf.system.atomic import check_outputs
 
 CompareOption = Annotated[
     Path | None, typer.Option(metavar="HYP2", help="A second system's transcripts: test whether it really differs.")

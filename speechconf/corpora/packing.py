@@ -11,12 +11,12 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from speechconf import progress
-from speechconf.ahead import started_ahead
 from speechconf.audio import SAMPLE_RATE, Excerpt, blocks
 from speechconf.corpora.utterance import Utterance
 from speechconf.corpora.writing import manifest_lines
 from speechconf.errors import AudioError, DataError
+from speechconf.system import progress
+from speechconf.system.prefetch import prefetch
 
 MANIFEST = "manifest.jsonl"
 HEADER_BYTES = 44
@@ -41,7 +41,7 @@ def pack(
     packed = []
     with (
         closing(_Shards(folder, capacity)) as shards,
-        closing(started_ahead(lambda one: _decode(one.audio, folder, capacity), utterances, threads)) as decoded,
+        closing(prefetch(lambda one: _decode(one.audio, folder, capacity), utterances, threads)) as decoded,
         progress.bar("Packing", len(utterances)) as advance,
     ):
         for utterance, future in zip(utterances, decoded, strict=True):

@@ -9,14 +9,14 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from speechconf import progress, ranks
-from speechconf.ahead import started_ahead
 from speechconf.audio import SAMPLE_RATE, decoded_seconds
 from speechconf.audio.sndfile import SndfileDecoder
 from speechconf.audio.sources import opened
 from speechconf.corpora import read_corpus
 from speechconf.corpora.utterance import Utterance
 from speechconf.errors import AudioError, DataError
+from speechconf.system import progress, ranks
+from speechconf.system.prefetch import prefetch
 
 Report = Callable[[str], None]
 
@@ -88,7 +88,7 @@ def _measure(paths: list[Path], decode: bool) -> dict[Path, float | str]:
         for path in () if decode else paths:
             record(path, partial(_header_seconds, path))
         rest = [path for path in paths if path not in lengths]
-        for path, future in zip(rest, started_ahead(decoded_seconds, rest, ranks.usable_cores()), strict=True):
+        for path, future in zip(rest, prefetch(decoded_seconds, rest, ranks.usable_cores()), strict=True):
             record(path, future.result)
     return lengths
 

@@ -6,11 +6,11 @@ import re
 import sys
 from typing import TYPE_CHECKING, get_args
 
-from speechconf import ranks
 from speechconf.engines.protocol import Engine
 from speechconf.errors import UsageError
 from speechconf.options import Precision
 from speechconf.store import StoredModel
+from speechconf.system import ranks
 
 if TYPE_CHECKING:
     import torch

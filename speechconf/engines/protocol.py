@@ -5,8 +5,8 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from speechconf.decoding.tdt import Transducer
 from speechconf.results import Token
+from speechconf.search.tdt import Transducer
 
 # The longest waveform that an engine encodes: 40 s. Position keys are tabulated up to it.
 MAX_SAMPLES = 640_000

@@ -15,7 +15,6 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from speechconf.audio import SAMPLE_RATE
 from speechconf.config import TdtConfig
-from speechconf.decoding.ctc import ctc_tokens
 from speechconf.engines.choice import FAST_VARIABLE
 from speechconf.engines.device.padding import Uploader, similar_lengths
 from speechconf.engines.device.replay import Function, Replayed
@@ -27,6 +26,7 @@ from speechconf.nn.compiling import compile_blocks
 from speechconf.nn.folding import fold
 from speechconf.nn.precision import narrow_encoder
 from speechconf.results import Token
+from speechconf.search.ctc import ctc_tokens
 
 T = TypeVar("T")
 

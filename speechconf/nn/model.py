@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from speechconf.config import CtcConfig, ModelConfig, TdtConfig
-from speechconf.nn.classifier import ClassifierHead
 from speechconf.nn.conformer import ConformerEncoder
 from speechconf.nn.frontend import LogMel
 from speechconf.nn.heads import CtcHead, TdtHead
+from speechconf.nn.pooled.classifier import ClassifierHead
 
 
 def create_head(config: ModelConfig) -> CtcHead | TdtHead | ClassifierHead:

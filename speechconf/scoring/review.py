@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from speechconf.atomic import check_outputs, new_file
 from speechconf.scoring.analysis import analyze
 from speechconf.scoring.entries import Entry
 from speechconf.scoring.findings import Findings
 from speechconf.scoring.pairing import pair_systems, speakers_of
 from speechconf.scoring.read import read_transcripts
+from speechconf.system.atomic import check_outputs, new_file
 from speechconf.text.normalize import Normalization
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from speechconf import progress
 from speechconf.errors import ModelError
+from speechconf.system import progress
 
 PINNED_REVISIONS = {
     "nvidia/parakeet-ctc-0.6b": "ad09ba1cc62743fbc9814de5d2016fca9096485a",

@@ -8,13 +8,13 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from speechconf.atomic import new_folder
 from speechconf.config import ClassifierConfig, ModelConfig
 from speechconf.errors import UsageError
 from speechconf.nn import SpeechModel
 from speechconf.store import hub, parakeet
 from speechconf.store.adapter import BaseName, Tensors, merged, stacked
 from speechconf.store.folder import StoredModel, reading
+from speechconf.system.atomic import new_folder
 from speechconf.text.tokenizer import Tokenizer
 
 

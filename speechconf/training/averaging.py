@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from speechconf.atomic import new_folder
 from speechconf.errors import UsageError
 from speechconf.store import StoredModel, hub, open_model
 from speechconf.store.weights import load_network, write_description, write_weights
+from speechconf.system.atomic import new_folder
 from speechconf.training.checkpoints import checkpoints_of
 
 

@@ -12,11 +12,11 @@ from typing import Any
 from safetensors.torch import load_file
 from torch import Tensor
 
-from speechconf.atomic import new_folder
 from speechconf.errors import UsageError
 from speechconf.store import hub
 from speechconf.store.folder import reading
 from speechconf.store.weights import write_tensors
+from speechconf.system.atomic import new_folder
 from speechconf.training.settings import CheckpointSettings
 
 FORMAT_VERSION = 1

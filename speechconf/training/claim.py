@@ -6,8 +6,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from speechconf.atomic import DRAFTS, is_empty, remove_unless_held
 from speechconf.errors import UsageError
+from speechconf.system.atomic import DRAFTS, is_empty, remove_unless_held
 
 
 @contextmanager

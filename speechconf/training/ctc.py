@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from speechconf.config import ModelConfig
-from speechconf.decoding.ctc import ctc_greedy
 from speechconf.errors import UsageError
 from speechconf.nn import CtcHead, SpeechModel, length_mask
 from speechconf.nn.masks import zero_padding
+from speechconf.search.ctc import ctc_greedy
 from speechconf.text.tokenizer import Tokenizer
 from speechconf.training.augment import Augmenter
 from speechconf.training.settings import LossSettings

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from speechconf.ahead import started_ahead
 from speechconf.audio import SAMPLE_RATE, Excerpt, decoded_seconds, probe
 from speechconf.corpora import Utterance
 from speechconf.errors import AudioError
+from speechconf.system.prefetch import prefetch
 from speechconf.training.omissions import Omissions, duration
 from speechconf.training.task import Task
 
@@ -30,7 +30,7 @@ class TrainingSet:
         timed = _timed(utterances, max_seconds, self.left_out)
         chunks = iter(lambda: list(islice(timed, _CHUNK_UTTERANCES)), [])
         # One chunk is tokenised, outside the GIL, while the next is read.
-        for future in started_ahead(lambda chunk: (chunk, task.targets([u for u, _ in chunk])), chunks, threads=1):
+        for future in prefetch(lambda chunk: (chunk, task.targets([u for u, _ in chunk])), chunks, threads=1):
             for (utterance, count), target in zip(*future.result(), strict=True):
                 if target.fault:
                     self.left_out.add(utterance, *target.fault)

@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, distributed
 
-from speechconf import progress, ranks
 from speechconf.engines.choice import fast_paths
 from speechconf.errors import TrainingError
+from speechconf.system import progress, ranks
 
 T = TypeVar("T")
 

@@ -6,8 +6,8 @@ from statistics import fmean
 
 from torch import Tensor
 
-from speechconf import progress
 from speechconf.errors import TrainingError
+from speechconf.system import progress
 from speechconf.training.group import Group
 from speechconf.training.monitor import Monitor
 

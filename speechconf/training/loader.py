@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from speechconf.ahead import started_ahead
 from speechconf.audio import SAMPLE_RATE, Excerpt, read
 from speechconf.corpora.packing import FULL_SCALE, HEADER_BYTES
 from speechconf.engines.device.padding import padded
 from speechconf.errors import AudioError
+from speechconf.system.prefetch import prefetch
 from speechconf.training.dataset import TrainingSet
 from speechconf.training.sampler import Rows
 from speechconf.training.task import Targets
@@ -92,4 +92,4 @@ def _mapped(path: Path) -> np.ndarray | None:
 
 def prefetched[T, R](load: Callable[[T], R], jobs: Iterable[T], workers: int) -> Iterator[R]:
     """`map(load, jobs)`, kept a few results ahead."""
-    return (future.result() for future in started_ahead(load, jobs, workers)) if workers else map(load, jobs)
+    return (future.result() for future in prefetch(load, jobs, workers)) if workers else map(load, jobs)

@@ -3,8 +3,8 @@
 from collections import Counter
 from pathlib import Path
 
-from speechconf.atomic import new_file
 from speechconf.corpora import Utterance
+from speechconf.system.atomic import new_file
 
 _EXAMPLES = 3
 

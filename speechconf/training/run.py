@@ -9,13 +9,13 @@ from pathlib import Path
 import torch
 import yaml
 
-from speechconf import ranks
-from speechconf.atomic import new_file
 from speechconf.corpora import Utterance, iter_corpus, read_corpus
 from speechconf.engines.choice import has_bfloat16, torch_device
 from speechconf.errors import DataError, UsageError
 from speechconf.nn import SpeechModel
 from speechconf.nn.convolution import MaskedBatchNorm
+from speechconf.system import ranks
+from speechconf.system.atomic import new_file
 from speechconf.training import int8
 from speechconf.training.claim import claimed
 from speechconf.training.dataset import TrainingSet

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import torch
 
-from speechconf import progress, ranks
-from speechconf.atomic import new_folder
 from speechconf.audio import SAMPLE_RATE
 from speechconf.corpora import Utterance
 from speechconf.errors import UsageError
 from speechconf.nn import SpeechModel
 from speechconf.store import StoredModel
 from speechconf.store.weights import write_adapter, write_description, write_weights
+from speechconf.system import progress, ranks
+from speechconf.system.atomic import new_folder
 from speechconf.training import checkpoints
 from speechconf.training.dataset import TrainingSet
 from speechconf.training.group import Group

@@ -160,7 +160,7 @@ def test_a_mistake_writes_nothing(run, command, message):
 @pytest.mark.parametrize("command", ["prepare in.jsonl", "tokenizer in.jsonl --kind char"])
 def test_an_output_that_appears_meanwhile_is_kept(run, monkeypatch, command):
     manifest("in.jsonl", line(clip("a.wav")), "faulty")
-    monkeypatch.setattr("speechconf.progress.note", lambda _: Path("out").write_text("theirs"))
+    monkeypatch.setattr("speechconf.system.progress.note", lambda _: Path("out").write_text("theirs"))
     assert "already exists" in str(run(f"{command} --output out").exception)
     assert Path("out").read_text() == "theirs"
 

@@ -14,7 +14,7 @@ from support import cli
 PROGRAM = """
 import os, signal, sys, threading, time
 from pathlib import Path
-from speechconf import atomic, progress
+from speechconf.system import atomic, progress
 from speechconf.cli import app, main
 app.command("work")(lambda: exec(os.environ["BODY"], globals()))
 main()

@@ -10,11 +10,11 @@ import pytest
 from support import DEMO, TOKENIZER, tiny_model
 
 import speechconf
-from speechconf.atomic import hold
 from speechconf.engines.ort import cache
 from speechconf.engines.ort.export import export
 from speechconf.store import open_model
 from speechconf.store.weights import save_model
+from speechconf.system.atomic import hold
 
 # A first use that gets stuck halfway, without the seconds that torch and a real export take.
 STUCK_EXPORT = """

@@ -14,8 +14,6 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 import speechconf
 from speechconf import UsageError, audio
-from speechconf.decoding.ctc import ctc_greedy
-from speechconf.decoding.tdt import tdt_greedy
 from speechconf.engines import MAX_SAMPLES
 from speechconf.engines.choice import FAST_VARIABLE, fast_paths, gpu_dtype
 from speechconf.engines.device import replay
@@ -24,6 +22,8 @@ from speechconf.engines.device.tdt import GreedyTdt
 from speechconf.engines.pytorch import TorchEngine
 from speechconf.nn.folding import fold_input_scale, fold_norms
 from speechconf.nn.precision import FP8, Fp8Linear
+from speechconf.search.ctc import ctc_greedy
+from speechconf.search.tdt import tdt_greedy
 
 CPU = torch.device("cpu")
 SPEECH = audio.read(DEMO)

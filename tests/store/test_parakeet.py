@@ -10,7 +10,7 @@ from support import DEMO, randomized
 
 import speechconf
 from speechconf import ModelError, audio
-from speechconf.decoding.tdt import tdt_greedy
+from speechconf.search.tdt import tdt_greedy
 from speechconf.store import open_model
 
 PIECES = ["<unk>", "<|nospeech|>", "▁t", "he", "▁the", "▁", "t", "h", "e", "a", "7"]

@@ -16,7 +16,7 @@ from speechconf.audio import SAMPLE_RATE
 from speechconf.config import CtcConfig, ModelConfig
 from speechconf.engines.choice import gpu_dtype
 from speechconf.engines.pytorch import GPU_BATCH_SAMPLES, GPU_READERS, GPU_WORKERS, TorchEngine
-from speechconf.inference.greedy import greedy
+from speechconf.pipeline.greedy import greedy
 from speechconf.results import Token
 from speechconf.store import open_model
 from speechconf.store.parakeet import convert_tokenizer

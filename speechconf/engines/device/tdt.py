@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from speechconf.config import TdtConfig
-from speechconf.decoding.tdt import tdt_advance
 from speechconf.engines.device.replay import Replayed
 from speechconf.nn import TdtHead
 from speechconf.results import Token
+from speechconf.search.tdt import tdt_advance
 
 _STEPS = 8
 

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import platformdirs
 
-from speechconf import progress
-from speechconf.atomic import hold, new_file, new_folder, remove_unless_held
 from speechconf.config import ClassifierConfig, ModelConfig
 from speechconf.errors import UsageError
 from speechconf.store import StoredModel
+from speechconf.system import progress
+from speechconf.system.atomic import hold, new_file, new_folder, remove_unless_held
 
 # Raise this with any change to what the exporter writes, or to what the modules compute.
 EXPORTER_VERSION = 3

@@ -9,7 +9,6 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from speechconf import progress
 from speechconf.audio import SAMPLE_RATE
 from speechconf.engines.ort import session
 from speechconf.engines.ort.graphs import GraphMaker, chain
@@ -28,6 +27,7 @@ from speechconf.nn import (
 )
 from speechconf.nn.folding import fold
 from speechconf.nn.frontend import PowerSpectrum
+from speechconf.system import progress
 
 # A batch goes through one stage at a time, whose weights should stay in the CPU's cache meanwhile.
 _STAGE_BYTES = 9_000_000

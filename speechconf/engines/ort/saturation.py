@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from speechconf.atomic import new_file
 from speechconf.engines.ort.session import open_session
+from speechconf.system.atomic import new_file
 
 PORTABLE_BITS = 7
 _SIZE = 64

@@ -1,0 +1,1 @@
+"""Times the words of a known text."""

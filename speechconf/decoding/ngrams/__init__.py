@@ -1,5 +1,0 @@
-"""Word n-gram language models: estimating, writing, reading and asking them."""
-
-from speechconf.decoding.ngrams.model import Context, NgramModel
-
-__all__ = ["Context", "NgramModel"]

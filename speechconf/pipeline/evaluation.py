@@ -1,0 +1,145 @@
+"""Running a model over a corpus, and scoring what it gives."""
+
+import json
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from speechconf.audio import Excerpt, blocks, decoded_seconds, probe
+from speechconf.corpora import Utterance, read_corpus
+from speechconf.errors import AudioError, DataError, UsageError
+from speechconf.formats import nbest_records
+from speechconf.pipeline.classifier import Classifier
+from speechconf.pipeline.recognizer import Recognizer
+from speechconf.pipeline.search import Search
+from speechconf.results import Transcript
+from speechconf.scoring.entries import Entry, Transcripts
+from speechconf.scoring.labels import LabelScore, are_transcripts
+from speechconf.scoring.pairing import pair_systems
+from speechconf.scoring.review import Review
+from speechconf.system import progress
+from speechconf.system.atomic import check_outputs, new_file
+
+# An utterance's seconds and what `--output` keeps of it, with its `text`; or the reason why it has none.
+_Answer = tuple[float, dict[str, Any]] | AudioError
+_Advance = Callable[[float], None]
+
+
+class Evaluation:
+    """Reads the corpus and the second system at once, so that a fault in them is told before a model is loaded."""
+
+    def __init__(self, data: Path, review: Review) -> None:
+        self._data, self._review, self.unreadable = data, review, 0
+        self.utterances: list[Utterance] = []
+        self.scored: list[Utterance] = []
+        corpus, durations = read_corpus(data, self._leave_out, audit=False), []
+        for utterance in corpus:
+            try:
+                durations.append(probe(utterance.audio).duration_seconds)
+                self.utterances.append(utterance)
+            except AudioError as error:
+                self._leave_out(error)
+        if not self.utterances:
+            raise DataError(f"None of the audio of {data} can be read.")
+        self._seconds = progress.total_seconds(durations)
+        self._compared = [self._paired(corpus, review.compare)] if review.compare else []
+
+    def run(self, name: str, recognizer: Recognizer, searches: Iterable[Search | None], output: Path | None) -> None:
+        """Takes a search for each of `utterances`. Sets `labels` for a classifier, and `findings` for words."""
+        classifier, review = recognizer.classifier, self._review
+        has_words = not classifier or are_transcripts((u.category, u.text) for u in self.utterances)
+        if not has_words and (review.compare or review.details or review.report):
+            raise UsageError(f"--compare, --details and --report are for transcripts, and {name} gives labels.")
+        if classifier:
+            self._check_labels(classifier)
+
+        started, audio_seconds, texts = time.perf_counter(), 0.0, []
+        with (
+            new_file(output) if output else nullcontext() as file,
+            progress.bar("Classifying" if classifier else "Transcribing", self._seconds, audio_time=True) as advance,
+        ):
+            answers = self._labels(classifier, advance) if classifier else self._texts(recognizer, searches, advance)
+            for utterance, answer in zip(self.utterances, answers, strict=True):
+                if isinstance(answer, AudioError):
+                    self._leave_out(answer)
+                    continue
+                seconds, record = answer
+                audio_seconds += seconds
+                self.scored.append(utterance)
+                texts.append(record["text"])
+                if file:
+                    print(json.dumps({"id": utterance.id} | record, ensure_ascii=False), file=file)
+            if not texts:
+                raise DataError(f"None of the audio of {self._data} can be read.")
+            check_outputs(output)  # Another process may have written it meanwhile.
+        rtfx, engine = audio_seconds / (time.perf_counter() - started), recognizer.engine.description
+        self._speed = f"{audio_seconds / 60:,.1f} minutes at {rtfx:.1f}x real time ({engine})"
+        self._figures = {"model": name, "engine": engine, "unreadable": self.unreadable}
+        self._figures |= {"audio_seconds": round(audio_seconds, 3), "rtfx": round(rtfx, 1)}
+
+        systems = [texts, *([by_id[u.id] for u in self.scored] for by_id in self._compared)]
+        self.findings = review.of_texts(self._entries(self.scored), name, systems) if has_words else None
+        pairs = zip((u.category for u in self.scored), texts, strict=True)
+        self.labels = LabelScore(classifier.labels, pairs) if classifier else None
+        self._scores = [score for score in (self.labels, self.findings) if score]
+
+    def as_dict(self) -> dict[str, object]:
+        return {name: value for score in self._scores for name, value in score.as_dict().items()} | self._figures
+
+    def summary(self) -> str:
+        return "\n".join([*(score.summary() for score in self._scores), self._speed])
+
+    def _leave_out(self, reason: str | AudioError) -> None:
+        self.unreadable += 1
+        progress.note(f"error: {reason}")
+
+    def _entries(self, utterances: list[Utterance]) -> list[Entry]:
+        return [
+            Entry(u.text, self._data, 0, u.id, str(u.audio.path), 1, u.audio.offset_seconds, u.speaker)
+            for u in utterances
+        ]
+
+    def _paired(self, corpus: list[Utterance], path: Path) -> dict[str, str]:
+        """Another system's text for each id."""
+        audio = {u.id: u.audio for u in corpus}
+        side = Transcripts(self._data, "records", self._entries(corpus), is_optional=lambda e: _unreadable(audio[e.id]))
+        entries, (texts,) = pair_systems(side, [path])
+        return {entry.id: text for entry, text in zip(entries, texts, strict=True)}
+
+    def _texts(self, recognizer: Recognizer, searches: Iterable[Search | None], advance: _Advance) -> Iterator[_Answer]:
+        recordings = (blocks(u.audio) for u in self.utterances)
+        for parts in recognizer.stream(recordings, searches, independent=True, total_seconds=self._seconds):
+            try:
+                transcript = Transcript.join(progress.advancing(parts, advance))
+                yield transcript.duration, {"text": transcript.text} | nbest_records(transcript)
+            except AudioError as error:
+                yield error
+
+    def _labels(self, classifier: Classifier, advance: _Advance) -> Iterator[_Answer]:
+        for result in classifier.stream(u.audio for u in self.utterances):
+            if isinstance(result, AudioError):
+                yield result
+            else:
+                advance(result.duration)
+                yield result.duration, {"text": result.label, "label": result.label}
+
+    def _check_labels(self, classifier: Classifier) -> None:
+        known = set(classifier.labels)
+        if strangers := [u for u in self.utterances if u.category not in known]:
+            listed = ", ".join(map(repr, classifier.labels[:12])) + (", ..." if len(known) > 12 else "")
+            raise DataError(
+                f"{self._data}: utterance {strangers[0].id} has the label {strangers[0].category!r}, which "
+                f"{classifier.model.name} does not know. Its labels are {listed}. Correct or remove the utterances "
+                f"with other labels ({len(strangers):,} of {len(self.utterances):,}), or train a model that has them."
+            )
+
+
+def _unreadable(audio: Excerpt) -> bool:
+    """Another run will have left it out, as this one will."""
+    try:
+        decoded_seconds(audio)
+    except AudioError:
+        return True
+    return False

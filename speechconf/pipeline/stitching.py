@@ -1,0 +1,74 @@
+"""Joins the words of successive windows, so that a word in an overlap appears once."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+
+from speechconf.pipeline.windows import Window
+from speechconf.results import Hypothesis, Transcript, Word, distinct
+from speechconf.text.normalize import normalize_text
+
+_SAME_WORD_SECONDS = 0.25
+
+
+def stitched(heard: Iterable[tuple[Window, Sequence[Hypothesis]]]) -> Iterator[Transcript]:
+    """The parts of one recording's transcript, each with the duration that has been read so far."""
+    held = [Hypothesis(())]
+    held_until = reached = 0.0
+    for window, hypotheses in heard:
+        start, end = window.seconds
+        reached = max(reached, end)
+        if not len(window.samples) and start < held_until:
+            continue
+        own = hypotheses or [Hypothesis(())]
+        joined = distinct(
+            Hypothesis(_joined(left.words, right.words, start, held_until), left.score + right.score)
+            for left, right in [*product(held[:1], own), *product(held[1:], own[:1])]
+        )
+        words = joined[0].words
+        # The next window may still replace words of this one's second half.
+        final = sum(word.start < (start + end) / 2 for word in words) if window.overlaps_next else len(words)
+        done, held = _divided(joined, final)
+        held_until = end if window.overlaps_next else 0.0
+        limit = (window.search and window.search.nbest) or 0
+        yield Transcript(words[:final], reached, nbest=tuple(done[:limit]), nbest_limit=limit)
+
+
+def _divided(hypotheses: Sequence[Hypothesis], count: int) -> tuple[list[Hypothesis], list[Hypothesis]]:
+    """Those for the best one's first `count` words, and those for its others. One that changes both is dropped."""
+    best, *rivals = hypotheses
+    first, second = Hypothesis(best.words[:count]), Hypothesis(best.words[count:])
+    before, after = [first], [second]
+    for rival in rivals:
+        cut = max(0, len(rival.words) - len(second.words))
+        if Hypothesis(rival.words[cut:]).text == second.text:
+            before.append(Hypothesis(rival.words[:cut], rival.score))
+        elif Hypothesis(rival.words[:count]).text == first.text:
+            after.append(Hypothesis(rival.words[count:], rival.score))
+    return before, after
+
+
+def _joined(left: Sequence[Word], right: Sequence[Word], start: float, end: float) -> tuple[Word, ...]:
+    """Pass from `left` to `right` in the middle of their overlap, where both have heard both sides.
+
+    Near its edge, a window cuts words short and adds capitals and full stops. The seam is a word on which the two
+    agree, since their times can differ enough for a cut by the clock to drop or double one.
+    """
+    if start >= end:
+        return (*left, *right)
+    middle = (start + end) / 2
+    agreed = [
+        (abs(ours.start - middle), i, j)
+        for i, ours in enumerate(left)
+        for j, theirs in enumerate(right)
+        if abs(ours.start - theirs.start) < _SAME_WORD_SECONDS
+        and normalize_text(ours.text) == normalize_text(theirs.text)
+    ]
+    if agreed:
+        _, i, j = min(agreed)
+        before, after = (left[: i + 1], right[j + 1 :]) if left[i].start < middle else (left[:i], right[j:])
+    else:
+        before = [word for word in left if word.start + word.end < 2 * middle]
+        after = [word for word in right if word.start + word.end >= 2 * middle]
+    limit = after[0].start if after else end
+    return (*(replace(w, start=min(w.start, limit), end=min(w.end, limit)) for w in before), *after)

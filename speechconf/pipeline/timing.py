@@ -1,0 +1,49 @@
+"""Fits a model's word times to the sound.
+
+A model marks a word with a frame or two somewhere within it, or in the silence just before. Between words that
+run together that is all there is to go by, but next to a pause the waveform shows the edge itself.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from speechconf.pipeline.activity import sounds
+from speechconf.pipeline.windows import Window
+from speechconf.results import Word
+
+_REACH_SECONDS = 0.4
+_SHORTEST_SECONDS = 0.06
+
+
+def fitted_to_sound(words: Sequence[Word], window: Window) -> list[Word]:
+    if not words or not (bursts := sounds(window.samples, window.powers)):
+        return list(words)
+    earliest, latest = window.seconds
+    onsets, offsets = (np.array(bursts) + earliest).T
+    times = np.array([(word.start, word.end) for word in words])
+    # Negative where the two are apart, so that the largest is the burst that a word shares most with or is nearest.
+    overlaps = np.minimum(times[:, 1:], offsets) - np.maximum(times[:, :1], onsets)
+    bests = overlaps.max(1, keepdims=True)
+    own = overlaps >= np.minimum(bests, bests / 2)
+    firsts, lasts = own.argmax(1), len(bursts) - 1 - own[:, ::-1].argmax(1)
+    columns = (column.tolist() for column in (bests[:, 0], firsts, lasts, onsets[firsts], offsets[lasts]))
+
+    spans: list[tuple[float, float]] = []
+    taken = -1
+    for word, best, first, last, onset, offset in zip(words, *columns, strict=True):
+        start, end = word.start, word.end
+        if best >= -_REACH_SECONDS:
+            opens_burst = first > taken and start - onset < _REACH_SECONDS
+            start, end = onset if opens_burst else max(start, onset), min(offset, end + _REACH_SECONDS)
+            taken = max(taken, last)
+        if spans:  # Two words may have been drawn to one onset.
+            start = max(start, spans[-1][0] + _SHORTEST_SECONDS)
+        spans.append((start, max(end, start + _SHORTEST_SECONDS)))
+
+    fitted: list[Word] = []
+    for word, (start, end) in zip(reversed(words), reversed(spans), strict=True):
+        start = max(earliest, min(start, latest - _SHORTEST_SECONDS))
+        fitted.append(Word(word.text, start, min(end, latest), word.confidence, word.matched))
+        latest = start
+    return fitted[::-1]

@@ -1,0 +1,156 @@
+"""The beam that both heads' searches keep: which texts stay in it, and the best of them at the end."""
+
+import heapq
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from itertools import count, pairwise
+from operator import itemgetter
+
+import numpy as np
+
+from speechconf.results import Token
+from speechconf.search.bias import Guide, State
+
+# Log-probabilities with their token ids, likeliest first.
+Candidates = list[tuple[float, int]]
+# For each place that a text's alignments have reached, their summed log-probability. A head defines its places.
+Paths = dict[int, float]
+# Token sequences, each with its score less the best one's, best first.
+Ranking = Iterator[tuple[list[Token], float]]
+
+
+@dataclass(slots=True, eq=False)
+class Prefix:
+    """A sequence of tokens, with the frames and the log-probability of its last one on its best alignment."""
+
+    parent: "Prefix | None"
+    key: int
+    """The hash of its tokens."""
+    tail: tuple[int, ...]
+    """Its last few tokens."""
+    frames: tuple[int, int]
+    log_prob: float
+    state: State
+    settled: float
+    bonus: float
+    """All that the guide adds for now: what is settled, its guess and its promise."""
+    promise: float
+
+
+class Beam:
+    """At most `width` prefixes, which may be `slack` nats behind the best, and as much again for each doubling.
+
+    A wider beam prunes less in every way, so a very wide one is exact.
+    """
+
+    def __init__(self, width: int, guide: Guide, slack: float) -> None:
+        self.width, self.margin = width, slack * (1 + math.log2(width))
+        self.root = Prefix(None, 0, (), (0, 0), 0.0, guide.start, 0.0, 0.0, 0.0)
+        self.entries: dict[int, tuple[Prefix, Paths]] = {0: (self.root, {0: 0.0})}
+        self._guide = guide
+        self._tail_tokens = max(2, width.bit_length() - 1)
+        self._cutoff = -math.inf
+        # For a prefix, those that it has displaced by ending as it does, and by how much they were behind.
+        self._displaced: dict[int, dict[int, tuple[float, Prefix]]] = {}
+
+    @property
+    def depth(self) -> float:
+        """How far below the likeliest token of a step another may be, and still be of use."""
+        return self.margin + self._guide.reach
+
+    def add(self, prefix: Prefix, place: int, log_prob: float) -> None:
+        """Count more alignments of `prefix`."""
+        if (cutoff := log_prob + prefix.bonus - prefix.promise - self.margin) > self._cutoff:
+            self._cutoff = cutoff
+        if (entry := self.entries.get(prefix.key)) is None:
+            self.entries[prefix.key] = prefix, {place: log_prob}
+            return
+        held, paths = entry
+        if held is not prefix and log_prob > max(paths.values(), default=-math.inf):
+            self.entries[prefix.key] = prefix, paths  # The same tokens, better timed.
+        paths[place] = log_add(paths[place], log_prob) if place in paths else log_prob
+
+    def extensions(
+        self, prefix: Prefix, log_prob: float, candidates: Candidates, frames: tuple[int, int]
+    ) -> Iterator[tuple[Prefix, float]]:
+        """`prefix` with each token that may keep it in the beam, and the log-probability of that."""
+        guide, hope = self._guide, log_prob + prefix.bonus + self._guide.reach
+        for token_log_prob, token in candidates:
+            if hope + token_log_prob < self._cutoff:
+                return
+            state, settled, guess, promise = guide.step(prefix.state, token)
+            settled += prefix.settled
+            if log_prob + token_log_prob + (bonus := settled + guess + promise) >= self._cutoff:
+                key, tail = hash((prefix.key, token)), (*prefix.tail[1 - self._tail_tokens :], token)
+                child = Prefix(prefix, key, tail, frames, token_log_prob, state, settled, bonus, promise)
+                yield child, log_prob + token_log_prob
+
+    def prune(self) -> None:
+        """Keep the best, and of those that end alike only one, or the beam would fill up with old doubts."""
+        self._cutoff = -math.inf
+        if len(self.entries) == 1:
+            return
+        scored = [(total(paths) + prefix.bonus, prefix, paths) for prefix, paths in self.entries.values() if paths]
+        scored.sort(key=itemgetter(0), reverse=True)
+        # Promises may all be broken, so the best without its promise sets the margin, and always stays.
+        safe_score, safest, safe_paths = max(scored, key=lambda entry: entry[0] - entry[1].promise)
+        cutoff = safe_score - safest.promise - self.margin
+        ends: dict[object, tuple[float, Prefix]] = {}
+        self.entries = {}
+        for score, prefix, paths in scored:
+            if score < cutoff or len(self.entries) == self.width:
+                break
+            end = prefix.state, prefix.tail, max(paths, key=paths.__getitem__)
+            best_score, best = ends.setdefault(end, (score, prefix))
+            if best is prefix:
+                self.entries[prefix.key] = prefix, paths
+            else:
+                self._displaced.setdefault(best.key, {}).setdefault(prefix.key, (best_score - score, prefix))
+        self.entries.setdefault(safest.key, (safest, safe_paths))
+
+    def ranking(self) -> Ranking:
+        """What is in the beam, and what those would be with a displaced prefix in the place of theirs."""
+        order, seen = count(), set()
+        heap: list[tuple[float, int, Prefix, list[Token]]] = [
+            (-total(paths) - prefix.settled - self._guide.finish(prefix.state), next(order), prefix, [])
+            for prefix, paths in self.entries.values()
+        ]
+        heapq.heapify(heap)
+        least = heap[0][0]
+        while heap:
+            cost, _, prefix, rest = heapq.heappop(heap)
+            chain = []
+            while prefix.parent:
+                chain.append(prefix)
+                prefix = prefix.parent
+            chain.reverse()
+            tokens = [Token(link.tail[-1], *link.frames, math.exp(link.log_prob)) for link in chain] + rest
+            if (ids := tuple(token.id for token in tokens)) in seen:
+                continue
+            seen.add(ids)
+            yield tokens, least - cost
+            for length, link in enumerate(chain, start=1):
+                for behind, other in self._displaced.get(link.key, {}).values():
+                    heapq.heappush(heap, (cost + behind, next(order), other, tokens[length:]))
+
+
+def likely_tokens(log_probs: np.ndarray, depth: float, width: int) -> list[Candidates]:
+    """For each row of `(rows, vocabulary + 1)`, the tokens within `depth` of its best. The blank is not among them."""
+    rows, ids = np.divmod(np.flatnonzero(log_probs >= log_probs.max(1, keepdims=True) - depth), log_probs.shape[1])
+    spoken = ids < log_probs.shape[1] - 1
+    rows, ids = rows[spoken], ids[spoken]
+    values = log_probs[rows, ids]
+    order = np.lexsort((-values, rows))
+    pairs = list(zip(values[order].tolist(), ids[order].tolist(), strict=True))
+    starts = np.searchsorted(rows, np.arange(len(log_probs) + 1)).tolist()
+    return [pairs[start : min(end, start + 4 * width)] for start, end in pairwise(starts)]
+
+
+def total(paths: Paths) -> float:
+    return reduce(log_add, paths.values())
+
+
+def log_add(a: float, b: float) -> float:
+    return a + math.log1p(math.exp(b - a)) if a > b else b + math.log1p(math.exp(a - b))

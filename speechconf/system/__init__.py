@@ -1,0 +1,1 @@
+"""What is not about speech: safe writes, progress, ranks and threads."""

@@ -1,0 +1,97 @@
+"""Reading ahead for an engine on a GPU, and the short cuts in the analysis of sound."""
+
+import io
+import threading
+
+import numpy as np
+import pytest
+import scenes
+import soundfile
+from numpy.lib.stride_tricks import sliding_window_view
+from support import RATE, melody, noise, sing
+
+from speechconf import AudioError, Transcript, audio
+from speechconf.pipeline import activity
+from speechconf.pipeline.windows import windows
+from speechconf.search.ctc import ctc_greedy
+
+
+def as_on_a_gpu(recognizer):
+    engine = recognizer.engine
+    engine.readers, engine.jobs = 3, []
+    engine.expect = engine.jobs.append
+    engine.greedy = lambda waveforms: list(map(ctc_greedy, engine.encode(waveforms)))
+    return recognizer
+
+
+def test_reading_ahead_changes_no_transcript(tones):
+    clips = [sing(melody(count % 23 + 1, seed=count)) for count in range(30)]
+    clips[7] = scenes.join(clips * 2, [2.5] * 60)[0]  # More windows than are read ahead.
+    clips[9], clips[11] = noise(0), scenes.join(clips[:3], [1, 9, 1])[0]
+    expected = tones.transcribe_many(clips, sample_rate=RATE)
+    assert as_on_a_gpu(tones).transcribe_many(clips, sample_rate=RATE) == expected
+
+
+def test_recordings_are_read_at_once_and_keep_their_errors(tones):
+    meeting = threading.Barrier(2, timeout=30)
+
+    def recording(word):
+        meeting.wait()
+        if not word:
+            raise AudioError("broke off")
+        yield sing([word])
+
+    recordings = [[sing(["do"])], recording(None), recording("mi")]
+    results = as_on_a_gpu(tones).stream(recordings, independent=True, total_seconds=1)
+    assert Transcript.join(next(results)).text == "do"
+    with pytest.raises(AudioError, match="broke off"):
+        list(next(results))
+    assert Transcript.join(next(results)).text == "mi"
+    assert tones.engine.jobs == [1]
+
+
+def test_reading_ahead_is_bounded(tones):
+    minute = sing(melody(180))
+    unread = [iter([minute] * 60) for _ in range(30)]
+    results = as_on_a_gpu(tones).stream([[sing(["do"])], *unread], independent=True)
+    assert Transcript.join(next(results)).text == "do"
+    results.close()
+    left = [recording.__length_hint__() for recording in unread]
+    assert 45 < min(left) <= left[1] < 60
+    assert left[10:] == [60] * 20
+
+
+def test_recordings_that_share_a_buffer_or_a_file_are_read_in_turn(tones):
+    tunes, buffer, file = [melody(9, seed) for seed in range(12)], sing(melody(9)), io.BytesIO()
+
+    def refilled():
+        for tune in tunes:
+            buffer[:] = sing(tune)
+            yield buffer
+
+    assert [t.text.split() for t in as_on_a_gpu(tones).transcribe_many(refilled(), sample_rate=RATE)] == tunes
+    soundfile.write(file, buffer, RATE, format="flac")
+    assert [t.text.split() for t in tones.transcribe_many([file] * 12)] == tunes[-1:] * 12
+
+
+def test_a_clip_is_borrowed_unless_most_of_it_is_silence():
+    clip = sing(melody(20)) + noise(6.4, level=1e-3)
+    for samples, shared in (clip, True), (np.append(clip, noise(20, level=1e-3)), False):
+        window, _ = windows(audio.blocks(samples, sample_rate=RATE), borrow=True)
+        assert np.shares_memory(window.samples, samples) == shared
+        np.testing.assert_allclose(window.powers, activity.band_powers(window.samples), rtol=1e-3)
+
+
+@pytest.mark.parametrize("frames", [1, 2, 9, 10, 11, 80])
+def test_the_short_cuts_agree_with_numpy(frames):
+    values = np.random.default_rng(frames).random((6, frames))
+    np.testing.assert_allclose(activity._percentile(values, 5), np.percentile(values, 5, axis=1))
+    expected = sliding_window_view(np.pad(values, [(0, 0), (10, 10)], mode="symmetric"), 21, axis=1)
+    np.testing.assert_array_equal(np.moveaxis(activity._around(values, 21), 0, -1), expected)
+
+
+def test_the_shortest_digital_silence_is_found_wherever_it_lies():
+    for start in range(0, 1300, 13):
+        samples = np.ones(2100, np.float32)
+        samples[start : start + 800] = 0
+        assert activity.digital_silences(samples, 800) == [(start, start + 800)]

@@ -1,0 +1,191 @@
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+from support import RATE, TONES, melody, noise, sing
+from warm import cli
+
+import speechconf
+from speechconf.errors import DataError, ModelError, UsageError
+from speechconf.store import open_model
+from speechconf.training.finetuning import listening, plan, run
+from speechconf.training.finetuning.request import Request
+from speechconf.training.learner import Learner
+
+KOREAN = dict(zip(TONES, "도레미파솔라시", strict=True))
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    threads = torch.get_num_threads()
+    yield
+    torch.set_num_threads(threads)
+
+
+@pytest.fixture
+def base(tone_model):
+    return tone_model
+
+
+def pairs(folder, count, words, spell=str):
+    folder.mkdir()
+    for index in range(count):
+        song = melody(words + index % 3, 1000 + index)
+        soundfile.write(folder / f"{index}.wav", sing(song), RATE)
+        (folder / f"{index}.txt").write_text(" ".join(map(spell, song)), encoding="utf-8")
+    return folder
+
+
+def request(data, base, **changes):
+    return replace(Request(data, data.parent / "out", str(base), precision="float32", threads=1), **changes)
+
+
+def test_long_recordings_become_a_model_with_its_proof(base, tmp_path):
+    (data := tmp_path / "my audio").mkdir()
+    for name in "ab":
+        songs = [melody(4, ord(name) * 100 + index) for index in range(16)]
+        soundfile.write(
+            data / f"{name}.wav", np.concatenate([x for s in songs for x in (sing(s), noise(1.2, 0, 1e-3))]), RATE
+        )
+        (data / f"{name}.txt").write_text("\n".join(" ".join(song).upper() + "." for song in songs))
+    (data / "c.wav").write_text("not audio")
+    (data / "c.txt").write_text("do re")
+    command = ["finetune", data, "--output", output := data / "model", "--model", base, "--threads", 1]
+    done = cli(*command, "--max-minutes", 0.1)
+    assert done.returncode == 0, done.stderr
+    assert "1 unreadable" in done.stderr and "The model writes no '.'" in done.stderr
+    assert "c.wav" in (output / ".finetuning" / "set_aside.tsv").read_text()
+    card = (output / "README.md").read_text()
+    assert done.stdout == card and "| WER " in card and "ONNX Runtime, int8" in card and str(tmp_path) not in card
+    assert not (output / ".finetuning" / "run").exists()
+    assert speechconf.load(output).transcribe(sing(["fa", "do", "mi"]), sample_rate=RATE).words
+
+    # The output lies inside the data, and is not taken for part of it.
+    assert run.finetune(request(data, base, output=output)) == card
+    (data / "a.txt").write_text("do re mi")
+    with pytest.raises(UsageError, match="holds a run with other data"):
+        run.finetune(request(data, base, output=output))
+
+
+def test_a_new_alphabet_is_learnt_across_an_interruption(base, tmp_path, monkeypatch, capsys):
+    wanted, step, steps = request(pairs(tmp_path / "data", 80, 4, KOREAN.get), base), Learner.step, []
+
+    def dying(self, passes, count, number, rate):
+        steps.append(number)
+        if len(steps) == 40:
+            raise KeyboardInterrupt
+        return step(self, passes, count, number, rate)
+
+    monkeypatch.setattr(Learner, "step", dying)
+    with pytest.raises(KeyboardInterrupt):
+        run.finetune(wanted)
+    assert "That is a new alphabet" in capsys.readouterr().err
+    # The first release wrote no version, and a later one may choose other settings.
+    stored = json.loads((path := wanted.work / "plan.json").read_text())
+    path.write_text(json.dumps(stored | {"format_version": 2}))
+    with pytest.raises(ModelError, match="Upgrade speechconf"):
+        run.finetune(wanted)
+    del stored["format_version"], stored["most_utterances"]
+    path.write_text(json.dumps(stored))
+    monkeypatch.setattr(plan, "_HEAD_RATE", 1.0)
+    card = run.finetune(wanted)
+    assert "Resuming from step" in capsys.readouterr().err and 0 < steps[40] < 40
+    assert "The new model is better" in card
+    songs = [melody(4, seed) for seed in range(10)]
+    heard = speechconf.load(wanted.output, precision="float32").transcribe_many(map(sing, songs), sample_rate=RATE)
+    assert speechconf.wer([" ".join(map(KOREAN.get, song)) for song in songs], [one.text for one in heard]).wer < 0.6
+    assert all(0.9 < one.words[-1].end <= 1.28 for one in heard)
+
+
+def test_listening_outlives_an_interruption_and_a_mistyped_command(base, tmp_path, monkeypatch):
+    wanted, blocks, opened = request(pairs(tmp_path / "data", 30, 4), base), listening.blocks, []
+
+    def interrupt(*_):
+        with pytest.raises(UsageError, match="Another process is fine-tuning"):
+            run.finetune(wanted)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(listening, "blocks", lambda audio: opened.append(audio.path.name) or blocks(audio))
+    monkeypatch.setattr(run, "_answers", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        run.finetune(wanted)
+    prepared = (wanted.work / "train.jsonl").read_text()
+    with pytest.raises(DataError, match="Cannot read"):
+        run.finetune(replace(wanted, data=tmp_path / "dtaa"))
+
+    # Only a recording that has changed, and the one whose note was cut short, are heard again.
+    last, notes = opened[-1], wanted.work / listening.NOTES
+    notes.write_text(notes.read_text()[:-9])
+    (wanted.data / (changed := opened[0])).touch()
+    opened.clear()
+    with pytest.raises(KeyboardInterrupt):
+        run.finetune(wanted)
+    assert opened == [changed, last] and (wanted.work / "train.jsonl").read_text() == prepared
+
+
+def test_a_limit_on_time_opens_only_part_of_a_large_corpus_and_may_go_on_resuming(base, tmp_path, monkeypatch):
+    wanted, begun = request(pairs(tmp_path / "data", 40, 4), base, max_minutes=1), []
+
+    def interrupt(settings):
+        begun.append(settings.schedule.max_minutes)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(run, "_UTTERANCES_PER_MINUTE", 25)
+    monkeypatch.setattr(run, "train", interrupt)
+    for minutes in 1, None:
+        with pytest.raises(KeyboardInterrupt):
+            run.finetune(replace(wanted, max_minutes=minutes))
+    made = plan.read_plan(wanted)
+    assert begun[1] is None and made.train_utterances + len(made.before) == 25
+    large, cpu = made.model_copy(update={"train_seconds": 360_000.0}), replace(wanted, device="cpu")
+    assert plan.train_settings(cpu, large, open_model(base)).data.batch_seconds == 24
+    with pytest.raises(UsageError, match="Move the audio back"):
+        run.finetune(replace(wanted, data=wanted.data.rename(tmp_path / "moved")))
+
+
+def test_labels_give_a_classifier(base, tmp_path, monkeypatch):
+    for label, words in {"low": ["do", "re"], "high": ["la", "ti"]}.items():
+        (folder := tmp_path / "data" / label).mkdir(parents=True)
+        for index in range(10):
+            soundfile.write(folder / f"{index}.wav", sing(words, 0.05 + index / 100) + noise(0.64, index, 1e-3), RATE)
+    (tmp_path / "out").mkdir()
+    monkeypatch.chdir(tmp_path / "out")
+    card = run.finetune(request(tmp_path / "data", base, method="full", output=Path()))
+    assert "Commonest label" in card
+    classifier = speechconf.load_classifier(tmp_path / "out", precision="float32")
+    assert [classifier.classify(tmp_path / "data" / label / "0.wav").label for label in ("low", "high")] == [
+        "low",
+        "high",
+    ]
+
+
+def test_an_output_that_holds_something_else_is_refused(base, tmp_path):
+    shutil.copytree(base, tmp_path / "out")
+    with pytest.raises(UsageError, match="holds something other than a fine-tuning run"):
+        run.finetune(request(tmp_path / "missing", base))
+    assert json.loads((tmp_path / "out" / "config.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("count", "spell", "cause"),
+    [
+        (3, str, "too little to learn from: 3 usable utterances"),
+        (30, lambda _: "[noise]", "30 with no words in the transcript"),
+        (30, KOREAN.get, "A new alphabet needs at least 2.0 minutes"),
+        (30, lambda word: word * 20, "more text than fits"),
+    ],
+)
+def test_unusable_data_is_refused_with_the_cause_and_leaves_nothing(base, tmp_path, count, spell, cause):
+    with pytest.raises(DataError, match=cause):
+        run.finetune(request(pairs(tmp_path / "data", count, 4, spell), base))
+    assert [path.name for path in tmp_path.iterdir()] == ["data"]
+
+
+def test_validating_on_the_training_data_is_refused(base, tmp_path):
+    with pytest.raises(DataError, match="would prove nothing"):
+        run.finetune(request(data := pairs(tmp_path / "data", 30, 4), base, valid=data))
