@@ -1,7 +1,8 @@
 """From a decoder's chunks to mono blocks at the model's rate: cut, mix and resample."""
 
 import math
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -37,12 +38,35 @@ def probe(audio: Audio, *, sample_rate: int | None = None) -> AudioInfo:
         return AudioInfo(duration, decoder.channels)
 
 
-def blocks(audio: Audio, *, sample_rate: int | None = None, channel: int | None = None) -> Iterator[np.ndarray]:
+class Blocks(Iterator[np.ndarray]):
+    """What `blocks` returns. Nothing is opened before the first block is asked for.
+
+    `is_file` is true for a path or an `Excerpt`, which may be read while other recordings are.
+    """
+
+    def __init__(self, generator: Generator[np.ndarray, None, None], *, is_file: bool) -> None:
+        self._generator = generator
+        self.is_file = is_file
+
+    def __next__(self) -> np.ndarray:
+        return next(self._generator)
+
+    def close(self) -> None:
+        self._generator.close()
+
+
+def blocks(audio: Audio, *, sample_rate: int | None = None, channel: int | None = None) -> Blocks:
     """Successive 1-D float32 blocks at `SAMPLE_RATE`, in memory that does not grow with the recording.
 
     `sample_rate` is that of an array, and is ignored for a file. `channel` counts from 0; None mixes.
     A block may share the memory of an array that needs no conversion.
     """
+    if channel is None and isinstance(audio, Excerpt):
+        channel = audio.channel
+    return Blocks(_blocks(audio, sample_rate, channel), is_file=isinstance(audio, str | os.PathLike | Excerpt))
+
+
+def _blocks(audio: Audio, sample_rate: int | None, channel: int | None) -> Generator[np.ndarray, None, None]:
     span = _span(audio)
     with opened(audio, sample_rate) as decoder:
         if channel is not None and not 0 <= channel < decoder.channels:

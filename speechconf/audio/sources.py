@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import BinaryIO, Protocol, cast
 
 from numpy.typing import ArrayLike
 
@@ -22,13 +22,28 @@ from speechconf.audio.truncation import is_cut_short, outruns_header
 from speechconf.errors import AudioError, UsageError
 
 
+class Member(Protocol):
+    """Audio that is stored inside another file, such as a tar or Parquet shard. It must be hashable."""
+
+    @property
+    def name(self) -> str: ...
+
+    def open(self) -> BinaryIO:
+        """A seekable file of the audio's bytes alone. The reader closes it."""
+
+
 @dataclass(frozen=True, slots=True)
 class Excerpt:
-    """A stretch of a file. Without a duration it runs to the end."""
+    """A stretch of a file, or of a `member` of it. Without a duration it runs to the end.
+
+    `channel` counts from 0, and applies where the call that reads the excerpt names none.
+    """
 
     path: Path
     offset_seconds: float = 0.0
     duration_seconds: float | None = None
+    member: Member | None = None
+    channel: int | None = None
 
 
 type Audio = str | os.PathLike[str] | Excerpt | BinaryIO | ArrayLike
@@ -60,7 +75,10 @@ def opened(audio: Audio, sample_rate: int | None, *, allow_pipe: bool = True) ->
     decoder: Decoder
     try:
         with ExitStack() as stack:
-            if isinstance(source, str | os.PathLike):
+            if isinstance(audio, Excerpt) and audio.member is not None:
+                name = f"{audio.member.name} in {audio.path}"
+                decoder = _open_file(stack.enter_context(audio.member.open()), stack, allow_pipe)
+            elif isinstance(source, str | os.PathLike):
                 name, path = os.fspath(source), Path(source)
                 late = isinstance(audio, Excerpt) and audio.offset_seconds > _LATE_SECONDS and path.is_file()
                 decoder = stack.enter_context(_borrowed(path)) if late else _open_path(path, stack, allow_pipe)

@@ -6,6 +6,7 @@ import sys
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from unittest.mock import Mock
 
 import av
@@ -183,6 +184,38 @@ def test_open_files_and_pipes(encode, pipe, name, codec):
         assert probe(copy) == probe(path)
         np.testing.assert_array_equal(read(copy), expected)
     assert not copy.exists()
+
+
+@dataclass(frozen=True)
+class Stored:
+    name: str
+    content: bytes
+
+    def open(self):
+        return io.BytesIO(self.content)
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.mp3", "libmp3lame"), ("a.flac", "flac")])
+def test_a_member_is_read_in_place_of_its_shard(encode, tmp_path, name, codec):
+    path, shard = encode(name, codec), tmp_path / "shard.tar"
+    member = Stored(name, path.read_bytes())
+    np.testing.assert_array_equal(read(Excerpt(shard, 1, 1, member)), read(Excerpt(path, 1, 1)))
+    with pytest.raises(AudioError, match=rf"{name} in .*shard\.tar: it is empty"):
+        probe(Excerpt(shard, member=Stored(name, b"")))
+
+
+def test_an_excerpts_channel_applies_unless_the_call_names_one(tmp_path):
+    soundfile.write(path := tmp_path / "a.wav", [[0.25, 0.5]], 16_000)
+    assert read(Excerpt(path, channel=1)).tolist() == [0.5]
+    assert read(Excerpt(path, channel=1), channel=0).tolist() == [0.25]
+
+
+def test_blocks_are_lazy_and_know_whether_they_come_from_a_file(tmp_path):
+    gone = tmp_path / "gone.wav"
+    audios = [gone, str(gone), Excerpt(gone), io.BytesIO(), np.zeros(9)]
+    assert [blocks(audio).is_file for audio in audios] == [True, True, True, False, False]
+    (unread := blocks(gone)).close()
+    assert list(unread) == []
 
 
 def test_a_named_pipe(encode, tmp_path):
