@@ -7,8 +7,8 @@ import torch
 from support import RATE, melody, sing
 
 from speechconf.training.group import Group
-from speechconf.training.reading import read_settings
 from speechconf.training.run import create_trainer
+from speechconf.training.settings_file import read_settings
 
 TINY = [
     "model.encoder={layers: 2, width: 32, heads: 2, feed_forward_width: 64, subsampling_channels: 4, mel_bins: 24}",

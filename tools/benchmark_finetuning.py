@@ -22,8 +22,8 @@ from transformers import AutoProcessor, ParakeetForCTC
 from speechconf.audio import SAMPLE_RATE
 from speechconf.store import open_model
 from speechconf.training.group import Group
-from speechconf.training.reading import read_settings
 from speechconf.training.run import create_trainer, set_up_process
+from speechconf.training.settings_file import read_settings
 
 MODEL = "nvidia/parakeet-ctc-0.6b"
 LAYERS = r".*layers\.\d+\.(feed_forward\d\.linear\d|self_attn\.[qkvo]_proj|conv\.pointwise_conv\d)"

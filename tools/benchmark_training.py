@@ -23,9 +23,9 @@ from speechconf.config import EncoderConfig
 from speechconf.corpora import read_corpus
 from speechconf.text.tokenizer_training import train_tokenizer
 from speechconf.training.group import Group
-from speechconf.training.reading import read_settings
 from speechconf.training.run import create_trainer, set_up_process
 from speechconf.training.settings import PRESETS
+from speechconf.training.settings_file import read_settings
 
 WARM_STEPS = 2
 CPU = torch.device("cpu")

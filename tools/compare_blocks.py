@@ -20,10 +20,10 @@ from torch import nn
 
 from speechconf.cli.pack import pack
 from speechconf.corpora import read_corpus
-from speechconf.training.dataset import TrainingSet
+from speechconf.training.data.dataset import TrainingSet
 from speechconf.training.group import Group
 from speechconf.training.models import create_model, measure_statistics
-from speechconf.training.reading import read_settings
+from speechconf.training.settings_file import read_settings
 from speechconf.training.trainer import Trainer
 
 CAP_SECONDS = 90

@@ -20,24 +20,24 @@ from speechconf.cli.pack import pack
 from speechconf.config import CONFORMER_S
 from speechconf.corpora import read_corpus
 from speechconf.text.tokenizer_training import train_tokenizer
-from speechconf.training.ctc import CtcTask
-from speechconf.training.dataset import TrainingSet
-from speechconf.training.loader import load_batch
-from speechconf.training.sampler import Sampler
+from speechconf.training.data.dataset import TrainingSet
+from speechconf.training.data.loader import load_batch
+from speechconf.training.data.sampler import Sampler
+from speechconf.training.objectives.ctc import CtcObjective
 from speechconf.training.settings import LossSettings
 
 # `speechconf train`, which leaves once its first step is done.
 FIRST_STEP = """
 import os
 from speechconf.cli import main
-from speechconf.training.learner import Learner
+from speechconf.training.optimization.learner import Learner
 step = Learner.step
 Learner.step = lambda *arguments: (step(*arguments), os._exit(0))
 main()
 """
 
 
-def loading_speed(data: Path, task: CtcTask) -> float:
+def loading_speed(data: Path, task: CtcObjective) -> float:
     """Audio seconds a second of one worker, on files that the system has cached."""
     corpus = TrainingSet(read_corpus(data), task, max_seconds=36, fastest=1)
     sampler = Sampler(corpus.samples, 600 * SAMPLE_RATE, seed=0)
@@ -57,7 +57,7 @@ def main() -> None:
         manifest = work / "packed" / "manifest.jsonl"
         tokenizer = train_tokenizer((utterance.text for utterance in read_corpus(manifest)), "unigram", 1024)
         (work / "tokenizer.model").write_bytes(bytes(tokenizer))
-        task = CtcTask(tokenizer, CONFORMER_S, LossSettings())
+        task = CtcObjective(tokenizer, CONFORMER_S, LossSettings())
         for name, data in {"the corpus's own files": arguments.corpus, "shards": manifest}.items():
             print(f"One worker, from {name}: {loading_speed(data, task):,.0f} audio s/s", flush=True)
 

@@ -15,8 +15,8 @@ from speechconf.corpora import read_corpus
 from speechconf.engines.choice import torch_device
 from speechconf.text.tokenizer_training import train_tokenizer
 from speechconf.training.group import Group
-from speechconf.training.reading import read_settings
 from speechconf.training.run import create_trainer
+from speechconf.training.settings_file import read_settings
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ def train(
     ] = None,
 ) -> None:
     """Train a model. The same command again resumes an interrupted run."""
-    from speechconf.training.reading import read_settings
+    from speechconf.training.settings_file import read_settings
 
     settings = read_settings(config, overrides or ())
 

@@ -4,11 +4,13 @@ import json
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
 from safetensors.torch import load_file
 from torch import Tensor
 
@@ -16,7 +18,7 @@ from speechconf.errors import UsageError
 from speechconf.store import hub
 from speechconf.store.folder import reading
 from speechconf.store.weights import write_tensors
-from speechconf.system.atomic import new_folder
+from speechconf.system.atomic import DRAFTS, is_empty, new_folder, remove_unless_held
 from speechconf.training.settings import CheckpointSettings
 
 FORMAT_VERSION = 1
@@ -41,6 +43,26 @@ class Progress:
             if (now := identity.get(name, before)) != before:
                 change = "other utterances or tokens" if name == "data.train" else f"{name}={before}, not {now}"
                 raise UsageError(f"The run in {run} was started with {change}. Undo that, or set a new output.")
+
+
+@contextmanager
+def run_lock(folder: Path, job: str, marker: str, pattern: str) -> Iterator[None]:
+    """Lock a folder against a second process, and remove the partial files that a kill has left.
+
+    The folder must be empty, or one that `job` has used: it then has the file `marker`, or files that match `pattern`.
+    """
+    if folder.exists() and not (is_empty(folder) or (folder / marker).exists() or any(folder.glob(pattern))):
+        raise UsageError(f"{folder} holds something other than a {job} run. Name a new folder as the output.")
+    (folder / marker).parent.mkdir(parents=True, exist_ok=True)
+    (folder / marker).touch()
+    try:
+        held = FileLock(folder / f"{marker}.held").acquire(blocking=False)
+    except Timeout:
+        raise UsageError(f"Another process is {job} in {folder}. Wait for it, or name another output.") from None
+    with held:
+        for draft in [*folder.glob(DRAFTS), *folder.glob(f"*/{DRAFTS}")]:
+            remove_unless_held(draft.parent, [draft])
+        yield
 
 
 def checkpoints_of(run: Path) -> list[Path]:

@@ -17,13 +17,13 @@ from speechconf.store import StoredModel, open_model
 from speechconf.text.tokenizer import Tokenizer
 from speechconf.text.tokenizer_training import train_tokenizer
 from speechconf.text.vocabulary import pieces
-from speechconf.training.classification import ClassifierTask, labels_of
-from speechconf.training.ctc import CtcTask
-from speechconf.training.dataset import TrainingSet
+from speechconf.training.data.dataset import TrainingSet
+from speechconf.training.objectives.classification import ClassifierObjective, labels_of
+from speechconf.training.objectives.ctc import CtcObjective
+from speechconf.training.objectives.protocol import Objective
+from speechconf.training.objectives.tdt import TdtObjective
 from speechconf.training.pretrained import continued
 from speechconf.training.settings import LossSettings, TrainSettings
-from speechconf.training.task import Task
-from speechconf.training.tdt import TdtTask
 
 _STATISTICS_UTTERANCES = 300
 _BLANK_ODDS = 4
@@ -31,7 +31,7 @@ _BLANK_ODDS = 4
 
 def create_model(
     settings: TrainSettings, train: Iterable[Utterance], valid: Iterable[Utterance], frozen_dtype: torch.dtype
-) -> tuple[SpeechModel, Task, StoredModel | None]:
+) -> tuple[SpeechModel, Objective, StoredModel | None]:
     """The model, its task, and the model that its weights come from. Adapted layers are kept in `frozen_dtype`."""
     chosen = settings.model
     base = open_model(name) if (name := chosen.base or chosen.pretrained) else None
@@ -63,13 +63,13 @@ def create_model(
     return model, task, base
 
 
-def _task(config: ModelConfig, tokenizer: Tokenizer | None, loss: LossSettings) -> Task:
+def _task(config: ModelConfig, tokenizer: Tokenizer | None, loss: LossSettings) -> Objective:
     if isinstance(config.head, ClassifierConfig):
-        return ClassifierTask(config.head.labels, loss)
+        return ClassifierObjective(config.head.labels, loss)
     assert tokenizer is not None and config.encoder is not None
     if isinstance(config.head, TdtConfig):
-        return TdtTask(tokenizer, config.encoder, config.head)
-    return CtcTask(tokenizer, config, loss)
+        return TdtObjective(tokenizer, config.encoder, config.head)
+    return CtcObjective(tokenizer, config, loss)
 
 
 def _continued_tokenizer(path: Path | None, base: StoredModel) -> Tokenizer:

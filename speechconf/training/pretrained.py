@@ -14,7 +14,7 @@ from speechconf.store import StoredModel
 from speechconf.store.weights import load_network
 from speechconf.text.tokenizer import Tokenizer
 from speechconf.text.vocabulary import pieces
-from speechconf.training.adapters import adapt
+from speechconf.training.optimization.adapters import adapt
 from speechconf.training.settings import MAX_VALID_SECONDS, TrainSettings
 
 

@@ -16,14 +16,14 @@ from speechconf.nn import SpeechModel
 from speechconf.nn.convolution import MaskedBatchNorm
 from speechconf.system import ranks
 from speechconf.system.atomic import new_file
-from speechconf.training import int8
-from speechconf.training.claim import claimed
-from speechconf.training.dataset import TrainingSet
+from speechconf.training.checkpoints import run_lock
+from speechconf.training.data.dataset import TrainingSet
 from speechconf.training.group import Group, joined
 from speechconf.training.models import create_model, measure_statistics
-from speechconf.training.optimization import warmup_steps
+from speechconf.training.objectives.protocol import Objective
+from speechconf.training.optimization import int8
+from speechconf.training.optimization.optimizers import warmup_steps
 from speechconf.training.settings import TrainSettings
-from speechconf.training.task import Task
 from speechconf.training.trainer import Trainer
 
 SETTINGS = "settings.yaml"
@@ -32,8 +32,8 @@ SETTINGS = "settings.yaml"
 def train(settings: TrainSettings) -> Path:
     """Start, resume or recognise as finished the run in `settings.output`, and return its model's folder."""
     set_up_process(settings)
-    claim = claimed(settings.output, "training", mark=".lock", sign="checkpoints/step-*")
-    with joined(torch_device(settings.device)) as group, claim if group.leads else nullcontext():
+    lock = run_lock(settings.output, "training", marker=".lock", pattern="checkpoints/step-*")
+    with joined(torch_device(settings.device)) as group, lock if group.leads else nullcontext():
         trainer = create_trainer(settings, group)
         trainer.resume()
         if group.leads and trainer.progress.step < trainer.total_steps:
@@ -77,7 +77,9 @@ def create_trainer(settings: TrainSettings, group: Group) -> Trainer:
     return trainer
 
 
-def _training_set(settings: TrainSettings, utterances: Iterable[Utterance], task: Task, group: Group) -> TrainingSet:
+def _training_set(
+    settings: TrainSettings, utterances: Iterable[Utterance], task: Objective, group: Group
+) -> TrainingSet:
     data = settings.data
     corpus = TrainingSet(utterances, task, data.max_seconds, max(settings.augment.speeds))
     for remark in task.remarks():

@@ -1,4 +1,4 @@
-"""The one training loop. It knows a head only as a `Task`."""
+"""The one training loop. It knows a head only as a `Objective`."""
 
 import math
 import time
@@ -18,16 +18,16 @@ from speechconf.store.weights import write_adapter, write_description, write_wei
 from speechconf.system import progress, ranks
 from speechconf.system.atomic import new_folder
 from speechconf.training import checkpoints
-from speechconf.training.dataset import TrainingSet
+from speechconf.training.data.dataset import TrainingSet
+from speechconf.training.data.loader import Batch, load_batch, prefetched
+from speechconf.training.data.sampler import Rows, Sampler
 from speechconf.training.group import Group
 from speechconf.training.journal import Journal
-from speechconf.training.learner import Learner
-from speechconf.training.loader import Batch, load_batch, prefetched
 from speechconf.training.monitor import Monitor, plot_curves
-from speechconf.training.optimization import changing_tensors, rate_share, warmup_steps
-from speechconf.training.sampler import Rows, Sampler
+from speechconf.training.objectives.protocol import Objective
+from speechconf.training.optimization.learner import Learner
+from speechconf.training.optimization.optimizers import changing_tensors, rate_share, warmup_steps
 from speechconf.training.settings import TrainSettings
-from speechconf.training.task import Task
 from speechconf.training.validation import Validator
 
 _BLANK_STAGE_STEPS = 1000
@@ -42,7 +42,7 @@ class Trainer:
         self,
         settings: TrainSettings,
         model: SpeechModel,
-        task: Task,
+        task: Objective,
         corpus: TrainingSet,
         valid: list[Utterance],
         group: Group,

@@ -10,12 +10,12 @@ from speechconf.audio import SAMPLE_RATE, probe
 from speechconf.corpora import Utterance
 from speechconf.errors import DataError
 from speechconf.nn import SpeechModel
-from speechconf.training.dataset import seconds_of
+from speechconf.training.data.dataset import seconds_of
+from speechconf.training.data.loader import Batch, batch_of, prefetched, read_clip
+from speechconf.training.data.sampler import Rows, Sampler
 from speechconf.training.group import Group
-from speechconf.training.loader import Batch, batch_of, prefetched, read_clip
-from speechconf.training.sampler import Rows, Sampler
+from speechconf.training.objectives.protocol import Objective
 from speechconf.training.settings import MAX_VALID_SECONDS
-from speechconf.training.task import Task
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Validation:
 
 class Validator:
     def __init__(
-        self, utterances: Sequence[Utterance], task: Task, group: Group, pass_samples: int, workers: int
+        self, utterances: Sequence[Utterance], task: Objective, group: Group, pass_samples: int, workers: int
     ) -> None:
         self._utterances, self._task, self._group, self._workers = utterances, task, group, workers
         # Opening every file now finds a missing one before the first epoch and not after it.

@@ -8,7 +8,7 @@ import pytest
 from speechconf import UsageError
 from speechconf.system.atomic import new_file, new_folder, write_bytes
 from speechconf.text.files import read_lines
-from speechconf.training.claim import claimed
+from speechconf.training.checkpoints import run_lock
 
 WRITER = """
 import sys, pathlib, speechconf.system.atomic as atomic
@@ -79,9 +79,9 @@ def test_a_redirected_stream_is_added_to():
 
 
 def test_a_run_spares_the_drafts_of_a_living_writer():
-    with claimed(Path("run"), "training", ".mark", "sign"):
+    with run_lock(Path("run"), "training", ".mark", "sign"):
         Path("run/checkpoints/.dead.partial").mkdir(parents=True)
-    with new_file(Path("run/dev.jsonl")) as file, claimed(Path("run"), "training", ".mark", "sign"):
+    with new_file(Path("run/dev.jsonl")) as file, run_lock(Path("run"), "training", ".mark", "sign"):
         file.write("kept")
     assert (Path("run/dev.jsonl").read_text(), list(Path("run/checkpoints").iterdir())) == ("kept", [])
 

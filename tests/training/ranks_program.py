@@ -8,7 +8,7 @@ import torch
 from singing import PLAIN, gradient, longest, settings, trainer
 
 from speechconf.training import run
-from speechconf.training.sampler import Rows
+from speechconf.training.data.sampler import Rows
 
 
 def observe(corpus, output, group=None):

@@ -17,11 +17,11 @@ from speechconf.errors import ModelError, UsageError
 from speechconf.store import open_model
 from speechconf.store.weights import load_network, save_model
 from speechconf.text.vocabulary import extended
-from speechconf.training import int8
-from speechconf.training.adapters import AdaptedLinear
 from speechconf.training.group import Group
-from speechconf.training.reading import read_settings
+from speechconf.training.optimization import int8
+from speechconf.training.optimization.adapters import AdaptedLinear
 from speechconf.training.run import create_trainer
+from speechconf.training.settings_file import read_settings
 
 COMMIT = "a" * 40
 WAVEFORM = torch.from_numpy(noise(1))[None]

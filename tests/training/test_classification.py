@@ -11,8 +11,8 @@ from speechconf.errors import DataError
 from speechconf.store import open_model
 from speechconf.store.weights import load_network
 from speechconf.training.checkpoints import checkpoints_of
-from speechconf.training.reading import read_settings
 from speechconf.training.run import train
+from speechconf.training.settings_file import read_settings
 
 WORDS = ["do", "fa", "ti"]
 

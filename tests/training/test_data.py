@@ -9,7 +9,7 @@ from support import RATE, noise, train_tokenizer
 
 from speechconf.audio import Excerpt, read
 from speechconf.errors import DataError, TrainingError, UsageError
-from speechconf.training.loader import batch_of, prefetched, read_clip
+from speechconf.training.data.loader import batch_of, prefetched, read_clip
 
 
 @pytest.fixture

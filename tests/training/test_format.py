@@ -5,8 +5,8 @@ import pytest
 from safetensors.torch import load_file
 
 from speechconf.training.checkpoints import checkpoints_of, read_progress
-from speechconf.training.reading import read_settings
 from speechconf.training.run import train
+from speechconf.training.settings_file import read_settings
 
 
 def test_a_format_1_run_resumes_to_the_same_weights(sung, tmp_path):

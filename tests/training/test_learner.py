@@ -4,7 +4,7 @@ from singing import PLAIN, gradient, longest, trainer
 from torch.nn.functional import ctc_loss, kl_div
 
 from speechconf.errors import TrainingError, UsageError
-from speechconf.training.sampler import Rows
+from speechconf.training.data.sampler import Rows
 
 
 def assert_same(found, expected):

@@ -1,7 +1,7 @@
 import torch
 
-from speechconf.training import muon
-from speechconf.training.muon import Muon
+from speechconf.training.optimization import muon
+from speechconf.training.optimization.muon import Muon
 
 
 def test_it_takes_the_steps_of_torchs_muon():

@@ -17,10 +17,9 @@ import speechconf
 from speechconf.errors import UsageError, WriteError
 from speechconf.training import checkpoints
 from speechconf.training.averaging import average_models, chosen_models
-from speechconf.training.checkpoints import checkpoints_of, read_progress
-from speechconf.training.claim import claimed
-from speechconf.training.reading import read_settings
+from speechconf.training.checkpoints import checkpoints_of, read_progress, run_lock
 from speechconf.training.run import train
+from speechconf.training.settings_file import read_settings
 
 # Every source of randomness is on.
 RUN = [
@@ -141,7 +140,7 @@ def test_other_settings_or_data_do_not_resume_a_run(finished, sung):
 
 
 def test_a_folder_that_is_in_use_is_refused(sung, tmp_path):
-    with claimed(tmp_path / "run", "training", ".lock", "-"), pytest.raises(UsageError, match="Another process"):
+    with run_lock(tmp_path / "run", "training", ".lock", "-"), pytest.raises(UsageError, match="Another process"):
         train(settings(sung, tmp_path / "run"))
     with pytest.raises(UsageError, match="something other than a training run"):
         train(settings(sung, tmp_path))

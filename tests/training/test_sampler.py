@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from speechconf.training.sampler import Sampler
+from speechconf.training.data.sampler import Sampler
 
 lengths = st.lists(st.integers(160, 600_000), min_size=1, max_size=200).map(np.array)
 

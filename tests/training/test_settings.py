@@ -4,9 +4,9 @@ from support import ROOT
 
 from speechconf.errors import UsageError
 from speechconf.nn import ConformerEncoder
-from speechconf.training.optimization import rate_share
-from speechconf.training.reading import read_settings
+from speechconf.training.optimization.optimizers import rate_share
 from speechconf.training.settings import PRESETS, ScheduleSettings
+from speechconf.training.settings_file import read_settings
 
 PATHS = ["output=run", "data.train=a.jsonl", "data.valid=b.jsonl"]
 

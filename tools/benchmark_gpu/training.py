@@ -21,11 +21,11 @@ from speechconf.nn import Subsampler
 from speechconf.nn.masks import length_mask
 from speechconf.store import open_model
 from speechconf.store.parakeet import convert_tokenizer
+from speechconf.training.data.sampler import Sampler
 from speechconf.training.group import Group
-from speechconf.training.reading import read_settings
 from speechconf.training.run import create_trainer
-from speechconf.training.sampler import Sampler
 from speechconf.training.settings import PRESETS
+from speechconf.training.settings_file import read_settings
 from speechconf.training.trainer import Trainer
 
 from .measuring import Laps, Results, block_flops, each

@@ -17,12 +17,12 @@ from speechconf.pipeline.recognizer import Recognizer, load
 from speechconf.store import StoredModel, hub, open_model
 from speechconf.system import progress, ranks
 from speechconf.system.atomic import copy_file, new_file, write_bytes
-from speechconf.training.claim import claimed
-from speechconf.training.finetuning import intake, listening, material
+from speechconf.training.checkpoints import run_lock
+from speechconf.training.data.exclusions import Exclusions, duration
+from speechconf.training.finetuning import filtering, splits, transcribing
 from speechconf.training.finetuning.plan import PLAN, RUN, TRAIN, VALID, Plan, read_plan, train_settings, within_memory
-from speechconf.training.finetuning.proof import proof
+from speechconf.training.finetuning.report import proof
 from speechconf.training.finetuning.request import WORK, Request
-from speechconf.training.omissions import Omissions, duration
 from speechconf.training.run import train
 
 _SET_ASIDE = "set_aside.tsv"
@@ -38,10 +38,10 @@ def finetune(request: Request) -> str:
     if ranks.world_size() > 1:
         raise UsageError("finetune runs on one device. For several, use `speechconf train` with model.base.")
     existed = output.exists()
-    with claimed(output, "fine-tuning", mark=f"{WORK}/.lock", sign=f"{WORK}/{PLAN}"):
+    with run_lock(output, "fine-tuning", marker=f"{WORK}/.lock", pattern=f"{WORK}/{PLAN}"):
         with _undone_if_refused(request, existed):
             plan, base = _planned(request)
-        (request.work / listening.NOTES).unlink(missing_ok=True)
+        (request.work / transcribing.NOTES).unlink(missing_ok=True)
         if (output / hub.CONFIG).exists():
             progress.note(f"{output} is finished. For a longer run, or another one, name a new --output.")
         else:
@@ -60,7 +60,7 @@ def finetune(request: Request) -> str:
 @contextmanager
 def _undone_if_refused(request: Request, output_existed: bool) -> Iterator[None]:
     """But never an earlier command's work, which a mistyped option must not cost."""
-    is_new = not any((request.work / name).exists() for name in (PLAN, listening.NOTES))
+    is_new = not any((request.work / name).exists() for name in (PLAN, transcribing.NOTES))
     try:
         yield
     except (DataError, ModelError, UsageError):
@@ -73,11 +73,11 @@ def _undone_if_refused(request: Request, output_existed: bool) -> Iterator[None]
 
 
 def _planned(request: Request) -> tuple[Plan, StoredModel]:
-    started, aside, plan = time.monotonic(), Omissions(), read_plan(request)
+    started, aside, plan = time.monotonic(), Exclusions(), read_plan(request)
     most = round(_UTTERANCES_PER_MINUTE * max(1, request.max_minutes)) if request.max_minutes else None
     most = plan.most_utterances if plan else most
-    corpus = intake.read_timed(request.data, aside, most)
-    valid = intake.read_timed(request.valid, aside, most) if request.valid else None
+    corpus = filtering.read_timed(request.data, aside, most)
+    valid = filtering.read_timed(request.valid, aside, most) if request.valid else None
     base = open_model(request.model)
     fingerprint = _fingerprint(request, base, [*corpus, *(valid or ())])
     if plan is None:
@@ -123,18 +123,18 @@ def _fingerprint(request: Request, base: StoredModel, utterances: Sequence[Utter
 
 
 def _prepare(
-    request: Request, base: StoredModel, corpus: list[Utterance], valid: list[Utterance] | None, aside: Omissions
-) -> tuple[material.Material, list[str], float]:
+    request: Request, base: StoredModel, corpus: list[Utterance], valid: list[Utterance] | None, aside: Exclusions
+) -> tuple[splits.Material, list[str], float]:
     """Write what training needs. Also give the base's answers, and the seconds that will go on all but training."""
     work = request.work
     recognizer = cache(lambda: _load(request, request.model))
     progress.note(f"{request.data}: {len(corpus):,} recordings or utterances, {duration(seconds_in(corpus))}.")
-    classifies = material.wants_classifier(request, corpus)
+    classifies = splits.wants_classifier(request, corpus)
     if classifies:
-        made = material.for_classifier(request, corpus, valid, aside)
+        made = splits.for_classifier(request, corpus, valid, aside)
     else:
-        made = material.for_recognizer(request, corpus, valid, aside, base, recognizer)
-    progress.note(intake.account(aside) + f"\n{work / _SET_ASIDE} lists them." * bool(aside.lines))
+        made = splits.for_recognizer(request, corpus, valid, aside, base, recognizer)
+    progress.note(filtering.account(aside) + f"\n{work / _SET_ASIDE} lists them." * bool(aside.lines))
     progress.note(f"Training: {_amount(made.train)}. Validation: {_amount(made.valid)}, {made.valid_origin}.")
     aside.write(work / _SET_ASIDE)
     for name, utterances in (TRAIN, made.train), (VALID, made.valid):

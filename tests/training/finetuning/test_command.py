@@ -13,9 +13,9 @@ from warm import cli
 import speechconf
 from speechconf.errors import DataError, ModelError, UsageError
 from speechconf.store import open_model
-from speechconf.training.finetuning import listening, plan, run
+from speechconf.training.finetuning import plan, run, transcribing
 from speechconf.training.finetuning.request import Request
-from speechconf.training.learner import Learner
+from speechconf.training.optimization.learner import Learner
 
 KOREAN = dict(zip(TONES, "도레미파솔라시", strict=True))
 
@@ -103,14 +103,14 @@ def test_a_new_alphabet_is_learnt_across_an_interruption(base, tmp_path, monkeyp
 
 
 def test_listening_outlives_an_interruption_and_a_mistyped_command(base, tmp_path, monkeypatch):
-    wanted, blocks, opened = request(pairs(tmp_path / "data", 30, 4), base), listening.blocks, []
+    wanted, blocks, opened = request(pairs(tmp_path / "data", 30, 4), base), transcribing.blocks, []
 
     def interrupt(*_):
         with pytest.raises(UsageError, match="Another process is fine-tuning"):
             run.finetune(wanted)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(listening, "blocks", lambda audio: opened.append(audio.path.name) or blocks(audio))
+    monkeypatch.setattr(transcribing, "blocks", lambda audio: opened.append(audio.path.name) or blocks(audio))
     monkeypatch.setattr(run, "_answers", interrupt)
     with pytest.raises(KeyboardInterrupt):
         run.finetune(wanted)
@@ -119,7 +119,7 @@ def test_listening_outlives_an_interruption_and_a_mistyped_command(base, tmp_pat
         run.finetune(replace(wanted, data=tmp_path / "dtaa"))
 
     # Only a recording that has changed, and the one whose note was cut short, are heard again.
-    last, notes = opened[-1], wanted.work / listening.NOTES
+    last, notes = opened[-1], wanted.work / transcribing.NOTES
     notes.write_text(notes.read_text()[:-9])
     (wanted.data / (changed := opened[0])).touch()
     opened.clear()

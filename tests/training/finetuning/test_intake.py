@@ -13,12 +13,12 @@ from speechconf.audio import Excerpt
 from speechconf.corpora import Utterance
 from speechconf.errors import DataError
 from speechconf.results import Word
-from speechconf.training.finetuning import alphabet, intake, listening
+from speechconf.training.data.exclusions import Exclusions
+from speechconf.training.finetuning import alphabet, filtering, transcribing
 from speechconf.training.finetuning.agreement import Heard, disagreement, look_shuffled
 from speechconf.training.finetuning.cutting import cut
-from speechconf.training.finetuning.proof import proof
+from speechconf.training.finetuning.report import proof
 from speechconf.training.finetuning.style import restored
-from speechconf.training.omissions import Omissions
 
 SENTENCES = [
     "the morning train was late again",
@@ -125,7 +125,7 @@ def test_damaged_and_empty_audio_is_set_aside_and_a_cue_ends_with_its_recording(
         (tmp_path / name).with_suffix(".txt").write_text("do")
     (tmp_path / "a.txt").rename(tmp_path / "a.srt").write_text("1\n00:00:01,000 --> 00:03:00,000\ndo\n")
     (tmp_path / "b.flac").write_bytes((tmp_path / "b.flac").read_bytes()[:200_000])
-    (kept,) = intake.with_labels(intake.read_timed(tmp_path, aside := Omissions()), aside, math.inf)
+    (kept,) = filtering.with_labels(filtering.read_timed(tmp_path, aside := Exclusions()), aside, math.inf)
     assert kept.audio.duration_seconds == kept.duration_seconds == 2
     assert len(aside.lines) == 2
 
@@ -166,40 +166,40 @@ def recorded(folder, name, samples, text):
 @pytest.fixture
 def ear(tones, tmp_path):
     tones.model.weights = Path(__file__)
-    return partial(listening.noting, tones, tmp_path / "notes")
+    return partial(transcribing.noting, tones, tmp_path / "notes")
 
 
 def test_listening_sets_aside_silence_and_refuses_a_corpus_that_does_not_match(ear, tmp_path):
     songs = [melody(8, seed) for seed in range(10)]
     corpus = [recorded(tmp_path, index, sing(song), " ".join(song)) for index, song in enumerate(songs)]
-    silent, aside = recorded(tmp_path, "silent", noise(2, level=1e-4), "do re"), Omissions()
-    kept = intake.heard_and_cut(ear, [silent, *corpus], aside, math.inf)
+    silent, aside = recorded(tmp_path, "silent", noise(2, level=1e-4), "do re"), Exclusions()
+    kept = filtering.heard_and_cut(ear, [silent, *corpus], aside, math.inf)
     assert [one.utterance for one in kept] == corpus
     assert aside.reasons == {"with no speech in the audio": 1}
-    assert [one.utterance for one in intake.unheard([silent, *corpus], aside, math.inf, trusted=False)] == corpus
+    assert [one.utterance for one in filtering.unheard([silent, *corpus], aside, math.inf, trusted=False)] == corpus
     wrong = [recorded(tmp_path, index, sing(song), SENTENCES[index % 8]) for index, song in enumerate(songs)]
     with pytest.raises(DataError, match="do not belong to their audio"):
-        intake.heard_and_cut(ear, wrong, Omissions(), math.inf)
+        filtering.heard_and_cut(ear, wrong, Exclusions(), math.inf)
 
 
 def test_listening_stops_at_its_deadline(ear, tmp_path):
     corpus = [recorded(tmp_path, index, sing(song := melody(90, index)), " ".join(song)) for index in range(12)]
-    kept = intake.heard_and_cut(ear, corpus, aside := Omissions(), allowed_seconds=0)
+    kept = filtering.heard_and_cut(ear, corpus, aside := Exclusions(), allowed_seconds=0)
     assert len(kept) == 9 and aside.reasons == {"for which --max-minutes leaves no time": 3}
-    assert len(intake.unheard(corpus, aside, allowed_seconds=0, trusted=False)) == 9
-    assert len(list(intake.with_labels(corpus, aside, allowed_seconds=0))) == 9
+    assert len(filtering.unheard(corpus, aside, allowed_seconds=0, trusted=False)) == 9
+    assert len(list(filtering.with_labels(corpus, aside, allowed_seconds=0))) == 9
 
 
 def test_a_draw_is_spread_over_the_corpus_and_has_every_label():
     labels = ["common"] * 1000 + ["rare"] * 3
-    drawn = listening.by_lot((Utterance("a", Excerpt(Path("a")), label, label=label) for label in labels), 106)
+    drawn = transcribing.by_lot((Utterance("a", Excerpt(Path("a")), label, label=label) for label in labels), 106)
     assert [one.label for _, one in drawn].count("rare") == 3
     assert 35 < sum(index < 500 for index, _ in drawn) < 65
 
 
 def test_a_transcript_that_is_too_long_to_align_is_set_aside_unheard():
-    utterances, aside = [heard("do " * count, "").utterance for count in (MAX_WORDS + 1, 1)], Omissions()
-    assert [one.text for one in intake.with_text(utterances, aside)] == ["do"]
+    utterances, aside = [heard("do " * count, "").utterance for count in (MAX_WORDS + 1, 1)], Exclusions()
+    assert [one.text for one in filtering.with_text(utterances, aside)] == ["do"]
     assert "words in one transcript" in aside.summary()
 
 

@@ -11,13 +11,13 @@ from speechconf.nn import CtcHead, SpeechModel, length_mask
 from speechconf.nn.masks import zero_padding
 from speechconf.search.ctc import ctc_greedy
 from speechconf.text.tokenizer import Tokenizer
-from speechconf.training.augment import Augmenter
+from speechconf.training.data.augment import Augmenter
+from speechconf.training.objectives.protocol import Targets
+from speechconf.training.objectives.transcription import TranscriptionObjective
 from speechconf.training.settings import LossSettings
-from speechconf.training.task import Targets
-from speechconf.training.transcription import TranscriptionTask
 
 
-class CtcTask(TranscriptionTask):
+class CtcObjective(TranscriptionObjective):
     def __init__(self, tokenizer: Tokenizer, config: ModelConfig, settings: LossSettings) -> None:
         assert config.encoder is not None
         super().__init__(tokenizer, config.encoder.frame_samples, config.upsampling)

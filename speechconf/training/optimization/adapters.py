@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from speechconf.nn import SpeechModel
 from speechconf.nn.folding import PositionTable, fold
-from speechconf.training.int8 import Int8Linear
+from speechconf.training.optimization.int8 import Int8Linear
 
 
 class AdaptedLinear(nn.Module):

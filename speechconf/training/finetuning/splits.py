@@ -18,11 +18,11 @@ from speechconf.scoring import wer
 from speechconf.store import StoredModel
 from speechconf.system import progress
 from speechconf.text.tokenizer import Tokenizer
-from speechconf.training.classification import labels_of
-from speechconf.training.finetuning import alphabet, intake, listening, style
+from speechconf.training.data.exclusions import Exclusions, duration
+from speechconf.training.finetuning import alphabet, filtering, style, transcribing
 from speechconf.training.finetuning.agreement import Heard
 from speechconf.training.finetuning.request import Request
-from speechconf.training.omissions import Omissions, duration
+from speechconf.training.objectives.classification import labels_of
 
 _LEAST_SECONDS, _LEAST_NEW_ALPHABET_SECONDS, _LEAST_UTTERANCES = 30, 120, 5
 _VALID_SHARE = 0.1
@@ -54,12 +54,12 @@ def wants_classifier(request: Request, corpus: Sequence[Utterance]) -> bool:
 
 
 def for_classifier(
-    request: Request, corpus: Sequence[Utterance], valid: Sequence[Utterance] | None, aside: Omissions
+    request: Request, corpus: Sequence[Utterance], valid: Sequence[Utterance] | None, aside: Exclusions
 ) -> Material:
     allowed_seconds = _LISTENING_SHARE * request.max_seconds
-    train = list(intake.with_labels(corpus, aside, allowed_seconds))
-    labels_of(train, (), listening.LEAST_EXAMPLES if valid is None else 2)  # One more, to hold out.
-    material = _split(request, train, valid and list(intake.with_labels(valid, aside, allowed_seconds)))
+    train = list(filtering.with_labels(corpus, aside, allowed_seconds))
+    labels_of(train, (), transcribing.LEAST_EXAMPLES if valid is None else 2)  # One more, to hold out.
+    material = _split(request, train, valid and list(filtering.with_labels(valid, aside, allowed_seconds)))
     progress.note(f"Training a classifier for {len(labels_of(material.train, material.valid)):,} labels.")
     material.head = {"kind": "classifier", "block": "pooling", "pooling": "mean-std"}
     return material
@@ -69,26 +69,28 @@ def for_recognizer(
     request: Request,
     corpus: Sequence[Utterance],
     valid: Sequence[Utterance] | None,
-    aside: Omissions,
+    aside: Exclusions,
     base: StoredModel,
     recognizer: Callable[[], Recognizer],
 ) -> Material:
     if base.tokenizer is None:
         raise UsageError(f"{base.name} is a classifier, and the data has transcripts. Name a recogniser as --model.")
-    corpus = intake.with_text(corpus, aside)
+    corpus = filtering.with_text(corpus, aside)
     afresh = alphabet.is_new([utterance.text for utterance in corpus], base.tokenizer)
     _require_enough(request, corpus, afresh, aside)
 
     def checked(utterances: Sequence[Utterance], trusted: bool) -> list[Heard]:
         allowed_seconds = _LISTENING_SHARE * request.max_seconds
         if afresh:
-            return intake.unheard(utterances, aside, allowed_seconds, trusted)
-        ear = partial(listening.noting, recognizer(), request.work / listening.NOTES)
-        return intake.heard_and_cut(ear, utterances, aside, allowed_seconds, trusted)
+            return filtering.unheard(utterances, aside, allowed_seconds, trusted)
+        ear = partial(transcribing.noting, recognizer(), request.work / transcribing.NOTES)
+        return filtering.heard_and_cut(ear, utterances, aside, allowed_seconds, trusted)
 
     if valid is not None:
         try:
-            valid = [one.utterance for one in checked(_sampled(request, intake.with_text(valid, aside)), trusted=True)]
+            valid = [
+                one.utterance for one in checked(_sampled(request, filtering.with_text(valid, aside)), trusted=True)
+            ]
         except DataError as error:
             raise DataError(f"--valid {request.valid}: {error}") from None
     heard = checked(corpus, trusted=False)
@@ -113,14 +115,14 @@ def for_recognizer(
 
 
 def _require_enough(
-    request: Request, utterances: Sequence[Utterance], afresh: bool, aside: Omissions, least_count: int = 1
+    request: Request, utterances: Sequence[Utterance], afresh: bool, aside: Exclusions, least_count: int = 1
 ) -> None:
     least = _LEAST_NEW_ALPHABET_SECONDS if afresh else _LEAST_SECONDS
     if (seconds := seconds_in(utterances)) < least or len(utterances) < least_count:
         raise DataError(
             f"{request.data} has too little to learn from: {len(utterances):,} usable utterances, {duration(seconds)}. "
             f"{'A new alphabet' if afresh else 'Fine-tuning'} needs at least {duration(least)} in {_LEAST_UTTERANCES} "
-            f"utterances, and does well with 15 minutes or more. {intake.account(aside) if aside.lines else ''}".strip()
+            f"utterances, and does well with 15 minutes or more. {aside.summary() if aside.lines else ''}".strip()
         )
 
 

@@ -10,9 +10,9 @@ from speechconf.corpora import Utterance
 from speechconf.errors import DataError
 from speechconf.nn import SpeechModel
 from speechconf.text.tokenizer import Tokenizer
-from speechconf.training.augment import Augmenter
+from speechconf.training.data.augment import Augmenter
+from speechconf.training.objectives.protocol import Target, Targets
 from speechconf.training.settings import LossSettings
-from speechconf.training.task import Target, Targets
 
 
 def labels_of(train: Iterable[Utterance], valid: Iterable[Utterance], least: int = 2) -> tuple[str, ...]:
@@ -39,7 +39,7 @@ def _listed(labels: list[str]) -> str:
     return ", ".join(repr(label[:40]) for label in labels[:10]) + ", ..." * (len(labels) > 10)
 
 
-class ClassifierTask:
+class ClassifierObjective:
     tokenizer: Tokenizer | None = None
 
     def __init__(self, labels: Sequence[str], settings: LossSettings) -> None:

@@ -14,12 +14,12 @@ from speechconf.corpora import Utterance, iter_corpus, seconds_in
 from speechconf.errors import AudioError, DataError
 from speechconf.pipeline import activity
 from speechconf.system import progress
-from speechconf.training.dataset import seconds_of
+from speechconf.training.data.dataset import seconds_of
+from speechconf.training.data.exclusions import Exclusions, duration
 from speechconf.training.finetuning.agreement import Heard, disagreement, look_shuffled
 from speechconf.training.finetuning.alphabet import without_annotations
 from speechconf.training.finetuning.cutting import MAX_SECONDS, cut
-from speechconf.training.finetuning.listening import LEAST_SECONDS, Ear, by_lot, deaf, in_time
-from speechconf.training.omissions import Omissions, duration
+from speechconf.training.finetuning.transcribing import LEAST_SECONDS, Ear, by_lot, deaf, in_time
 
 _EXAMPLES = 3
 # Mismatched data is refused once this many have been heard.
@@ -28,11 +28,11 @@ _LABELLED_SECONDS = 10
 _LEAST_SECONDS = 0.02
 
 
-def account(aside: Omissions) -> str:
+def account(aside: Exclusions) -> str:
     return f"Set aside {duration(aside.seconds)}: {aside.summary()}" if aside.lines else "Nothing is set aside."
 
 
-def read_timed(data: Path, aside: Omissions, most: int | None = None) -> list[Utterance]:
+def read_timed(data: Path, aside: Exclusions, most: int | None = None) -> list[Utterance]:
     """The utterances whose audio opens, each with its duration. Of a larger corpus, only `most` are opened."""
     listed = iter_corpus(data, lambda problem: aside.add(None, "faulty in the corpus", problem), audit=False)
     if len(drawn := sorted(by_lot(listed, most))) == most:
@@ -54,7 +54,7 @@ def read_timed(data: Path, aside: Omissions, most: int | None = None) -> list[Ut
     return timed
 
 
-def with_text(utterances: Sequence[Utterance], aside: Omissions) -> list[Utterance]:
+def with_text(utterances: Sequence[Utterance], aside: Exclusions) -> list[Utterance]:
     kept, annotations = [], Counter[str]()
     for utterance in utterances:
         if utterance.text.count(" ") >= MAX_WORDS:
@@ -72,7 +72,7 @@ def with_text(utterances: Sequence[Utterance], aside: Omissions) -> list[Utteran
     return kept
 
 
-def with_labels(utterances: Sequence[Utterance], aside: Omissions, allowed_seconds: float) -> Iterator[Utterance]:
+def with_labels(utterances: Sequence[Utterance], aside: Exclusions, allowed_seconds: float) -> Iterator[Utterance]:
     """A long recording gives several examples of its label."""
     labelled = [replace(utterance, text=utterance.category, label=utterance.category) for utterance in utterances]
     for _, (utterance, _) in sorted(in_time(deaf, labelled, aside, allowed_seconds)):
@@ -89,7 +89,7 @@ def with_labels(utterances: Sequence[Utterance], aside: Omissions, allowed_secon
             yield replace(utterance, id=f"{utterance.id}@{part}", audio=excerpt, duration_seconds=part_seconds)
 
 
-def unheard(utterances: Sequence[Utterance], aside: Omissions, allowed_seconds: float, trusted: bool) -> list[Heard]:
+def unheard(utterances: Sequence[Utterance], aside: Exclusions, allowed_seconds: float, trusted: bool) -> list[Heard]:
     """For a language that the base model cannot write, and so can neither check nor cut."""
     kept, seconds = [], 0.0
     for index, one in in_time(deaf, utterances, aside, allowed_seconds):
@@ -107,7 +107,7 @@ def unheard(utterances: Sequence[Utterance], aside: Omissions, allowed_seconds: 
 
 
 def heard_and_cut(
-    ear: Ear, utterances: Sequence[Utterance], aside: Omissions, allowed_seconds: float, trusted: bool = False
+    ear: Ear, utterances: Sequence[Utterance], aside: Exclusions, allowed_seconds: float, trusted: bool = False
 ) -> list[Heard]:
     """`trusted` utterances are only cut."""
     kept: list[tuple[int, Heard]] = []
@@ -138,7 +138,7 @@ def _fault(short: Heard) -> str | None:
 
 
 def _refuse_mismatch(
-    kept: Sequence[Heard], seconds: float, faulty_seconds: float, trial: Sequence[Heard], aside: Omissions
+    kept: Sequence[Heard], seconds: float, faulty_seconds: float, trial: Sequence[Heard], aside: Exclusions
 ) -> None:
     """`kept` is what is left of `seconds`, and `trial` is a sample of whole utterances."""
     if look_shuffled(trial):

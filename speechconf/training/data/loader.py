@@ -15,9 +15,9 @@ from speechconf.corpora.packing import FULL_SCALE, HEADER_BYTES
 from speechconf.engines.device.padding import padded
 from speechconf.errors import AudioError
 from speechconf.system.prefetch import prefetch
-from speechconf.training.dataset import TrainingSet
-from speechconf.training.sampler import Rows
-from speechconf.training.task import Targets
+from speechconf.training.data.dataset import TrainingSet
+from speechconf.training.data.sampler import Rows
+from speechconf.training.objectives.protocol import Targets
 
 # What follows the size in the plain header of a 16 kHz mono 16-bit WAV, as `speechconf pack` writes it.
 _SHARD_FORMAT = b"WAVEfmt " + struct.pack("<IHHIIHH", 16, 1, 1, SAMPLE_RATE, 2 * SAMPLE_RATE, 2, 16) + b"data"

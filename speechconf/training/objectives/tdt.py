@@ -7,13 +7,13 @@ from speechconf.config import EncoderConfig, TdtConfig
 from speechconf.engines.device.tdt import GreedyTdt
 from speechconf.nn import SpeechModel, TdtHead
 from speechconf.text.tokenizer import Tokenizer
-from speechconf.training.augment import Augmenter
-from speechconf.training.task import Targets
-from speechconf.training.tdt_loss import tdt_loss
-from speechconf.training.transcription import TranscriptionTask
+from speechconf.training.data.augment import Augmenter
+from speechconf.training.objectives.protocol import Targets
+from speechconf.training.objectives.tdt_loss import tdt_loss
+from speechconf.training.objectives.transcription import TranscriptionObjective
 
 
-class TdtTask(TranscriptionTask):
+class TdtObjective(TranscriptionObjective):
     def __init__(self, tokenizer: Tokenizer, encoder: EncoderConfig, head: TdtConfig) -> None:
         super().__init__(tokenizer, encoder.frame_samples, head.max_tokens_per_frame if 0 in head.durations else 1)
         self._head = head

@@ -10,7 +10,7 @@ from torch import Tensor
 from speechconf.corpora import Utterance
 from speechconf.nn import SpeechModel
 from speechconf.text.tokenizer import Tokenizer
-from speechconf.training.augment import Augmenter
+from speechconf.training.data.augment import Augmenter
 
 
 class Target(NamedTuple):
@@ -33,7 +33,7 @@ class Targets:
         return self.ids.to(device, non_blocking=True), self.lengths.to(device, non_blocking=True)
 
 
-class Task(Protocol):
+class Objective(Protocol):
     outputs: int
     """How many ids there are."""
 

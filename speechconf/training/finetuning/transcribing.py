@@ -17,8 +17,8 @@ from speechconf.errors import AudioError
 from speechconf.pipeline.recognizer import Recognizer
 from speechconf.results import Transcript, Word
 from speechconf.system import progress
+from speechconf.training.data.exclusions import Exclusions
 from speechconf.training.finetuning.agreement import Heard
-from speechconf.training.omissions import Omissions
 
 NOTES = "heard.jsonl"
 LEAST_EXAMPLES = 3
@@ -41,7 +41,7 @@ def by_lot(utterances: Iterable[Utterance], count: int | None = None) -> list[tu
 
 
 def in_time(
-    ear: Ear, utterances: Sequence[Utterance], aside: Omissions, allowed_seconds: float
+    ear: Ear, utterances: Sequence[Utterance], aside: Exclusions, allowed_seconds: float
 ) -> Iterator[tuple[int, Heard]]:
     """Each utterance's place and hearing, by lot. What is unreadable, or is not reached in time, is set aside."""
     order, seconds, deadline = by_lot(utterances), 0.0, time.monotonic() + allowed_seconds

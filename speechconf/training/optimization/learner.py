@@ -16,19 +16,19 @@ from speechconf.errors import TrainingError
 from speechconf.nn import ConformerBlock, SpeechModel
 from speechconf.nn.compiling import compile_blocks
 from speechconf.nn.kernels import use_kernels
-from speechconf.training.augment import Augmenter
+from speechconf.training.data.augment import Augmenter
+from speechconf.training.data.loader import Batch
 from speechconf.training.group import Group
-from speechconf.training.loader import Batch
-from speechconf.training.optimization import RunningAverage, changing_tensors, create_optimizers
+from speechconf.training.objectives.protocol import Objective
+from speechconf.training.optimization.optimizers import RunningAverage, changing_tensors, create_optimizers
 from speechconf.training.settings import TrainSettings
-from speechconf.training.task import Task
 
 
 class _Objective(nn.Module):
     """From a batch to its summed loss. DistributedDataParallel needs that to be one module's forward pass."""
 
     def __init__(
-        self, model: SpeechModel, task: Task, augmenter: Augmenter, device: torch.device, bfloat16: bool
+        self, model: SpeechModel, task: Objective, augmenter: Augmenter, device: torch.device, bfloat16: bool
     ) -> None:
         super().__init__()
         self.model, self.task, self.augmenter = model, task, augmenter
@@ -44,7 +44,9 @@ class _Objective(nn.Module):
 class Learner:
     """Trains the parameters of `model` that require a gradient. Wholly frozen modules stay in evaluation mode."""
 
-    def __init__(self, model: SpeechModel, task: Task, settings: TrainSettings, group: Group, bfloat16: bool) -> None:
+    def __init__(
+        self, model: SpeechModel, task: Objective, settings: TrainSettings, group: Group, bfloat16: bool
+    ) -> None:
         self.model, self._settings, self._group = model.to(group.device).train(), settings, group
         for module in model.modules():
             if (weights := list(module.parameters())) and not any(weight.requires_grad for weight in weights):

@@ -9,10 +9,10 @@ from speechconf.corpora import Utterance
 from speechconf.results import Token
 from speechconf.scoring import wer
 from speechconf.text.tokenizer import Tokenizer
-from speechconf.training.task import Target
+from speechconf.training.objectives.protocol import Target
 
 
-class TranscriptionTask(ABC):
+class TranscriptionObjective(ABC):
     def __init__(self, tokenizer: Tokenizer, frame_samples: int, outputs_per_frame: int = 1) -> None:
         self.tokenizer = tokenizer
         self.outputs = len(tokenizer) + 1

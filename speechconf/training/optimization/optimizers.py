@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from speechconf.nn import SpeechModel
-from speechconf.training.muon import Muon
+from speechconf.training.optimization.muon import Muon
 from speechconf.training.settings import ScheduleSettings, TrainSettings
 
 _MAX_WARMUP_SHARE = 0.25

@@ -15,7 +15,7 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.1f} minutes" if seconds < 3600 else f"{seconds / 3600:,.1f} hours"
 
 
-class Omissions:
+class Exclusions:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.reasons: Counter[str] = Counter()

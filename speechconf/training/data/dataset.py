@@ -13,16 +13,16 @@ from speechconf.audio import SAMPLE_RATE, Excerpt, decoded_seconds, probe
 from speechconf.corpora import Utterance
 from speechconf.errors import AudioError
 from speechconf.system.prefetch import prefetch
-from speechconf.training.omissions import Omissions, duration
-from speechconf.training.task import Task
+from speechconf.training.data.exclusions import Exclusions, duration
+from speechconf.training.objectives.protocol import Objective
 
 _CHUNK_UTTERANCES = 2048
 
 
 class TrainingSet:
-    def __init__(self, utterances: Iterable[Utterance], task: Task, max_seconds: float, fastest: float) -> None:
+    def __init__(self, utterances: Iterable[Utterance], task: Objective, max_seconds: float, fastest: float) -> None:
         """Take the utterances of up to `max_seconds` whose targets fit their audio when it is `fastest` as fast."""
-        self.left_out = Omissions()
+        self.left_out = Exclusions()
         self._paths, self._path_ends = bytearray(), array("q", [0])
         self._tokens, self._token_ends = array(np.min_scalar_type(task.outputs).char), array("q", [0])
         self._spans = array("d")
@@ -73,7 +73,9 @@ class TrainingSet:
         return digest.hexdigest()
 
 
-def _timed(utterances: Iterable[Utterance], max_seconds: float, left_out: Omissions) -> Iterator[tuple[Utterance, int]]:
+def _timed(
+    utterances: Iterable[Utterance], max_seconds: float, left_out: Exclusions
+) -> Iterator[tuple[Utterance, int]]:
     """Each utterance with its samples. A file is opened only where the corpus does not state its duration."""
     for utterance in utterances:
         try:

@@ -1,0 +1,1 @@
+"""How the weights change: the step, the optimisers and the adapters."""
