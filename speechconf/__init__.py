@@ -8,8 +8,9 @@ from speechconf.results import Classification, Hypothesis, Mismatch, Transcript,
 from speechconf.search.weights import Weights
 
 if TYPE_CHECKING:
-    from speechconf.pipeline.classifier import Classifier, load_classifier
-    from speechconf.pipeline.recognizer import Recognizer, load
+    from speechconf.pipeline.classifier import Classifier
+    from speechconf.pipeline.loading import load, load_classifier
+    from speechconf.pipeline.recognizer import Recognizer
     from speechconf.scoring import Score, wer
     from speechconf.search.ngrams.arpa import read_arpa as load_lm
 
@@ -39,10 +40,8 @@ def __getattr__(name: str) -> Any:
     """Import on first use, so that scoring and `--help` do not wait for a runtime."""
     if name in ("nn", "audio"):
         return import_module(f"speechconf.{name}")
-    if name in ("load", "Recognizer"):
-        return getattr(import_module("speechconf.pipeline.recognizer"), name)
-    if name in ("load_classifier", "Classifier"):
-        return getattr(import_module("speechconf.pipeline.classifier"), name)
+    if name in ("load", "load_classifier", "Recognizer", "Classifier"):
+        return getattr(import_module("speechconf.pipeline.loading"), name)
     if name == "load_lm":
         return import_module("speechconf.search.ngrams.arpa").read_arpa
     if name in ("wer", "Score"):

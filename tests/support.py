@@ -13,6 +13,7 @@ import torch
 from speechconf.config import ClassifierConfig, CtcConfig, EncoderConfig, FrontendConfig, ModelConfig, TdtConfig
 from speechconf.nn import SpeechModel
 from speechconf.pipeline.recognizer import Recognizer
+from speechconf.pipeline.segmenter import Segmenter
 from speechconf.text.tokenizer import Tokenizer
 
 ROOT = Path(__file__).parent.parent
@@ -140,5 +141,11 @@ class ToneEngine:
 
 def tone_recognizer():
     tokenizer = train_tokenizer(" ".join(TONES), model_type="word", vocab_size=len(TONES) + 1)
-    model = SimpleNamespace(config=tiny_model().config, tokenizer=tokenizer)
-    return Recognizer(model, ToneEngine(tokenizer))
+    config = tiny_model().config.model_copy(update={"head": CtcConfig(vocabulary_size=len(tokenizer))})
+    return Recognizer(SimpleNamespace(config=config, tokenizer=tokenizer), ToneEngine(tokenizer))
+
+
+def windows(samples):
+    """Those of a recording that have samples."""
+    segmenter = Segmenter()
+    return [window for window in (*segmenter.push(samples), *segmenter.finish()) if len(window.samples)]

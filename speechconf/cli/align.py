@@ -30,7 +30,7 @@ def align(
     from speechconf.alignment.words import align_words
     from speechconf.audio import blocks
     from speechconf.pipeline import jobs
-    from speechconf.pipeline.recognizer import load
+    from speechconf.pipeline.loading import load
 
     if audio.is_dir():
         raise UsageError(f"{audio} is a folder, and align takes one recording.")

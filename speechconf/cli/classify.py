@@ -25,7 +25,7 @@ def classify(
 ) -> None:
     """Give each recording a label, with its probability."""
     from speechconf.pipeline import jobs
-    from speechconf.pipeline.classifier import load_classifier
+    from speechconf.pipeline.loading import load_classifier
 
     if ranks.world_size() > 1:
         raise UsageError("Several ranks cannot share standard output. Run classify without torchrun.")

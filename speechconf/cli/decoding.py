@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from speechconf.pipeline.search import Search
 
 HotwordsOption = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Words to listen for: one a line, as 'Javert' or 'Jean Valjean: 2'.")
+    Path | None, typer.Option(metavar="FILE", help="Words to boost: one a line, as 'Javert' or 'Jean Valjean: 2'.")
 ]
 BeamOption = Annotated[
     int | None,
@@ -51,7 +51,7 @@ class Decoding:
 
     def search(self, recognizer: "Recognizer", utterances: "Iterable[Utterance]" = ()) -> "Search | None":
         """What all recordings have in common. A classifier ignores the hotwords of `utterances`."""
-        has_own = not recognizer.classifier and any(utterance.hotwords for utterance in utterances)
+        has_own = not recognizer.head.labels and any(utterance.hotwords for utterance in utterances)
         hotwords = self._hotwords or (() if has_own else None)
         return recognizer.search(hotwords, self._beam, self._lm, self._nbest, self._weights)
 

@@ -43,7 +43,7 @@ def evaluate(
 ) -> None:
     """Transcribe or classify a corpus, and score the result."""
     from speechconf.pipeline.evaluation import Evaluation
-    from speechconf.pipeline.recognizer import load
+    from speechconf.pipeline.loading import load
     from speechconf.scoring.review import Review
 
     check_outputs(output, confusion, report)
@@ -55,7 +55,7 @@ def evaluate(
     options = decoding.Decoding(hotwords, beam, lm, nbest, weights)
     evaluation = Evaluation(data, review := Review(normalize, cer, compare, details, report))
     recognizer = load(model, device=device, precision=precision, threads=threads)
-    if confusion and not recognizer.classifier:
+    if confusion and not recognizer.head.labels:
         raise UsageError(f"--confusion is for a classifier, and {model} is a speech recogniser. Leave it out.")
     search = options.search(recognizer, evaluation.utterances)
     evaluation.run(model, recognizer, decoding.each_search(search, evaluation.utterances), output)

@@ -20,8 +20,8 @@ def info(
 
     from huggingface_hub.constants import HF_HUB_CACHE
 
-    from speechconf.config import ClassifierConfig
     from speechconf.engines.choice import has_cuda
+    from speechconf.engines.heads import head_of
     from speechconf.engines.ort.cache import cache_root
     from speechconf.options import DEFAULT_MODEL
     from speechconf.store import open_model
@@ -39,16 +39,10 @@ def info(
     }
     if model:
         stored = open_model(model)
-        config, head = stored.config, stored.config.head
+        config = stored.config
         facts |= {"model": model, "folder": str(stored.folder), "parameters": stored.count_parameters()}
         facts |= {"adapter_of": stored.base.name} if stored.base else {}
-        facts["head"] = head.kind
-        if isinstance(head, ClassifierConfig):
-            # The encoder has a width, layers and heads too.
-            settings = head.model_dump(exclude={"kind", "labels"})
-            facts |= {"labels": head.labels, **{f"head_{name}": value for name, value in settings.items()}}
-        else:
-            facts["vocabulary_size"] = head.vocabulary_size
+        facts |= {"head": config.head.kind, **head_of(config).facts()}
         facts |= {"statistics": config.frontend.statistics, "mel_bins": config.mel_bins}
         facts |= config.encoder.model_dump() if config.encoder else {}
     if as_json:

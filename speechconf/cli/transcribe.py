@@ -52,7 +52,7 @@ def transcribe(
 ) -> None:
     """Transcribe audio or video of any length."""
     from speechconf.pipeline import jobs
-    from speechconf.pipeline.recognizer import load
+    from speechconf.pipeline.loading import load
 
     if nbest and format != "json":
         raise UsageError(f"{format} has no place for an n-best list. Add --format json.")
@@ -97,8 +97,8 @@ def _run(
     from speechconf.pipeline import origin
 
     total = progress.total_seconds(task.duration_seconds for task in tasks)
-    recordings = (blocks(task.path, channel=task.channel) for task in tasks)
-    results = recognizer.stream(recordings, search, independent=True, total_seconds=total)
+    recordings = [blocks(task.path, channel=task.channel) for task in tasks]
+    results = recognizer.stream(recordings, search, total_seconds=total)
     with progress.bar("Transcribing", total, audio_time=True) as advance:
         for task, parts in zip(tasks, results, strict=True):
             source = Source(task.name, None if task.channel is None else task.channel + 1, labelled)

@@ -39,8 +39,8 @@ def tune(
 ) -> None:
     """Find the weights for a language model or hotwords, and print them as options for transcribe."""
     from speechconf.corpora import read_corpus
-    from speechconf.pipeline.recognizer import Recognizer, load
-    from speechconf.pipeline.tuning import RememberingEngine, best_weights
+    from speechconf.pipeline.loading import load
+    from speechconf.pipeline.tuning import CachingEngine, best_weights
     from speechconf.scoring import wer
 
     check_outputs(output, overwrite=overwrite)
@@ -54,7 +54,7 @@ def tune(
     if not names:
         raise UsageError("There is nothing to tune. Add --lm or --hotwords, or give the manifest hotwords.")
     loaded = load(model, device=device, precision=precision, threads=threads)
-    recognizer = Recognizer(loaded.model, RememberingEngine(loaded.engine, {}))
+    recognizer = type(loaded)(loaded.model, CachingEngine(loaded.engine, {}))
     search = options.search(recognizer, utterances) or recognizer.search(())
     assert search is not None
     searches = [search.with_hotwords(utterance.hotwords) for utterance in utterances]

@@ -1,15 +1,13 @@
-"""Picks the engine for a device and a precision."""
+"""Chooses a device, its precision and its fast paths, for inference and training alike."""
 
 import ctypes
 import os
 import re
 import sys
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
-from speechconf.engines.protocol import Engine
 from speechconf.errors import UsageError
 from speechconf.options import Precision
-from speechconf.store import StoredModel
 from speechconf.system import ranks
 
 if TYPE_CHECKING:
@@ -32,44 +30,6 @@ def fast_paths() -> frozenset[str]:
     return names - {"all"} | ACCURATE_PATHS if "all" in names else names
 
 
-def create_engine(stored: StoredModel, device: str, precision: Precision, threads: int | None) -> Engine:
-    """`auto` is a GPU where there is one, and the fastest precision that keeps the model's accuracy there."""
-    _check_name(device)
-    if precision not in get_args(Precision):
-        raise UsageError(f"The precision is one of {', '.join(get_args(Precision))}, not {precision!r}.")
-    if threads is not None and threads < 1:
-        raise UsageError(f"The number of threads is at least 1, not {threads}.")
-    fast = fast_paths()
-    threads = threads and min(threads, os.cpu_count() or 1)  # More than the cores would only spin.
-    if device == "auto":
-        device = "cuda" if precision != "int8" and has_cuda() else "cpu"
-    if device == "cpu" and precision in ("auto", "int8"):
-        from speechconf.engines.ort.cache import exported
-        from speechconf.engines.ort.engine import OrtEngine
-
-        return OrtEngine(exported(stored), threads or ranks.usable_cores())
-    if precision == "int8":
-        raise UsageError("int8 runs on the CPU only. On a GPU, use bfloat16 or float32.")
-    return _torch_engine(stored, device, precision, threads, fast)
-
-
-def _torch_engine(
-    stored: StoredModel, device: str, precision: Precision, threads: int | None, fast: frozenset[str]
-) -> Engine:
-    import torch
-
-    from speechconf.engines.pytorch import TorchEngine
-    from speechconf.store.weights import load_network
-
-    target = torch_device(device)
-    if threads is not None:
-        torch.set_num_threads(threads)
-    if target.type != "cuda":
-        return TorchEngine(load_network(stored), target, getattr(torch, precision))
-    dtype = gpu_dtype(target, precision, fast)
-    return TorchEngine(load_network(stored), target, dtype, fast)
-
-
 def gpu_dtype(device: "torch.device", precision: Precision, fast: frozenset[str]) -> "torch.dtype":
     """That of the encoder's products. A precision that is asked for by name is kept, whatever the fast paths."""
     import torch
@@ -85,7 +45,7 @@ def gpu_dtype(device: "torch.device", precision: Precision, fast: frozenset[str]
     return torch.float16 if "float16" in fast else torch.float32
 
 
-def _check_name(device: str) -> None:
+def check_device_name(device: str) -> None:
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
         raise UsageError(f"The device is auto, cpu, cuda or cuda:N, not {device!r}.")
 
@@ -93,7 +53,7 @@ def _check_name(device: str) -> None:
 def torch_device(device: str) -> "torch.device":
     import torch
 
-    _check_name(device)
+    check_device_name(device)
     if device == "auto":
         device = "cuda" if has_cuda() else "cpu"
     if device == "cuda" and torch.cuda.device_count():

@@ -5,6 +5,7 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
+from speechconf.config import TdtConfig
 from speechconf.results import Token
 from speechconf.search.tdt import Transducer
 
@@ -31,8 +32,8 @@ class Engine(Transducer, Protocol):
 
 
 @runtime_checkable
-class GreedyEngine(Protocol):
-    """An engine that also decodes where it computes, so that no log-probabilities have to leave its device."""
+class DeviceEngine(Protocol):
+    """An engine that also decodes greedily where it computes, so that no log-probabilities leave its device."""
 
     readers: int
     """How many threads should read and cut recordings for it. None do where it needs the cores itself."""
@@ -40,5 +41,8 @@ class GreedyEngine(Protocol):
     def expect(self, seconds: float | None) -> None:
         """A job with this much audio starts, if that is known."""
 
-    def greedy(self, waveforms: Sequence[np.ndarray]) -> list[list[Token]]:
-        """What `ctc_greedy` or `tdt_greedy` would find in the output of `encode`."""
+    def greedy_ctc(self, waveforms: Sequence[np.ndarray], blank: int) -> list[list[Token]]:
+        """What `ctc_greedy` would find in the output of `encode`."""
+
+    def greedy_tdt(self, waveforms: Sequence[np.ndarray], config: TdtConfig) -> list[list[Token]]:
+        """What `tdt_greedy` would find in the output of `encode`."""

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -21,14 +21,12 @@ from speechconf.engines.device.replay import Function, Replayed
 from speechconf.engines.device.tdt import GreedyTdt
 from speechconf.engines.protocol import MAX_SAMPLES
 from speechconf.errors import UsageError
-from speechconf.nn import CtcHead, SpeechModel, TdtHead
+from speechconf.nn import SpeechModel, TdtHead
 from speechconf.nn.compiling import compile_blocks
 from speechconf.nn.folding import fold
 from speechconf.nn.precision import narrow_encoder
 from speechconf.results import Token
 from speechconf.search.ctc import ctc_tokens
-
-T = TypeVar("T")
 
 # One worker turns its tokens into words while the other has the GPU.
 GPU_WORKERS = 2
@@ -82,8 +80,8 @@ class TorchEngine:
         self._replayed: Function | None = Replayed(self._from_features) if "graphs" in fast else None
         self._seconds_to_compile = compile_after_seconds if "compile" in fast else math.inf
         self._samples_before_compiling, self._samples_left = 0, math.inf
-        if isinstance(model.head, TdtHead) and isinstance(model.config.head, TdtConfig):
-            self._tdt = GreedyTdt(model.head, model.config.head, device, graphs="graphs" in fast)
+        self._graphs = "graphs" in fast
+        self._tdt: GreedyTdt | None = None
 
     def expect(self, seconds: float | None) -> None:
         self._samples_left = math.inf if seconds is None else seconds * SAMPLE_RATE
@@ -91,23 +89,25 @@ class TorchEngine:
     def encode(self, waveforms: Sequence[np.ndarray], *, alone: bool = False) -> list[np.ndarray]:
         return self._within_memory(lambda part: self._outputs(part, lambda batch: batch.cpu().numpy()), waveforms)
 
-    def greedy(self, waveforms: Sequence[np.ndarray]) -> list[list[Token]]:
-        if isinstance(self._model.head, TdtHead):
-            return self._within_memory(lambda part: self._tdt(self._outputs(part, lambda batch: batch)), waveforms)
-        assert isinstance(self._model.head, CtcHead)
-        blank = self._model.head.outputs - 1
+    def greedy_ctc(self, waveforms: Sequence[np.ndarray], blank: int) -> list[list[Token]]:
         return [ctc_tokens(*path, blank) for path in self._within_memory(self._best_paths, waveforms)]
 
+    def greedy_tdt(self, waveforms: Sequence[np.ndarray], config: TdtConfig) -> list[list[Token]]:
+        def decode(part: Sequence[np.ndarray]) -> list[list[Token]]:
+            self._tdt = self._tdt or GreedyTdt(cast(TdtHead, self._model.head), config, self._device, self._graphs)
+            return self._tdt(self._outputs(part, lambda batch: batch))
+
+        return self._within_memory(decode, waveforms)
+
     def predict(self, tokens: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        assert isinstance(self._model.head, TdtHead)
-        return self._step(self._model.head.predictor, tokens, state)
+        return self._step("predictor", tokens, state)
 
     def joint(self, frames: np.ndarray, predictions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        assert isinstance(self._model.head, TdtHead)
-        return self._step(self._model.head.joint, frames, predictions)
+        return self._step("joint", frames, predictions)
 
     @torch.inference_mode()
-    def _step(self, module: torch.nn.Module, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _step(self, name: str, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        module = self._model.head.get_submodule(name)
         first, second = module(torch.from_numpy(a).to(self._device), torch.from_numpy(b).to(self._device))
         return first.cpu().numpy(), second.cpu().numpy()
 
@@ -140,12 +140,12 @@ class TorchEngine:
     def _from_features(self, features: Tensor, lengths: Tensor) -> Any:
         return self._model.from_features(features, lengths)
 
-    def _within_memory(self, work: Callable[[Sequence[np.ndarray]], list[T]], part: Sequence[np.ndarray]) -> list[T]:
+    def _within_memory[T](self, work: Callable[[Sequence[np.ndarray]], list[T]], part: Sequence[np.ndarray]) -> list[T]:
         """`work(part)`, or where memory runs out that of its halves, with smaller batches from then on."""
         if not len(part):
             return []
         try:
-            with self._turn(sum(map(len, part))):
+            with self._exclusive(sum(map(len, part))):
                 return work(part)
         except RuntimeError as error:
             # CUDA's libraries and the CPU's allocator have errors of their own.
@@ -159,7 +159,7 @@ class TorchEngine:
         return self._within_memory(work, part[:half]) + self._within_memory(work, part[half:])
 
     @contextmanager
-    def _turn(self, samples: int) -> Iterator[None]:
+    def _exclusive(self, samples: int) -> Iterator[None]:
         """One thread at a time has the device, since the graphs' inputs and these settings are shared."""
         with (
             self._lock,

@@ -1,1 +1,1 @@
-"""From recordings to transcripts: windows, batches and the `Recognizer`. Nothing here imports torch."""
+"""The path of a recording: a `Transcription` ties together a `Segmenter`, a `Scheduler` and an `Assembler`."""

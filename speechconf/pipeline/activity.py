@@ -10,6 +10,7 @@ That holds the GIL and keeps a GPU waiting, so what every clip passes through do
 import numpy as np
 
 from speechconf.audio import SAMPLE_RATE
+from speechconf.pipeline.settings import DEFAULTS, Settings
 
 FRAME_SAMPLES = 320
 # A transform's scratch memory is twice its input, and the allocator would keep it for each thread.
@@ -19,16 +20,6 @@ _BAND_EDGES_HZ = (150, 550, 1000, 1600, 2500, 4000, 7000)
 _BAND_EDGES = np.array(_BAND_EDGES_HZ) * FRAME_SAMPLES // SAMPLE_RATE
 _BAND_BINS = np.diff(_BAND_EDGES).astype(np.float32)[:, None]
 _SMOOTHING_FRAMES = 7
-_STEADY_FRAMES = 50
-_STEADY_DB = 7.0
-_PAUSE_FRAMES = 21
-_PAUSE_DB = 12.0
-_VOICE_FRAMES = 150
-_SHORTEST_TURN_FRAMES = 100
-_CHANGE_DB = 12.0
-# A shorter gap is the closure of a stop consonant.
-_CLOSURE_FRAMES = 6
-_SHORTEST_BURST_FRAMES = 4
 # Below about the last bit of 16-bit audio, the frontend's logarithm sees nothing but its own floor.
 _FLOOR_AMPLITUDE = 2.0**-15
 
@@ -74,64 +65,67 @@ def _band_sums(samples: np.ndarray) -> np.ndarray:
     return np.add.reduceat(parts[:, : 2 * _BAND_EDGES[-1]], 2 * _BAND_EDGES[:-1], axis=1)
 
 
-def silent(levels: np.ndarray) -> np.ndarray:
+def silent(levels: np.ndarray, settings: Settings = DEFAULTS) -> np.ndarray:
     """Whether each frame is part of a second, or of a whole shorter clip, in which every band holds steady."""
-    count = min(_STEADY_FRAMES, levels.shape[1])
+    count = min(frames(settings.steady_seconds), levels.shape[1])
     seconds = _shifted(levels, count)
-    steady = (seconds.max(0) - seconds.min(0)).max(0) < _STEADY_DB
+    steady = (seconds.max(0) - seconds.min(0)).max(0) < settings.steady_db
     return np.convolve(steady, np.ones(count)) > 0 if steady.any() else np.zeros(levels.shape[1], bool)
 
 
-def best_cut(levels: np.ndarray) -> tuple[int, bool]:
+def best_cut(levels: np.ndarray, settings: Settings = DEFAULTS) -> tuple[int, bool]:
     """The middle of the quietest stretch, and whether that is a true pause and not just a dip between sounds."""
     strongest = levels.max(0)
-    loudness, ceilings = _stretches(strongest)
+    loudness, ceilings = _stretches(strongest, settings)
     frame = int(loudness.argmin())
-    return frame, bool(ceilings[frame] < _percentile(strongest, 75) - _PAUSE_DB)
+    return frame, bool(ceilings[frame] < _percentile(strongest, 75) - settings.pause_db)
 
 
-def voice_changes(levels: np.ndarray) -> list[int]:
+def voice_changes(levels: np.ndarray, settings: Settings = DEFAULTS) -> list[int]:
     """The pauses across which the speech changes greatly in level or colour, as from a near speaker to a far one."""
-    if levels.shape[1] < 2 * _SHORTEST_TURN_FRAMES:
+    shortest, context = frames(settings.shortest_turn_seconds), frames(settings.voice_seconds)
+    if levels.shape[1] < 2 * shortest:
         return []
-    loudness, ceilings = _stretches(levels.max(0))
+    loudness, ceilings = _stretches(levels.max(0), settings)
     dips = (loudness == _around(loudness, frames(1.6) + 1).min(0)).nonzero()[0].tolist()
     changes: list[int] = []
     for frame in dips:
         start = changes[-1] if changes else 0
-        if min(frame - start, levels.shape[1] - frame) < _SHORTEST_TURN_FRAMES:
+        if min(frame - start, levels.shape[1] - frame) < shortest:
             continue
-        before = levels[:, max(start, frame - _VOICE_FRAMES) : frame].max(1)
-        after = levels[:, frame : frame + _VOICE_FRAMES].max(1)
-        differs = np.abs(before - after).sum() > _CHANGE_DB * len(levels)
-        if differs and ceilings[frame] < min(before.max(), after.max()) - _PAUSE_DB:
+        before = levels[:, max(start, frame - context) : frame].max(1)
+        after = levels[:, frame : frame + context].max(1)
+        differs = np.abs(before - after).sum() > settings.change_db * len(levels)
+        if differs and ceilings[frame] < min(before.max(), after.max()) - settings.pause_db:
             changes.append(frame)
     return changes
 
 
-def _stretches(strongest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _stretches(strongest: np.ndarray, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
     """For a pause-long stretch around each frame: a loudness that is lowest in mid-pause, and the highest level."""
-    stretches = _around(strongest, _PAUSE_FRAMES)
+    stretches = _around(strongest, frames(settings.pause_seconds) | 1)
     ceilings = stretches.max(0)
-    return ceilings + stretches.sum(0) / _PAUSE_FRAMES, ceilings
+    return ceilings + stretches.sum(0) / len(stretches), ceilings
 
 
-def sounds(samples: np.ndarray, powers: np.ndarray | None = None) -> list[tuple[float, float]]:
+def sounds(
+    samples: np.ndarray, powers: np.ndarray | None = None, settings: Settings = DEFAULTS
+) -> list[tuple[float, float]]:
     """The start and end, in seconds, of each burst that stands above the noise and is not far below its neighbours.
 
     `powers` are the samples' `band_powers`, if they are known.
     """
     levels = decibels(band_powers(samples) if powers is None else powers, smoothing_frames=1)
     smooth = _around(levels, 3).sum(0) / 3
-    above_noise = (smooth - _percentile(smooth, 5)[:, None]).max(0) > 10
+    above_noise = (smooth - _percentile(smooth, 5)[:, None]).max(0) > settings.above_noise_db
     strongest = levels.max(0)
-    audible = above_noise & (strongest > _around(strongest, frames(1.0) + 1).max(0) - 35)
+    audible = above_noise & (strongest > _around(strongest, frames(1.0) + 1).max(0) - settings.below_peak_db)
     bursts: list[tuple[int, int]] = []
     for start, end in runs(audible):
-        is_closure = bursts and start - bursts[-1][1] < _CLOSURE_FRAMES
+        is_closure = bursts and start - bursts[-1][1] < frames(settings.closure_seconds)
         bursts.append((bursts.pop()[0] if is_closure else start, end))
-    seconds = FRAME_SAMPLES / SAMPLE_RATE
-    return [(start * seconds, end * seconds) for start, end in bursts if end - start >= _SHORTEST_BURST_FRAMES]
+    seconds, shortest = FRAME_SAMPLES / SAMPLE_RATE, frames(settings.shortest_burst_seconds)
+    return [(start * seconds, end * seconds) for start, end in bursts if end - start >= shortest]
 
 
 def digital_silences(samples: np.ndarray, min_samples: int) -> list[tuple[int, int]]:

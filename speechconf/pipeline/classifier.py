@@ -2,37 +2,42 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from itertools import groupby, tee
+from contextlib import closing
+from itertools import tee
 
 import numpy as np
 
 from speechconf.audio import SAMPLE_RATE, Audio, Excerpt, blocks
-from speechconf.config import HOP_SAMPLES, ClassifierConfig
-from speechconf.engines import MAX_SAMPLES, Engine, create_engine
+from speechconf.config import HOP_SAMPLES
+from speechconf.engines import MAX_SAMPLES, Engine
+from speechconf.engines.heads import head_of
 from speechconf.errors import AudioError, UsageError
-from speechconf.options import Precision
-from speechconf.pipeline.batching import map_in_batches
-from speechconf.pipeline.inputs import require_one, require_several
+from speechconf.pipeline.assembler import Decoding
+from speechconf.pipeline.feeding import Feed, Feeder, require_one, require_several
+from speechconf.pipeline.recognizer import GivenLm, Recognizer
+from speechconf.pipeline.scheduler import Scheduler
+from speechconf.pipeline.search import Search
+from speechconf.pipeline.segmenter import NO_SAMPLES, Window
+from speechconf.pipeline.transcription import Transcription
 from speechconf.results import Classification, Transcript, Word
-from speechconf.store import StoredModel, open_model
+from speechconf.search.weights import Weights
+from speechconf.store import StoredModel
+from speechconf.text.hotwords import GivenHotwords
 
 # Half of what an engine takes, so that the last piece of a long recording is never a scrap.
 _PIECE_SAMPLES = MAX_SAMPLES // 2
-# A piece of the recording with this index, or the reason why no more of it can be read.
-_Item = tuple[int, np.ndarray | AudioError]
 
 
 class Classifier:
     """A loaded model that gives a whole recording one label: see `load_classifier`.
 
-    Audio is as for `Recognizer`. Up to 40 s are heard whole. A longer recording is heard in pieces, whose
+    Audio is as for `Recognizer`. Up to 40 s are classified whole. A longer recording is cut into pieces, whose
     probabilities are averaged by duration. Audio with no samples is an `AudioError`.
     """
 
     def __init__(self, model: StoredModel, engine: Engine) -> None:
-        self.model = model
-        self.engine = engine
-        self.labels = _labels(model)
+        self.model, self.engine, self.labels = model, engine, labels_of(model)
+        self.scheduler = Scheduler(engine, head_of(model.config))
 
     def classify(self, audio: Audio, *, sample_rate: int | None = None, channel: int | None = None) -> Classification:
         require_one(audio, "classify")
@@ -43,99 +48,127 @@ class Classifier:
     ) -> list[Classification]:
         """The results, in input order."""
         require_several(audios, "classify")
-        return list(map(_raised, self.stream(audios, sample_rate=sample_rate, channel=channel)))
+        results = []
+        for result in self.stream(audios, sample_rate=sample_rate, channel=channel):
+            if isinstance(result, AudioError):
+                raise result
+            results.append(result)
+        return results
 
     def stream(
         self, audios: Iterable[Audio], *, sample_rate: int | None = None, channel: int | None = None
     ) -> Iterator[Classification | AudioError]:
         """Each result as soon as it is known. A recording that cannot be read gives its error, and the rest go on."""
         to_read, to_name = tee(audios)
-        results = self._results(blocks(audio, sample_rate=sample_rate, channel=channel) for audio in to_read)
-        for result, audio in zip(results, to_name, strict=True):
-            yield result or AudioError(f"Cannot classify {_name(audio)}: it has no samples")
-
-    def transcripts(self, recordings: Iterable[Iterable[np.ndarray]]) -> Iterator[Iterator[Transcript]]:
-        """`Recognizer.stream` for this model: the label is what was said."""
-        return map(_as_parts, self._results(recordings))
-
-    def _results(self, recordings: Iterable[Iterable[np.ndarray]]) -> Iterator[Classification | AudioError | None]:
-        """None stands for a recording with no samples."""
-        heard = map_in_batches(self._hear, _items(recordings), _size, self.engine.batch_samples, self.engine.workers)
-        for _, pieces in groupby(heard, lambda piece: piece[0][0]):
-            total, samples, error = np.zeros(len(self.labels)), 0, None
-            for (_, piece), probabilities in pieces:
-                if isinstance(piece, AudioError):
-                    error = piece
-                elif probabilities is not None:
-                    total += len(piece) * probabilities
-                    samples += len(piece)
-            if error or not samples:
-                yield error
-            else:
-                scores = {self.labels[i]: float(total[i] / samples) for i in np.argsort(-total, kind="stable")}
-                yield Classification(next(iter(scores)), scores, samples / SAMPLE_RATE)
-
-    def _hear(self, items: list[_Item], alone: bool) -> list[np.ndarray]:
-        pieces = (_raised(piece) for _, piece in items)
-        waveforms = [p if len(p) >= HOP_SAMPLES else np.pad(p, (0, HOP_SAMPLES - len(p))) for p in pieces]
-        return [np.exp(output[0], dtype=np.float64) for output in self.engine.encode(waveforms, alone=alone)]
+        feeds = (
+            Feed(
+                blocks(audio, sample_rate=sample_rate, channel=channel),
+                Transcription(_Pieces(), self.scheduler, _MeanProbabilities(self.labels)),
+            )
+            for audio in to_read
+        )
+        with closing(Feeder(self.scheduler, feeds)) as feeder:
+            for parts, audio in zip(feeder, to_name, strict=True):
+                try:
+                    yield next(parts, None) or AudioError(f"Cannot classify {_name(audio)}: it has no samples")
+                except AudioError as error:
+                    yield error
 
 
-def load_classifier(
-    model: str | os.PathLike[str], *, device: str = "auto", precision: Precision = "auto", threads: int | None = None
-) -> Classifier:
-    """Load a classifier's folder, or one by its name on the Hugging Face Hub. The options are those of `load`."""
-    stored = open_model(model)
-    _labels(stored)  # A recogniser is refused before it is exported, which takes a while.
-    return Classifier(stored, create_engine(stored, str(device), precision, threads))
+class LabelRecognizer(Recognizer):
+    """A classifier in a recogniser's place: a recording's label is its transcript."""
+
+    def __init__(self, model: StoredModel, engine: Engine) -> None:
+        super().__init__(model, engine)
+        self.classifier = Classifier(model, engine)
+        self.scheduler = self.classifier.scheduler
+
+    def search(
+        self,
+        hotwords: GivenHotwords | None = None,
+        beam: int | None = None,
+        lm: GivenLm | None = None,
+        nbest: int | None = None,
+        weights: Weights | None = None,
+    ) -> None:
+        if any(option is not None for option in (hotwords, beam, lm, nbest)):
+            raise UsageError(f"{self.model.name} is a classifier, which has no use for hotwords or a search.")
+
+    def require_word_times(self) -> None:
+        raise UsageError(
+            f"{self.model.name} is a classifier: it gives a whole recording one label, and cannot time words. "
+            "Align with a speech recogniser, such as the default model."
+        )
+
+    def _transcription(self, search: Search | None) -> Transcription[Transcript]:
+        return Transcription(_Pieces(), self.scheduler, _LabelAsWords(self.classifier.labels))
 
 
-def _labels(model: StoredModel) -> tuple[str, ...]:
-    if not isinstance(model.config.head, ClassifierConfig):
+def labels_of(model: StoredModel) -> tuple[str, ...]:
+    if not (labels := head_of(model.config).labels):
         raise UsageError(
             f"{model.name} is a speech recogniser, and has no labels. Use it with transcribe, or name a classifier."
         )
-    return model.config.head.labels
+    return labels
 
 
-def _items(recordings: Iterable[Iterable[np.ndarray]]) -> Iterator[_Item]:
-    """At least one item for each recording, in memory that does not grow with its length."""
-    for index, recording in enumerate(recordings):
-        rest = np.empty(0, np.float32)
-        try:
-            for block in recording:
-                rest = np.concatenate([rest, block])
-                while len(rest) > MAX_SAMPLES:
-                    yield index, rest[:_PIECE_SAMPLES].copy()
-                    rest = rest[_PIECE_SAMPLES:]
-            yield index, rest
-        except AudioError as error:
-            yield index, error
+class _Pieces:
+    """A classifier's segmenter, which neither looks for pauses nor skips silence."""
+
+    def __init__(self) -> None:
+        self._start, self._rest = 0, NO_SAMPLES
+
+    def push(self, samples: np.ndarray) -> list[Window]:
+        self._rest, windows = np.concatenate([self._rest, samples], dtype=np.float32), []
+        while len(self._rest) > MAX_SAMPLES:
+            windows.append(Window(self._start, self._rest[:_PIECE_SAMPLES].copy()))
+            self._start, self._rest = windows[-1].end, self._rest[_PIECE_SAMPLES:]
+        return windows
+
+    def finish(self) -> list[Window]:
+        return [Window(self._start, self._rest)]
 
 
-def _size(item: _Item) -> int:
-    return 0 if isinstance(item[1], AudioError) else len(item[1])
+class _MeanProbabilities:
+    """A classifier's assembler. It gives one part at the end, unless the recording has no samples."""
+
+    def __init__(self, labels: tuple[str, ...]) -> None:
+        self._labels, self._total = labels, np.zeros(len(labels))
+
+    def decode(self, window: Window) -> Decoding[np.ndarray | float]:
+        if not (count := len(window.samples)):
+            return 0.0
+        samples = window.samples if count >= HOP_SAMPLES else np.pad(window.samples, (0, HOP_SAMPLES - count))
+        (probabilities,) = yield [(samples, None)]
+        return count * probabilities
+
+    def settle(self, window: Window, decoded: np.ndarray | float, is_last: bool) -> list[Classification]:
+        self._total += decoded
+        if not (is_last and window.end):
+            return []
+        order = np.argsort(-self._total, kind="stable")
+        scores = {self._labels[index]: float(self._total[index] / window.end) for index in order}
+        return [Classification(next(iter(scores)), scores, window.end / SAMPLE_RATE)]
 
 
-def _raised[Result](result: Result | AudioError) -> Result:
-    if isinstance(result, AudioError):
-        raise result
-    return result
+class _LabelAsWords:
+    """A pooled output has no times, so the label's words share the recording equally."""
+
+    def __init__(self, labels: tuple[str, ...]) -> None:
+        self._mean = _MeanProbabilities(labels)
+        self.decode = self._mean.decode
+
+    def settle(self, window: Window, decoded: np.ndarray | float, is_last: bool) -> list[Transcript]:
+        if not (results := self._mean.settle(window, decoded, is_last)):
+            return [Transcript((), 0.0)] * is_last
+        (result,) = results
+        texts, confidence = result.label.split(), result.scores[result.label]
+        step = result.duration / len(texts)
+        words = tuple(Word(text, index * step, (index + 1) * step, confidence) for index, text in enumerate(texts))
+        return [Transcript(words, result.duration)]
 
 
 def _name(audio: Audio) -> str:
     if isinstance(audio, Excerpt):
         return f"{audio.path} from {audio.offset_seconds:g} s" if audio.offset_seconds else str(audio.path)
     return os.fspath(audio) if isinstance(audio, str | os.PathLike) else str(getattr(audio, "name", "the audio"))
-
-
-def _as_parts(result: Classification | AudioError | None) -> Iterator[Transcript]:
-    """A pooled output has no times, so the label's words share the recording equally."""
-    if result is None:
-        yield Transcript((), 0.0)
-        return
-    result = _raised(result)
-    texts, confidence = result.label.split(), result.scores[result.label]
-    step = result.duration / len(texts)
-    words = tuple(Word(text, index * step, (index + 1) * step, confidence) for index, text in enumerate(texts))
-    yield Transcript(words, result.duration)

@@ -11,7 +11,7 @@ from speechconf.audio import Excerpt, blocks, decoded_seconds, probe
 from speechconf.corpora import Utterance, read_corpus
 from speechconf.errors import AudioError, DataError, UsageError
 from speechconf.formats import nbest_records
-from speechconf.pipeline.classifier import Classifier
+from speechconf.pipeline.classifier import Classifier, LabelRecognizer
 from speechconf.pipeline.recognizer import Recognizer
 from speechconf.pipeline.search import Search
 from speechconf.results import Transcript
@@ -48,7 +48,7 @@ class Evaluation:
 
     def run(self, name: str, recognizer: Recognizer, searches: Iterable[Search | None], output: Path | None) -> None:
         """Takes a search for each of `utterances`. Sets `labels` for a classifier, and `findings` for words."""
-        classifier, review = recognizer.classifier, self._review
+        classifier, review = recognizer.classifier if isinstance(recognizer, LabelRecognizer) else None, self._review
         has_words = not classifier or are_transcripts((u.category, u.text) for u in self.utterances)
         if not has_words and (review.compare or review.details or review.report):
             raise UsageError(f"--compare, --details and --report are for transcripts, and {name} gives labels.")
@@ -109,8 +109,8 @@ class Evaluation:
         return {entry.id: text for entry, text in zip(entries, texts, strict=True)}
 
     def _texts(self, recognizer: Recognizer, searches: Iterable[Search | None], advance: _Advance) -> Iterator[_Answer]:
-        recordings = (blocks(u.audio) for u in self.utterances)
-        for parts in recognizer.stream(recordings, searches, independent=True, total_seconds=self._seconds):
+        recordings = [blocks(u.audio) for u in self.utterances]
+        for parts in recognizer.stream(recordings, searches, total_seconds=self._seconds):
             try:
                 transcript = Transcript.join(progress.advancing(parts, advance))
                 yield transcript.duration, {"text": transcript.text} | nbest_records(transcript)

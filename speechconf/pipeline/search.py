@@ -1,23 +1,16 @@
-"""How to decode: the options of a search, and the search itself for either head."""
+"""The options of a search, and the beam that they give for a window."""
 
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 
-import numpy as np
-
-from speechconf.config import ModelConfig, TdtConfig
-from speechconf.engines import Engine
 from speechconf.errors import UsageError
-from speechconf.pipeline.greedy import greedy
-from speechconf.search.beam import Beam, Ranking
-from speechconf.search.bias import Guide, Scales
-from speechconf.search.ctc_beam import ctc_beam
+from speechconf.search.beam import Beam
+from speechconf.search.bias import BiasScorer, Scales
 from speechconf.search.hotwords import Hotwords
 from speechconf.search.letters import Alphabet, composed
 from speechconf.search.ngrams import NgramModel
-from speechconf.search.tdt_beam import tdt_beam
 from speechconf.search.weights import DEFAULT_BEAM, MAX_BEAM, Weights
 from speechconf.text.hotwords import Hotword
 
@@ -40,6 +33,7 @@ class Search:
     beam: int | None
     lm: NgramModel | None
     nbest: int | None
+    is_transducer: bool
 
     def __post_init__(self) -> None:
         for name, value in ("beam", self.beam), ("nbest", self.nbest):
@@ -59,12 +53,12 @@ class Search:
     def with_weights(self, weights: Weights) -> "Search":
         return replace(self, scales=replace(self.scales, **weights.given()))
 
-    def new_beam(self, config: ModelConfig, cut: tuple[bool, bool]) -> Beam | None:
+    def new_beam(self, cut: tuple[bool, bool]) -> Beam | None:
         """The beam for one window, unless greedy search will do."""
         if self.width == 1 and not (self.hotwords or self.lm):
             return None
-        slack = _TDT_SLACK if isinstance(config.head, TdtConfig) and not self.nbest else _SLACK
-        return Beam(self.width, Guide(self.alphabet, self.hotwords, self.lm, self.scales, cut), slack)
+        slack = _TDT_SLACK if self.is_transducer and not self.nbest else _SLACK
+        return Beam(self.width, BiasScorer(self.alphabet, self.hotwords, self.lm, self.scales, cut), slack)
 
 
 def default_scales(alphabet: Alphabet) -> Scales:
@@ -73,27 +67,10 @@ def default_scales(alphabet: Alphabet) -> Scales:
 
 def check_fit(lm: NgramModel, alphabet: Alphabet) -> None:
     """A model of tokens, or of another language, would only do harm, and give no sign of it."""
-    strangers = [key for key in lm.commonest if " " in key or alphabet.lacking(key)]
-    if len(strangers) > len(lm.commonest) / 4:
+    unmatched = [key for key in lm.commonest if " " in key or alphabet.lacking(key)]
+    if len(unmatched) > len(lm.commonest) / 4:
         logger.warning(
             "%d of the language model's %d commonest words, such as %r, can never be matched. It must be in the "
             "recogniser's language, and of words, not tokens; in a script without spaces, of single characters.",
-            *(len(strangers), len(lm.commonest), composed(strangers[0])),
+            *(len(unmatched), len(lm.commonest), composed(unmatched[0])),
         )
-
-
-def rank(
-    engine: Engine, config: ModelConfig, waveforms: Sequence[np.ndarray], beams: Sequence[Beam | None], alone: bool
-) -> list[Ranking]:
-    """Search each waveform with its beam, or greedily if it has none."""
-    rankings: dict[int, Ranking] = {}
-    if plain := [row for row, beam in enumerate(beams) if not beam]:
-        decoded = greedy(engine, config, [waveforms[row] for row in plain], alone)
-        rankings |= {row: iter([(tokens, 0.0)]) for row, tokens in zip(plain, decoded, strict=True)}
-    if searched := {row: beam for row, beam in enumerate(beams) if beam}:
-        encoded = engine.encode([waveforms[row] for row in searched], alone=alone)
-        if isinstance(config.head, TdtConfig):
-            rankings |= zip(searched, tdt_beam(engine, config.head, encoded, list(searched.values())), strict=True)
-        else:
-            rankings |= zip(searched, map(ctc_beam, encoded, searched.values()), strict=True)
-    return [rankings[row] for row in range(len(beams))]

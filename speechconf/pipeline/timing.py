@@ -4,24 +4,23 @@ A model marks a word with a frame or two somewhere within it, or in the silence 
 run together that is all there is to go by, but next to a pause the waveform shows the edge itself.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from speechconf.pipeline.activity import sounds
-from speechconf.pipeline.windows import Window
+from speechconf.pipeline.segmenter import Window
 from speechconf.results import Word
+from speechconf.search.words import WordColumns
 
 _REACH_SECONDS = 0.4
 _SHORTEST_SECONDS = 0.06
 
 
-def fitted_to_sound(words: Sequence[Word], window: Window) -> list[Word]:
-    if not words or not (bursts := sounds(window.samples, window.powers)):
-        return list(words)
+def fitted_to_sound(words: WordColumns, window: Window) -> tuple[Word, ...]:
+    if not words.texts or not (bursts := sounds(window.samples, window.powers)):
+        return tuple(map(Word, *words))
     earliest, latest = window.seconds
     onsets, offsets = (np.array(bursts) + earliest).T
-    times = np.array([(word.start, word.end) for word in words])
+    times = np.array([words.starts, words.ends]).T
     # Negative where the two are apart, so that the largest is the burst that a word shares most with or is nearest.
     overlaps = np.minimum(times[:, 1:], offsets) - np.maximum(times[:, :1], onsets)
     bests = overlaps.max(1, keepdims=True)
@@ -31,8 +30,7 @@ def fitted_to_sound(words: Sequence[Word], window: Window) -> list[Word]:
 
     spans: list[tuple[float, float]] = []
     taken = -1
-    for word, best, first, last, onset, offset in zip(words, *columns, strict=True):
-        start, end = word.start, word.end
+    for start, end, best, first, last, onset, offset in zip(words.starts, words.ends, *columns, strict=True):
         if best >= -_REACH_SECONDS:
             opens_burst = first > taken and start - onset < _REACH_SECONDS
             start, end = onset if opens_burst else max(start, onset), min(offset, end + _REACH_SECONDS)
@@ -42,8 +40,8 @@ def fitted_to_sound(words: Sequence[Word], window: Window) -> list[Word]:
         spans.append((start, max(end, start + _SHORTEST_SECONDS)))
 
     fitted: list[Word] = []
-    for word, (start, end) in zip(reversed(words), reversed(spans), strict=True):
+    for text, (start, end), confidence in reversed(list(zip(words.texts, spans, words.confidences, strict=True))):
         start = max(earliest, min(start, latest - _SHORTEST_SECONDS))
-        fitted.append(Word(word.text, start, min(end, latest), word.confidence, word.matched))
+        fitted.append(Word(text, start, min(end, latest), confidence))
         latest = start
-    return fitted[::-1]
+    return tuple(fitted[::-1])

@@ -14,7 +14,7 @@ _STEPS = {"hotword_weight": 0.4, "lm_weight": 0.3, "word_bonus": 1.5, "unknown_p
 _HALVINGS = 1
 
 
-class RememberingEngine:
+class CachingEngine:
     """Encodes each waveform once, so that a search can be repeated for the cost of the search alone."""
 
     def __init__(self, engine: Engine, outputs: MutableMapping[str, np.ndarray]) -> None:

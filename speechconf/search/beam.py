@@ -11,7 +11,7 @@ from operator import itemgetter
 import numpy as np
 
 from speechconf.results import Token
-from speechconf.search.bias import Guide, State
+from speechconf.search.bias import BiasScorer, State
 
 # Log-probabilities with their token ids, likeliest first.
 Candidates = list[tuple[float, int]]
@@ -35,8 +35,8 @@ class Prefix:
     state: State
     settled: float
     bonus: float
-    """All that the guide adds for now: what is settled, its guess and its promise."""
-    promise: float
+    """All that the scorer adds for now: what is settled, and its estimate and lookahead for an unfinished word."""
+    lookahead: float
 
 
 class Beam:
@@ -45,24 +45,27 @@ class Beam:
     A wider beam prunes less in every way, so a very wide one is exact.
     """
 
-    def __init__(self, width: int, guide: Guide, slack: float) -> None:
-        self.width, self.margin = width, slack * (1 + math.log2(width))
-        self.root = Prefix(None, 0, (), (0, 0), 0.0, guide.start, 0.0, 0.0, 0.0)
+    def __init__(self, width: int, scorer: BiasScorer, slack: float) -> None:
+        self.width, self._slack, self.margin = width, slack, slack * (1 + math.log2(width))
+        self.root = Prefix(None, 0, (), (0, 0), 0.0, scorer.start, 0.0, 0.0, 0.0)
         self.entries: dict[int, tuple[Prefix, Paths]] = {0: (self.root, {0: 0.0})}
-        self._guide = guide
+        self._scorer = scorer
         self._tail_tokens = max(2, width.bit_length() - 1)
         self._cutoff = -math.inf
-        # For a prefix, those that it has displaced by ending as it does, and by how much they were behind.
-        self._displaced: dict[int, dict[int, tuple[float, Prefix]]] = {}
+        # For a prefix, those that were merged into it for ending as it does, and by how much they were behind.
+        self._merged: dict[int, dict[int, tuple[float, Prefix]]] = {}
+
+    def restarted(self) -> "Beam":
+        return Beam(self.width, self._scorer, self._slack)
 
     @property
     def depth(self) -> float:
         """How far below the likeliest token of a step another may be, and still be of use."""
-        return self.margin + self._guide.reach
+        return self.margin + self._scorer.max_gain
 
     def add(self, prefix: Prefix, place: int, log_prob: float) -> None:
         """Count more alignments of `prefix`."""
-        if (cutoff := log_prob + prefix.bonus - prefix.promise - self.margin) > self._cutoff:
+        if (cutoff := log_prob + prefix.bonus - prefix.lookahead - self.margin) > self._cutoff:
             self._cutoff = cutoff
         if (entry := self.entries.get(prefix.key)) is None:
             self.entries[prefix.key] = prefix, {place: log_prob}
@@ -76,27 +79,27 @@ class Beam:
         self, prefix: Prefix, log_prob: float, candidates: Candidates, frames: tuple[int, int]
     ) -> Iterator[tuple[Prefix, float]]:
         """`prefix` with each token that may keep it in the beam, and the log-probability of that."""
-        guide, hope = self._guide, log_prob + prefix.bonus + self._guide.reach
+        scorer, best_case = self._scorer, log_prob + prefix.bonus + self._scorer.max_gain
         for token_log_prob, token in candidates:
-            if hope + token_log_prob < self._cutoff:
+            if best_case + token_log_prob < self._cutoff:
                 return
-            state, settled, guess, promise = guide.step(prefix.state, token)
+            state, settled, estimate, lookahead = scorer.step(prefix.state, token)
             settled += prefix.settled
-            if log_prob + token_log_prob + (bonus := settled + guess + promise) >= self._cutoff:
+            if log_prob + token_log_prob + (bonus := settled + estimate + lookahead) >= self._cutoff:
                 key, tail = hash((prefix.key, token)), (*prefix.tail[1 - self._tail_tokens :], token)
-                child = Prefix(prefix, key, tail, frames, token_log_prob, state, settled, bonus, promise)
+                child = Prefix(prefix, key, tail, frames, token_log_prob, state, settled, bonus, lookahead)
                 yield child, log_prob + token_log_prob
 
     def prune(self) -> None:
-        """Keep the best, and of those that end alike only one, or the beam would fill up with old doubts."""
+        """Keep the best, and of those that end alike only one, or the beam would fill up with old alternatives."""
         self._cutoff = -math.inf
         if len(self.entries) == 1:
             return
         scored = [(total(paths) + prefix.bonus, prefix, paths) for prefix, paths in self.entries.values() if paths]
         scored.sort(key=itemgetter(0), reverse=True)
-        # Promises may all be broken, so the best without its promise sets the margin, and always stays.
-        safe_score, safest, safe_paths = max(scored, key=lambda entry: entry[0] - entry[1].promise)
-        cutoff = safe_score - safest.promise - self.margin
+        # A lookahead bonus may be taken back, so the best without it sets the margin, and always stays.
+        safe_score, safest, safe_paths = max(scored, key=lambda entry: entry[0] - entry[1].lookahead)
+        cutoff = safe_score - safest.lookahead - self.margin
         ends: dict[object, tuple[float, Prefix]] = {}
         self.entries = {}
         for score, prefix, paths in scored:
@@ -107,14 +110,14 @@ class Beam:
             if best is prefix:
                 self.entries[prefix.key] = prefix, paths
             else:
-                self._displaced.setdefault(best.key, {}).setdefault(prefix.key, (best_score - score, prefix))
+                self._merged.setdefault(best.key, {}).setdefault(prefix.key, (best_score - score, prefix))
         self.entries.setdefault(safest.key, (safest, safe_paths))
 
     def ranking(self) -> Ranking:
-        """What is in the beam, and what those would be with a displaced prefix in the place of theirs."""
+        """What is in the beam, and what those would be with a merged prefix in the place of theirs."""
         order, seen = count(), set()
         heap: list[tuple[float, int, Prefix, list[Token]]] = [
-            (-total(paths) - prefix.settled - self._guide.finish(prefix.state), next(order), prefix, [])
+            (-total(paths) - prefix.settled - self._scorer.finish(prefix.state), next(order), prefix, [])
             for prefix, paths in self.entries.values()
         ]
         heapq.heapify(heap)
@@ -132,7 +135,7 @@ class Beam:
             seen.add(ids)
             yield tokens, least - cost
             for length, link in enumerate(chain, start=1):
-                for behind, other in self._displaced.get(link.key, {}).values():
+                for behind, other in self._merged.get(link.key, {}).values():
                     heapq.heappush(heap, (cost + behind, next(order), other, tokens[length:]))
 
 

@@ -8,7 +8,7 @@ from speechconf.search.ngrams import Context, NgramModel
 
 # The hotword match, the language model's context, and the unfinished word.
 State = tuple[str, Context, str]
-# The next state; the bonus that the token settles; the guess at the unfinished word's; the advance on a hotword.
+# The next state; the bonus that the token settles; the estimate at the unfinished word's; a hotword's lookahead bonus.
 Step = tuple[State, float, float, float]
 
 
@@ -22,7 +22,7 @@ class Scales:
     unknown_penalty: float = 0.0
 
 
-class Guide:
+class BiasScorer:
     """For one window, which may have been `cut` out of running speech at its start and at its end.
 
     A word is scored by the language model when it ends. Until then it counts as the likeliest word that it could
@@ -46,7 +46,7 @@ class Guide:
         self.start: State = (CUT if cut[0] else " ") if hotwords else "", lm.start if lm and not cut[0] else (), ""
         # About the most that one token gains. Tokens that fall short by more are not tried.
         letters = min(alphabet.longest, 3) + 2
-        self.reach = self._letter * strongest * letters + (max(0.0, scales.word_bonus) if lm else 0.0)
+        self.max_gain = self._letter * strongest * letters + (max(0.0, scales.word_bonus) if lm else 0.0)
 
     def step(self, state: State, token: int) -> Step:
         if (step := self._steps.get((state, token))) is None:
@@ -62,12 +62,12 @@ class Guide:
 
     def _follow(self, state: State, chunks: tuple[str, ...]) -> Step:
         match, context, word = state
-        settled = guess = promise = 0.0
+        settled = estimate = lookahead = 0.0
         if hotwords := self._hotwords:
             for chunk in chunks:
                 match, earned = hotwords.advance(match, chunk)
                 settled += earned * self._letter
-            promise = hotwords.promise(match) * self._letter
+            lookahead = hotwords.lookahead_bonus(match) * self._letter
         if lm := self._lm:
             for chunk in chunks:
                 if chunk != " ":
@@ -77,8 +77,8 @@ class Guide:
                     settled, word = settled + score, ""
             if stem := word.rstrip("'"):
                 unknown = lm.unknown(context)[1] - self._spelling_cost(stem, whole=False)
-                guess = self._scales.lm_weight * max(lm.best(context, stem), unknown) + self._scales.word_bonus
-        return (match, context, word), settled, guess, promise
+                estimate = self._scales.lm_weight * max(lm.best(context, stem), unknown) + self._scales.word_bonus
+        return (match, context, word), settled, estimate, lookahead
 
     def _end_word(self, lm: NgramModel, context: Context, word: str) -> tuple[Context, float]:
         if (found := self._word_ends.get((context, word))) is None:

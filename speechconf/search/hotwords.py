@@ -2,17 +2,17 @@
 
 import logging
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
-from speechconf.search.letters import Alphabet, starting_with
+from speechconf.search.letters import Alphabet, plain_words, starting_with
 from speechconf.text.hotwords import Hotword
 
 logger = logging.getLogger(__name__)
 
 # Stands before or after the text of a window that was cut there, perhaps within a phrase.
 CUT = "\n"
-# With more times the usual bonus than this, a model hears a hotword everywhere, and a transducer over and over.
+# With more times the usual bonus than this, a model writes a hotword everywhere, and a transducer over and over.
 MAX_STRENGTH = 2.5
 # A whole match earns as much as this many more letters, so that short words have a chance too.
 _WHOLE_LETTERS = 2.0
@@ -68,7 +68,12 @@ class Hotwords:
         is_own = after < len(self._forms) and self._forms[after].startswith(match)
         return is_own or bool(self._base and self._base.goes_on(match))
 
-    def promise(self, match: str) -> float:
+    def may_continue(self, texts: Sequence[str]) -> bool:
+        """Whether a transcript that ends in these words may end within a hotword."""
+        keys = plain_words(" ".join(texts[-self.most_words :]))
+        return any(self.goes_on(f" {' '.join(keys[start:])} ") for start in range(len(keys)))
+
+    def lookahead_bonus(self, match: str) -> float:
         """The bonus that is advanced on a match, to keep it in the beam. It is given back when the match ends."""
         if len(match) < 2:
             return 0.0

@@ -4,9 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from speechconf.audio import SAMPLE_RATE
-from speechconf.results import Token, Word
+from speechconf.results import Token
 from speechconf.text.tokenizer import Tokenizer
 
 
@@ -23,10 +24,19 @@ class Clock:
         return max(self.start_seconds, (self.first_sample + frame * self.frame_samples) / SAMPLE_RATE)
 
 
-def timed_words(tokens: Sequence[Token], tokenizer: Tokenizer, clock: Clock) -> list[Word]:
+class WordColumns(NamedTuple):
+    """The fields of successive words, whose times are not final. Making a `Word` costs more than finding it."""
+
+    texts: Sequence[str] = ()
+    starts: Sequence[float] = ()
+    ends: Sequence[float] = ()
+    confidences: Sequence[float] = ()
+
+
+def timed_words(tokens: Sequence[Token], tokenizer: Tokenizer, clock: Clock) -> WordColumns:
     """Words whose times never overlap or fall."""
     ids = tuple([token.id for token in tokens])
-    words: list[Word] = []
+    words = []
     limit, last = clock.end_seconds, len(ids)
     for first in reversed([index for index, id in enumerate(ids) if not index or _starts_word(tokenizer, id)]):
         text, places = _spelling(tokenizer, ids[first:last])
@@ -35,9 +45,9 @@ def timed_words(tokens: Sequence[Token], tokenizer: Tokenizer, clock: Clock) -> 
             spoken = [tokens[first + place] for place in places]
             start = min(clock.seconds(spoken[0].start_frame), limit)
             end = min(clock.seconds(spoken[-1].end_frame), limit)
-            words.append(Word(text, start, end, math.prod([token.confidence for token in spoken])))
+            words.append((text, start, end, math.prod([token.confidence for token in spoken])))
             limit = start
-    return words[::-1]
+    return WordColumns(*zip(*reversed(words), strict=True))
 
 
 # A call into SentencePiece costs more than all the rest of a word, and most words come again.
@@ -47,6 +57,6 @@ _starts_word = lru_cache(2**14)(Tokenizer.starts_word)
 @lru_cache(2**14)
 def _spelling(tokenizer: Tokenizer, ids: tuple[int, ...]) -> tuple[str, Sequence[int]]:
     """A word's text, and the places of the tokens that give it its times and confidence."""
-    # Punctuation is not heard: a model may emit it anywhere in the pause, and doubt it for a sure word.
+    # Punctuation is not spoken: a model may emit it anywhere in the pause, and doubt it for a sure word.
     spoken = [place for place, id in enumerate(ids) if tokenizer.is_spoken(id)]
     return tokenizer.decode(ids).strip(), spoken or range(len(ids))

@@ -10,7 +10,7 @@ from speechconf.cli import app
 def run(tones, tmp_path, monkeypatch):
     """Runs a command in this process, in a folder of its own, on the recogniser of tones."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("speechconf.pipeline.recognizer.load", lambda model, device, precision, threads: tones)
+    monkeypatch.setattr("speechconf.pipeline.loading.load", lambda model, device, precision, threads: tones)
     return lambda line, stdin=None: CliRunner().invoke(app, line.split(), input=stdin, catch_exceptions=False)
 
 

@@ -91,7 +91,7 @@ def test_a_result_that_another_job_writes_meanwhile_is_kept(run, record, tones, 
         Path("early/rec.txt").rename("out/rec.txt")
         return tones
 
-    monkeypatch.setattr("speechconf.pipeline.recognizer.load", load_slowly)
+    monkeypatch.setattr("speechconf.pipeline.loading.load", load_slowly)
     assert (run("transcribe tue --output-dir out").exit_code, tree("out")) == (1, {"rec.txt": "do re\n"})
 
 

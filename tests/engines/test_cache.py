@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from subprocess import PIPE
 
 import pytest
-from support import DEMO, TOKENIZER, tiny_model
+from support import DEMO, ROOT, TOKENIZER, tiny_model
 
 import speechconf
 from speechconf.engines.ort import cache
@@ -69,7 +69,7 @@ def test_interrupted_and_concurrent_first_uses_leave_a_sound_cache(model_folders
     monkeypatch.setattr("speechconf.engines.ort.export.export", export_beside_a_rival)
     text = speechconf.load(model, device="cpu").transcribe(DEMO).text
     assert rivals[0].communicate() == (text + "\n", "")
-    assert sorted(path.name for path in real_cache.glob("v*/*") if path.is_dir()) == ["graphs"]
+    assert sorted(path.name for path in real_cache.glob("*bit-*/*") if path.is_dir()) == ["graphs"]
 
 
 def test_a_warm_cache_needs_no_torch_and_sends_no_reports(model_folders, real_cache, tmp_path):
@@ -100,6 +100,21 @@ def test_entries_follow_the_weights_and_mend_themselves(model_folders, tmp_path,
     shutil.copyfile(tmp_path / "tuned" / "model.safetensors", moved / "model.safetensors")
     os.utime(moved / "model.safetensors", ns=(stat.st_atime_ns, stat.st_mtime_ns))
     assert cache.exported(open_model(moved)) != entry
+
+
+def test_entries_follow_the_source_of_the_model_and_of_the_exporter(model_folders, tmp_path, exports, monkeypatch):
+    def entry_after_changing(name):
+        package = shutil.copytree(ROOT / "speechconf", tmp_path / name.replace("/", "-"))
+        with (package / name).open("a") as file:
+            file.write("changed = True\n")
+        with monkeypatch.context() as patch:
+            patch.setattr(cache, "__file__", str(package / "engines/ort/cache.py"))
+            return cache.exported(open_model(model_folders["ctc"]))
+
+    entry = cache.exported(open_model(model_folders["ctc"]))
+    assert entry_after_changing("cli/wer.py") == entry
+    assert entry not in map(entry_after_changing, ["nn/attention.py", "engines/ort/int8.py"])
+    assert all(list((ROOT / "speechconf").glob(pattern)) for pattern in cache._EXPORTED_SOURCES)
 
 
 def test_a_cache_that_cannot_be_written(model_folders, monkeypatch):

@@ -19,6 +19,7 @@ from speechconf.engines.choice import FAST_VARIABLE, fast_paths, gpu_dtype
 from speechconf.engines.device import replay
 from speechconf.engines.device.padding import similar_lengths
 from speechconf.engines.device.tdt import GreedyTdt
+from speechconf.engines.heads import head_of
 from speechconf.engines.pytorch import TorchEngine
 from speechconf.nn.folding import fold_input_scale, fold_norms
 from speechconf.nn.precision import FP8, Fp8Linear
@@ -58,6 +59,10 @@ def assert_same_tokens(found, wanted):
     confidences = [[token.confidence for row in side for token in row] for side in (found, wanted)]
     assert confidences[0] == pytest.approx(confidences[1], abs=1e-3)
     assert len(confidences[0]) > 5
+
+
+def greedy(engine, clips):
+    return head_of(engine._model.config).greedy(engine, clips)
 
 
 def on_the_host(engine, config, clips):
@@ -104,8 +109,8 @@ def test_clips_of_one_length_fill_their_batches():
 @pytest.mark.parametrize("head", ["ctc", "tdt"])
 def test_decoding_on_the_device_finds_the_hosts_tokens(device, head):
     engine = TorchEngine(model := lively_model(head), device, torch.float32)
-    assert_same_tokens(engine.greedy(CLIPS), on_the_host(engine, model.config, CLIPS))
-    assert engine.greedy([]) == engine.encode([]) == []
+    assert_same_tokens(greedy(engine, CLIPS), on_the_host(engine, model.config, CLIPS))
+    assert greedy(engine, []) == engine.encode([]) == []
 
 
 @pytest.mark.parametrize(("blank_bias", "duration_bias"), [(0.7, 0), (0, [9, 0, 0]), (0.7, [9, 0, 0]), (0, [0, 0, 9])])
@@ -136,7 +141,7 @@ def test_a_lone_clip_is_recorded_once_its_shape_recurs(device, recorded):
 def test_recorded_transducer_steps_find_the_same_tokens(device, recorded):
     engine = TorchEngine(model := lively_model("tdt"), device, torch.float32, frozenset({"graphs"}))
     clips = [SPEECH[:70000], SPEECH[3000:70000], SPEECH[1000:70000]]
-    assert_same_tokens(engine.greedy(clips), on_the_host(engine, model.config, clips))
+    assert_same_tokens(greedy(engine, clips), on_the_host(engine, model.config, clips))
     assert recorded[0][0] == 4
     assert {shape[0] for shape in recorded} <= {1, 2, 4}
 
@@ -162,7 +167,7 @@ def test_a_job_that_is_nearly_done_does_not_compile(monkeypatch, job_seconds, co
     engine = TorchEngine(tiny_model(), CPU, torch.float32, frozenset({"compile"}), compile_after_seconds=2)
     engine.expect(job_seconds)
     for _ in range(3):
-        engine.greedy([SPEECH[:RATE]])
+        greedy(engine, [SPEECH[:RATE]])
     assert bool(compiled) == compiles
 
 
@@ -170,7 +175,7 @@ def test_a_job_that_is_nearly_done_does_not_compile(monkeypatch, job_seconds, co
 def test_a_batch_is_split_until_it_fits_in_memory(head):
     engine, failures = TorchEngine(model := lively_model(head), CPU, torch.float32), []
     clips = [SPEECH[: 16000 + 100 * index] for index in range(9)]
-    wanted = engine.greedy(clips)
+    wanted = greedy(engine, clips)
 
     def refuse_large(_, inputs):
         if inputs[0].numel() > 2.5 * RATE:
@@ -178,10 +183,10 @@ def test_a_batch_is_split_until_it_fits_in_memory(head):
             raise torch.OutOfMemoryError("CUDA out of memory.")
 
     model.frontend.register_forward_pre_hook(refuse_large)
-    assert_same_tokens(engine.greedy(clips), wanted)
+    assert_same_tokens(greedy(engine, clips), wanted)
     assert failures[0] == 9
     failures.clear()
-    assert_same_tokens(engine.greedy(clips), wanted)
+    assert_same_tokens(greedy(engine, clips), wanted)
     assert not failures
     with pytest.raises(UsageError, match=r"out of memory for 3\.0 s"):
         engine.encode([SPEECH[: 3 * RATE]])
@@ -214,7 +219,7 @@ def test_a_model_that_overflows_float16_later_is_refused():
     model = tiny_model()
     model.encoder.blocks[1].feed_forward_in.output.bias.data += 1e6
     with pytest.raises(UsageError, match="overflows float16"):
-        TorchEngine(model, CPU, torch.float16).greedy(CLIPS)
+        greedy(TorchEngine(model, CPU, torch.float16), CLIPS)
 
 
 @DEVICES
@@ -280,4 +285,4 @@ def test_fast_paths_on_a_gpu_from_two_threads(monkeypatch, head, fast):
     with ThreadPoolExecutor(2) as pool:
         for clips, found in zip(calls, pool.map(engine.encode, calls), strict=True):
             assert distance(found, exact(lively_model(head), clips)) < (0.2 if "fp8" in fast else 0.05)
-    assert_same_tokens(engine.greedy(CLIPS), on_the_host(engine, model.config, CLIPS))
+    assert_same_tokens(greedy(engine, CLIPS), on_the_host(engine, model.config, CLIPS))

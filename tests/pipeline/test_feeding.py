@@ -8,19 +8,31 @@ import pytest
 import scenes
 import soundfile
 from numpy.lib.stride_tricks import sliding_window_view
-from support import RATE, melody, noise, sing
+from support import RATE, melody, noise, sing, windows
 
-from speechconf import AudioError, Transcript, audio
+from speechconf import AudioError, Transcript
 from speechconf.pipeline import activity
-from speechconf.pipeline.windows import windows
 from speechconf.search.ctc import ctc_greedy
+
+
+class File:
+    """Blocks that say, as those of a path do, that they may be read at any time."""
+
+    is_file = True
+
+    def __init__(self, blocks):
+        self.blocks = blocks
+
+    def __iter__(self):
+        return iter(self.blocks)
 
 
 def as_on_a_gpu(recognizer):
     engine = recognizer.engine
     engine.readers, engine.jobs = 3, []
     engine.expect = engine.jobs.append
-    engine.greedy = lambda waveforms: list(map(ctc_greedy, engine.encode(waveforms)))
+    engine.greedy_tdt = pytest.fail
+    engine.greedy_ctc = lambda waveforms, blank: list(map(ctc_greedy, engine.encode(waveforms)))
     return recognizer
 
 
@@ -42,7 +54,7 @@ def test_recordings_are_read_at_once_and_keep_their_errors(tones):
         yield sing([word])
 
     recordings = [[sing(["do"])], recording(None), recording("mi")]
-    results = as_on_a_gpu(tones).stream(recordings, independent=True, total_seconds=1)
+    results = as_on_a_gpu(tones).stream(list(map(File, recordings)), total_seconds=1)
     assert Transcript.join(next(results)).text == "do"
     with pytest.raises(AudioError, match="broke off"):
         list(next(results))
@@ -53,7 +65,7 @@ def test_recordings_are_read_at_once_and_keep_their_errors(tones):
 def test_reading_ahead_is_bounded(tones):
     minute = sing(melody(180))
     unread = [iter([minute] * 60) for _ in range(30)]
-    results = as_on_a_gpu(tones).stream([[sing(["do"])], *unread], independent=True)
+    results = as_on_a_gpu(tones).stream(list(map(File, [[sing(["do"])], *unread])))
     assert Transcript.join(next(results)).text == "do"
     results.close()
     left = [recording.__length_hint__() for recording in unread]
@@ -74,11 +86,11 @@ def test_recordings_that_share_a_buffer_or_a_file_are_read_in_turn(tones):
     assert [t.text.split() for t in tones.transcribe_many([file] * 12)] == tunes[-1:] * 12
 
 
-def test_a_clip_is_borrowed_unless_most_of_it_is_silence():
+def test_a_window_keeps_its_powers_and_not_the_silence_around_it():
     clip = sing(melody(20)) + noise(6.4, level=1e-3)
-    for samples, shared in (clip, True), (np.append(clip, noise(20, level=1e-3)), False):
-        window, _ = windows(audio.blocks(samples, sample_rate=RATE), borrow=True)
-        assert np.shares_memory(window.samples, samples) == shared
+    for samples in clip, np.append(clip, noise(20, level=1e-3)):
+        (window,) = windows(samples)
+        assert len(memoryview(window.samples.base).cast("B")) < 1.2 * clip.nbytes
         np.testing.assert_allclose(window.powers, activity.band_powers(window.samples), rtol=1e-3)
 
 

@@ -12,7 +12,7 @@ from support import DEMO, RATE, TONE_SECONDS, melody, noise, sing
 import speechconf
 from speechconf import AudioError, Transcript, UsageError
 from speechconf.engines import MAX_SAMPLES
-from speechconf.pipeline import windows
+from speechconf.pipeline import segmenter
 
 
 def assert_orderly(transcript):
@@ -119,7 +119,7 @@ def test_the_decoders_block_size_changes_nothing(tones):
 
 
 def test_text_comes_early_and_memory_stays_flat(tones, monkeypatch):
-    monkeypatch.setattr("speechconf.pipeline.windows._copied", np.copy)  # tracemalloc cannot see mapped pages.
+    monkeypatch.setattr("speechconf.pipeline.segmenter._copied", np.copy)  # tracemalloc cannot see mapped pages.
     tones.engine.workers, tones.engine.batch_samples = 1, 200 * RATE  # Two workers might peak at the same moment.
     minute = np.concatenate([sing(melody(180)), noise(2.4, level=0)])
 
@@ -128,7 +128,7 @@ def test_text_comes_early_and_memory_stays_flat(tones, monkeypatch):
         tracemalloc.start()
         for parts in tones.stream([unread]):
             assert next(parts).words
-            assert unread.__length_hint__() >= minutes - 8
+            assert unread.__length_hint__() == minutes - 1
             assert sum(len(part.words) for part in parts) > 179 * minutes - 100
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
@@ -137,15 +137,15 @@ def test_text_comes_early_and_memory_stays_flat(tones, monkeypatch):
     assert peak_bytes(60) < 1.25 * peak_bytes(15)
 
 
-def test_windows_are_let_go_once_heard(tones, monkeypatch):
+def test_windows_are_let_go_once_decoded(tones, monkeypatch):
     """Their samples are mapped, so tracemalloc does not see them."""
-    copies, copied = [], windows._copied
+    copies, copied = [], segmenter._copied
 
     def watched(samples):
         copies.append(weakref.ref(copy := copied(samples)))
         return copy
 
-    monkeypatch.setattr(windows, "_copied", watched)
+    monkeypatch.setattr(segmenter, "_copied", watched)
     for parts in tones.stream([[np.concatenate([sing(melody(180)), noise(2.4, level=0)])] * 30]):
         held = [sum(copy() is not None for copy in copies) for _ in parts]
     assert 0 < max(held) < len(copies) / 2

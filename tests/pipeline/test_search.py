@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
-from support import RATE, melody, noise, sing
+from support import RATE, melody, noise, sing, windows
 
 import speechconf
 from speechconf import Weights
 from speechconf.pipeline.tuning import best_weights
-from speechconf.pipeline.windows import windows
 
 
 def test_a_hotword_wins_a_doubt_and_is_written_as_given(lisping):
@@ -28,7 +27,7 @@ def test_a_phrase_is_found_across_every_cut_of_a_long_recording(lisping, pause_s
     """The only pauses, at which windows are cut, are within the phrase."""
     verse = [sing(["do", "re", "mi"] * 4 + ["la"]), noise(pause_seconds, level=1e-4), sing(["ti", "la"])]
     recording = np.concatenate(verse * 10)
-    assert sum(window.cut[1] for window in windows([recording])) > 1
+    assert sum(window.cut[1] for window in windows(recording)) > 1
     transcript = lisping.transcribe(recording, sample_rate=RATE, hotwords={"La Ti La": 2}, nbest=4)
     assert transcript.text == " ".join(["do re mi " * 4 + "La Ti La"] * 10)
     assert transcript.nbest[0].words == transcript.words and len({one.text for one in transcript.nbest}) == 4
@@ -46,15 +45,15 @@ def test_nbest_lists_whole_recordings(lisping):
     assert [one.text for one in lisping.transcribe(np.zeros(RATE), sample_rate=RATE, nbest=2).nbest] == [""]
 
 
-def test_listening_again_keeps_the_hotwords(lisping):
+def test_a_retry_keeps_the_hotwords(lisping):
     hear = lisping.engine.hear
 
-    def deaf_to_the_end_of_a_long_window(waveform):
+    def blank_at_the_end_of_a_long_window(waveform):
         log_probs = hear(waveform)
         log_probs[40:] = np.where(np.arange(log_probs.shape[1]) == lisping.engine.blank, 0, -30)
         return log_probs
 
-    lisping.engine.hear = deaf_to_the_end_of_a_long_window
+    lisping.engine.hear = blank_at_the_end_of_a_long_window
     words = ["do", "re"] * 6 + ["la", "mi", "do", "re"]
     transcript = lisping.transcribe(sing(words), sample_rate=RATE, hotwords=["La"], nbest=2)
     assert [one.text[-11:] for one in transcript.nbest] == ["La mi do re", "fa mi do re"]

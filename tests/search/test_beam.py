@@ -10,7 +10,7 @@ from sentence_scores import sentence_log_prob
 
 from speechconf.config import TdtConfig
 from speechconf.search.beam import Beam
-from speechconf.search.bias import Guide, Scales
+from speechconf.search.bias import BiasScorer, Scales
 from speechconf.search.ctc import ctc_greedy
 from speechconf.search.ctc_beam import ctc_beam
 from speechconf.search.hotwords import Hotwords
@@ -27,7 +27,7 @@ WIDE = 2**16
 
 
 def beam(width, hotwords=None, lm=None):
-    return Beam(width, Guide(ALPHABET, hotwords, lm, SCALES), slack=2)
+    return Beam(width, BiasScorer(ALPHABET, hotwords, lm, SCALES), slack=2)
 
 
 def random_log_probs(rng, *shape):

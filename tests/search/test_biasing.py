@@ -3,7 +3,7 @@
 import pytest
 
 from speechconf import Transcript, Word
-from speechconf.search.bias import Guide, Scales
+from speechconf.search.bias import BiasScorer, Scales
 from speechconf.search.hotwords import Hotwords
 from speechconf.search.letters import Alphabet
 from speechconf.search.spelling import respelled
@@ -14,12 +14,12 @@ ALPHABET = Alphabet(PIECES)
 
 
 def earned(pieces, hotwords, cut=(False, False), hotword_weight=1):
-    guide = Guide(ALPHABET, Hotwords(hotword_list(hotwords), ALPHABET), None, Scales(hotword_weight), cut)
-    state, total = guide.start, 0
+    scorer = BiasScorer(ALPHABET, Hotwords(hotword_list(hotwords), ALPHABET), None, Scales(hotword_weight), cut)
+    state, total = scorer.start, 0
     for piece in pieces:
-        state, settled, _, _ = guide.step(state, PIECES.index(piece))
+        state, settled, _, _ = scorer.step(state, PIECES.index(piece))
         total += settled
-    return total + guide.finish(state)
+    return total + scorer.finish(state)
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_a_list_on_top_of_another_acts_as_the_two_in_one():
     for letter in "new york's yolk ned ned's xam new yarn new\n":
         assert layered.advance(match, letter) == merged.advance(match, letter)
         match, _ = merged.advance(match, letter)
-        assert layered.promise(match) == merged.promise(match)
+        assert layered.lookahead_bonus(match) == merged.lookahead_bonus(match)
 
 
 def spell(hotwords, *texts):

@@ -4,7 +4,7 @@ from support import TOKENIZER, noise
 
 import speechconf
 from speechconf.config import TdtConfig
-from speechconf.results import Token
+from speechconf.results import Token, Word
 from speechconf.search.ctc import ctc_greedy
 from speechconf.search.tdt import tdt_greedy
 from speechconf.search.words import Clock, timed_words
@@ -55,7 +55,7 @@ def test_late_punctuation_changes_neither_a_words_time_nor_its_confidence():
     comma = next(index for index, id in enumerate(ids) if TOKENIZER.decode([id]) == ",")
     tokens = [Token(id, i, i + 1, 1.0) for i, id in enumerate(ids[:comma])]
     tokens += [Token(ids[comma], 40, 41, 0.1), *(Token(id, 50, 54, 1.0) for id in ids[comma + 1 :])]
-    again, so = timed_words(tokens, TOKENIZER, Clock(1_600_000, 1280, 100.0, 104.2))
+    again, so = map(Word, *timed_words(tokens, TOKENIZER, Clock(1_600_000, 1280, 100.0, 104.2)))
     assert (again.text, again.confidence, so.text) == ("again,", 1.0, "so")
     assert again.end < 101
     assert so.end == 104.2

@@ -10,13 +10,13 @@ import numpy as np
 import soundfile
 import torch
 import transformers
+from speechconf.pipeline.greedy import greedy
 
 import speechconf
 from speechconf.audio import SAMPLE_RATE
 from speechconf.config import CtcConfig, ModelConfig
 from speechconf.engines.choice import gpu_dtype
 from speechconf.engines.pytorch import GPU_BATCH_SAMPLES, GPU_READERS, GPU_WORKERS, TorchEngine
-from speechconf.pipeline.greedy import greedy
 from speechconf.results import Token
 from speechconf.store import open_model
 from speechconf.store.parakeet import convert_tokenizer

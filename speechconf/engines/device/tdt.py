@@ -45,27 +45,27 @@ class GreedyTdt:
             size = 1 << (len(rows) - 1).bit_length() if self._graphs else len(rows)
             places = np.stack([np.resize(kept, size), np.resize(offsets[rows] + time[rows], size)])
             chosen, starts = torch.from_numpy(places).to(frames.device)
-            ahead = frames[(starts[:, None] + self._reach).clamp(max=len(frames) - 1)]
-            trace, *carried = self._run(ahead, *(tensor[chosen] for tensor in carried))
+            window = frames[(starts[:, None] + self._reach).clamp(max=len(frames) - 1)]
+            trace, *carried = self._run(window, *(tensor[chosen] for tensor in carried))
 
             found = trace.cpu().numpy()[..., : len(rows)]
             (ids, durations, steps), confidences = found[:3].astype(np.int64), found[3]
             times = time[rows] + steps.cumsum(0) - steps
             time[rows] += steps.sum(0)
-            heard = (ids != blank) & (times < lengths[rows])
-            columns = np.broadcast_to(rows, heard.shape), ids, times, times + durations.clip(min=1), confidences
-            for row, *token in zip(*(column[heard].tolist() for column in columns), strict=True):
+            spoken = (ids != blank) & (times < lengths[rows])
+            columns = np.broadcast_to(rows, spoken.shape), ids, times, times + durations.clip(min=1), confidences
+            for row, *token in zip(*(column[spoken].tolist() for column in columns), strict=True):
                 tokens[row].append(Token(*token))
         return tokens
 
-    def _steps(self, ahead: Tensor, emitted_here: Tensor, predictions: Tensor, state: Tensor) -> Sequence[Tensor]:
+    def _steps(self, window: Tensor, emitted_here: Tensor, predictions: Tensor, state: Tensor) -> Sequence[Tensor]:
         """From `(rows, frames within reach, width)` to a `(4, steps, rows)` trace, and the other three updated.
 
         The trace has each step's id, duration, frames moved and confidence. float32 holds any id exactly.
         """
-        rows, time, trace = torch.arange(len(ahead), device=ahead.device), torch.zeros_like(emitted_here), []
+        rows, time, trace = torch.arange(len(window), device=window.device), torch.zeros_like(emitted_here), []
         for _ in range(_STEPS):
-            token_scores, duration_scores = self._head.joint(ahead[rows, time], predictions)
+            token_scores, duration_scores = self._head.joint(window[rows, time], predictions)
             (scores, best), durations = token_scores.max(1), self._durations[duration_scores.argmax(1)]
             spoken = best != self._config.vocabulary_size
             new_predictions, new_state = self._head.predictor(best, state)

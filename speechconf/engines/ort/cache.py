@@ -11,14 +11,19 @@ from pathlib import Path
 
 import platformdirs
 
-from speechconf.config import ClassifierConfig, ModelConfig
+from speechconf.config import ModelConfig
+from speechconf.engines.heads import head_of
 from speechconf.errors import UsageError
 from speechconf.store import StoredModel
 from speechconf.system import progress
 from speechconf.system.atomic import hold, new_file, new_folder, remove_unless_held
 
-# Raise this with any change to what the exporter writes, or to what the modules compute.
-EXPORTER_VERSION = 3
+# The source of all that the exporter traces or writes.
+_EXPORTED_SOURCES = (
+    *("config.py", "nn/*.py", "nn/pooled/*.py", "store/adapter.py", "store/parakeet.py", "store/weights.py"),
+    "engines/protocol.py",
+    *(f"engines/ort/{name}.py" for name in ("export", "graphs", "int8", "session", "slicing")),
+)
 _SIZES = "sizes.json"
 # An empty file in an entry that was not rounded to int8.
 FLOAT32_MARK = "float32"
@@ -27,7 +32,7 @@ _INT8_FROM_WEIGHTS = 5_000_000
 _KEPT_BYTES = 4 * 10**9
 # On a cache that machines share, another's lock may not show, so an entry is also safe for a while after each use.
 _KEPT_SECONDS = 24 * 3600
-_ENTRY = "v[0-9]*-[78]bit-" + "[0-9a-f]" * 24
+_ENTRY = "*[78]bit-" + "[0-9a-f]" * 24
 _UNTIL_EXIT = ExitStack()
 
 
@@ -39,7 +44,7 @@ def cache_root() -> Path:
 
 
 def suits_int8(config: ModelConfig) -> bool:
-    if not isinstance(config.head, ClassifierConfig):
+    if not head_of(config).labels:
         return True
     return config.encoder is not None and config.encoder.block_weights >= _INT8_FROM_WEIGHTS
 
@@ -50,10 +55,11 @@ def exported(stored: StoredModel) -> Path:
 
     try:
         base = f" {stored.base.hub_name}" if stored.base else ""
-        key = _digest(f"{_weights_digest(stored.weights)} {stored.config.model_dump_json()}{base}")
+        source = _source_digest(Path(__file__).parents[2])
+        key = _digest(f"{source} {_weights_digest(stored.weights)} {stored.config.model_dump_json()}{base}")
         bits = exact_weight_bits(cache_root() / "saturation.onnx")
-        folder = cache_root() / f"v{EXPORTER_VERSION}-{bits}bit-{key}" / "graphs"
-        _claim(folder.parent)
+        folder = cache_root() / f"{bits}bit-{key}" / "graphs"
+        _keep_until_exit(folder.parent)
         if not _is_whole(folder):
             _evict()
             _build(stored, folder, bits)
@@ -65,7 +71,7 @@ def exported(stored: StoredModel) -> Path:
     return folder
 
 
-def _claim(entry: Path) -> None:
+def _keep_until_exit(entry: Path) -> None:
     """An engine opens each graph only when it needs it, so the entry must last as long as the process."""
     entry.mkdir(parents=True, exist_ok=True)
     _hold_once(entry)
@@ -90,6 +96,13 @@ def _evict() -> None:
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+@cache
+def _source_digest(package: Path) -> str:
+    """It is in every key, so that a release that would export other graphs never runs those of an earlier one."""
+    paths = sorted(path for pattern in _EXPORTED_SOURCES for path in package.glob(pattern))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
 
 
 def _weights_digest(weights: Path) -> str:

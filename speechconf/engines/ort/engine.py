@@ -1,6 +1,9 @@
 """Runs an exported model."""
 
+import ctypes
+import os
 import threading
+import weakref
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +13,8 @@ from onnxruntime import InferenceSession
 from speechconf.audio import SAMPLE_RATE
 from speechconf.engines.ort import session
 from speechconf.engines.ort.cache import FLOAT32_MARK
+
+_ENGINES: "weakref.WeakSet[OrtEngine]" = weakref.WeakSet()
 
 
 class OrtEngine:
@@ -29,6 +34,7 @@ class OrtEngine:
         self._sessions: dict[str, list[InferenceSession]] = {}
         self._lock = threading.Lock()
         self._is_new = True
+        _ENGINES.add(self)
 
     def encode(self, waveforms: Sequence[np.ndarray], *, alone: bool = False) -> list[np.ndarray]:
         xs = [waveform[None] for waveform in waveforms]
@@ -63,3 +69,17 @@ class OrtEngine:
                     for index, path in enumerate(paths)
                 ]
             return self._sessions[pattern]
+
+    def _after_fork(self) -> None:
+        """Only the whole encoder has threads, which a fork does not copy. The stages stay shared with the parent."""
+        for orphan in self._sessions.pop(session.ENCODER, []):
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(orphan))  # Its destructor would wait for them for ever.
+
+
+def _after_fork() -> None:
+    for engine in _ENGINES:
+        engine._after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import onnx
@@ -10,13 +12,13 @@ import torch
 from torch import Tensor, nn
 
 from speechconf.audio import SAMPLE_RATE
+from speechconf.engines.heads import head_of
 from speechconf.engines.ort import session
 from speechconf.engines.ort.graphs import GraphMaker, chain
 from speechconf.engines.ort.int8 import ConvSpectrum, substitute
 from speechconf.engines.protocol import MAX_SAMPLES
 from speechconf.errors import ModelError
 from speechconf.nn import (
-    ClassifierHead,
     ConformerEncoder,
     ConvolutionModule,
     FeedForward,
@@ -76,22 +78,25 @@ def export(model: SpeechModel, folder: Path, *, weight_bits: int | None, stages:
         model.head,
     ]
     tolerance = _TOLERANCE["int8" if weight_bits else "float32"]
-    waveform = _babble()
+    waveform = _test_signal()
     expected = model(waveform)[0]
-    if isinstance(model.head, ClassifierHead) and isinstance(model.frontend.spectrum, PowerSpectrum):
+    head = head_of(model.config)
+    if head.labels and isinstance(model.frontend.spectrum, PowerSpectrum):
         # In float32 too: the runtime's own transform would take longer than all the rest of a small model.
         model.frontend.spectrum = ConvSpectrum(model.frontend.spectrum)
     with progress.bar("Exporting", len(modules)) as advance, (folder / session.WEIGHTS).open("wb") as weights:
         maker = GraphMaker(weights)
         steps = {}
-        if isinstance(model.head, TdtHead):
-            steps = _transducer_steps(model.head, expected[0], lambda m, x: _convert(m, x, 0, maker, weight_bits))
+        if head.is_transducer:
+            convert = partial(_convert, axis=0, maker=maker, bits=weight_bits)
+            steps = _transducer_steps(cast(TdtHead, model.head), expected[0], convert)
         pieces: list[_Piece] = []
         x = waveform
         for module in modules:
             before, x = x, module(x)
-            if not (weight_bits and _is_idle(module, before, x)):
-                pieces.append(_convert(module, [before], 1, maker, weight_bits))
+            bits = None if head.labels and module is model.head else weight_bits
+            if not (bits and _is_idle(module, before, x)):
+                pieces.append(_convert(module, [before], 1, maker, bits))
             advance(1)
     _compare("the order of the modules", [x.numpy()], [expected], _TOLERANCE["float32"])
 
@@ -128,7 +133,7 @@ def _convert(module: nn.Module, inputs: Sequence[Tensor], axis: int, maker: Grap
     outputs = module(*inputs)
     for hook in hooks:
         hook.remove()
-    if bits and not isinstance(module, ClassifierHead):
+    if bits:
         substitute(module, normed, bits)
     graph = maker.make(module, inputs, axis)
     weight_bytes = sum(tensor.nbytes for tensor in module.state_dict().values())
@@ -156,7 +161,7 @@ def _stages(pieces: Sequence[_Piece]) -> Iterator[list[_Piece]]:
     yield stage
 
 
-def _babble() -> Tensor:
+def _test_signal() -> Tensor:
     """Four seconds of a wavering voice-like tone, in syllables, over faint noise: `(1, samples)`."""
     generator = torch.Generator().manual_seed(0)
     seconds = torch.arange(4 * SAMPLE_RATE) / SAMPLE_RATE

@@ -15,8 +15,9 @@ _ARENA_BYTES = 128 * 2**20
 
 
 @cache
-def _share_one_arena() -> None:
-    """Each of the dozens of stages would otherwise keep, and keep evicting, scratch memory of its own."""
+def _set_up_runtime() -> None:
+    ort.disable_telemetry_events()  # The variable is read on import, which the program around us may have done.
+    # One arena: each of the dozens of stages would otherwise keep, and keep evicting, scratch memory of its own.
     memory = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
     with suppress(RuntimeError):  # The program around us has registered one, which serves as well.
         ort.create_and_register_allocator(memory, ort.OrtArenaCfg({"initial_chunk_size_bytes": _ARENA_BYTES}))
@@ -30,7 +31,7 @@ def open_session(
     With `shapes_repeat` it keeps a memory plan for each input shape, which is faster but never forgotten.
     With `single_use` it reads the weights where they lie, since packing a copy takes longer than one run gains.
     """
-    _share_one_arena()
+    _set_up_runtime()
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.enable_mem_pattern = shapes_repeat

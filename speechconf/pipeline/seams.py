@@ -1,37 +1,40 @@
 """Joins the words of successive windows, so that a word in an overlap appears once."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
-from speechconf.pipeline.windows import Window
+from speechconf.pipeline.segmenter import Window
+from speechconf.pipeline.settings import Settings
 from speechconf.results import Hypothesis, Transcript, Word, distinct
 from speechconf.text.normalize import normalize_text
 
-_SAME_WORD_SECONDS = 0.25
 
+class Seams:
+    """For one recording, whose n-best list has up to `nbest` entries."""
 
-def stitched(heard: Iterable[tuple[Window, Sequence[Hypothesis]]]) -> Iterator[Transcript]:
-    """The parts of one recording's transcript, each with the duration that has been read so far."""
-    held = [Hypothesis(())]
-    held_until = reached = 0.0
-    for window, hypotheses in heard:
+    def __init__(self, nbest: int, settings: Settings) -> None:
+        self._nbest, self._settings = nbest, settings
+        self._held = [Hypothesis(())]
+        self._held_until = self._reached = 0.0
+
+    def join(self, window: Window, hypotheses: Sequence[Hypothesis]) -> list[Transcript]:
+        """The part of the transcript that the next window makes final, with the duration that has been read."""
         start, end = window.seconds
-        reached = max(reached, end)
-        if not len(window.samples) and start < held_until:
-            continue
-        own = hypotheses or [Hypothesis(())]
+        self._reached = max(self._reached, end)
+        if not len(window.samples) and start < self._held_until:
+            return []
+        own, overlap = hypotheses or [Hypothesis(())], (start, self._held_until)
         joined = distinct(
-            Hypothesis(_joined(left.words, right.words, start, held_until), left.score + right.score)
-            for left, right in [*product(held[:1], own), *product(held[1:], own[:1])]
+            Hypothesis(_joined(left.words, right.words, *overlap, self._settings), left.score + right.score)
+            for left, right in [*product(self._held[:1], own), *product(self._held[1:], own[:1])]
         )
         words = joined[0].words
         # The next window may still replace words of this one's second half.
         final = sum(word.start < (start + end) / 2 for word in words) if window.overlaps_next else len(words)
-        done, held = _divided(joined, final)
-        held_until = end if window.overlaps_next else 0.0
-        limit = (window.search and window.search.nbest) or 0
-        yield Transcript(words[:final], reached, nbest=tuple(done[:limit]), nbest_limit=limit)
+        done, self._held = _divided(joined, final)
+        self._held_until = end if window.overlaps_next else 0.0
+        return [Transcript(words[:final], self._reached, nbest=tuple(done[: self._nbest]), nbest_limit=self._nbest)]
 
 
 def _divided(hypotheses: Sequence[Hypothesis], count: int) -> tuple[list[Hypothesis], list[Hypothesis]]:
@@ -48,8 +51,10 @@ def _divided(hypotheses: Sequence[Hypothesis], count: int) -> tuple[list[Hypothe
     return before, after
 
 
-def _joined(left: Sequence[Word], right: Sequence[Word], start: float, end: float) -> tuple[Word, ...]:
-    """Pass from `left` to `right` in the middle of their overlap, where both have heard both sides.
+def _joined(
+    left: Sequence[Word], right: Sequence[Word], start: float, end: float, settings: Settings
+) -> tuple[Word, ...]:
+    """Pass from `left` to `right` in the middle of their overlap, where each has context on both sides.
 
     Near its edge, a window cuts words short and adds capitals and full stops. The seam is a word on which the two
     agree, since their times can differ enough for a cut by the clock to drop or double one.
@@ -61,7 +66,7 @@ def _joined(left: Sequence[Word], right: Sequence[Word], start: float, end: floa
         (abs(ours.start - middle), i, j)
         for i, ours in enumerate(left)
         for j, theirs in enumerate(right)
-        if abs(ours.start - theirs.start) < _SAME_WORD_SECONDS
+        if abs(ours.start - theirs.start) < settings.same_word_seconds
         and normalize_text(ours.text) == normalize_text(theirs.text)
     ]
     if agreed:
