@@ -6,6 +6,7 @@ import os
 import platform
 import shutil
 import tempfile
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -17,23 +18,40 @@ from speechconf.errors import UsageError, WriteError
 
 DRAFTS = ".*.partial"
 _STREAM_FOLDERS = Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd")
+_ABANDONED_SECONDS = 24 * 3600
 
 
-def hold(folder: Path, stack: ExitStack, *, alone: bool = False, wait: bool = False) -> bool:
-    """Lock a folder until `stack` closes or the process dies. Any number may hold it, unless one does so `alone`."""
-    with suppress(OSError, ImportError):  # Not every file system or platform has locks.
+def hold(folder: Path, stack: ExitStack, *, alone: bool = False, wait: bool = False) -> bool | None:
+    """Lock a folder until `stack` closes or the process dies. The lock is shared, or exclusive if `alone`.
+
+    Returns whether it was taken, or None where folders cannot be locked: on Windows and some network file systems.
+    """
+    try:
         import fcntl
 
         stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
         fcntl.flock(descriptor, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | (0 if wait else fcntl.LOCK_NB))
-        return True
-    return False
+    except BlockingIOError:
+        return False
+    except (OSError, ImportError):
+        return None
+    return True
 
 
 def remove_unless_held(folder: Path, paths: list[Path]) -> None:
+    """Remove `paths` unless a process has locked `folder`. Without locks, only long unchanged partial files go."""
     with ExitStack() as stack:
-        for path in paths if paths and hold(folder, stack, alone=True) else ():
-            _remove(path)
+        locked = hold(folder, stack, alone=True) if paths else False
+        for path in paths:
+            if locked or (locked is None and _is_abandoned(path)):
+                _remove(path)
+
+
+def _is_abandoned(path: Path) -> bool:
+    with suppress(OSError):
+        changed = max(part.lstat().st_mtime for part in (path, *path.rglob("*")))
+        return path.match(DRAFTS) and time.time() - changed > _ABANDONED_SECONDS
+    return False
 
 
 def _remove(path: Path) -> None:
@@ -46,7 +64,7 @@ def _remove(path: Path) -> None:
 
 @lru_cache(maxsize=1024)  # A job may write a million files into one folder.
 def _clear_drafts(folder: Path) -> None:
-    """Those of killed processes. A writer on another machine holds no lock here, so its drafts stay."""
+    """Remove the partial files of killed processes. Those of other machines stay, since their locks may not show."""
     remove_unless_held(folder, list(folder.glob(f".{platform.node()}.{'[0-9a-f]' * 32}.partial")))
 
 
@@ -84,7 +102,7 @@ def _file_draft(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def new_file(path: Path) -> Iterator[TextIO]:
-    """A text file to write, which takes the place of `path` if the block ends without an error. `.gz` is packed."""
+    """A text file to write, which takes the place of `path` if the block ends without an error. `.gz` is gzipped."""
     with _file_draft(path) as draft, draft.open("ab") as raw:
         binary = gzip.GzipFile("", "wb", 3, raw, mtime=0) if path.suffix.lower() == ".gz" else raw
         with io.TextIOWrapper(binary, "utf-8", "backslashreplace") as file:
@@ -148,6 +166,6 @@ def _check_unused(path: Path) -> None:
 
 
 def is_empty(folder: Path) -> bool:
-    """But for what a file manager, a new disk or a killed process has left."""
-    litter = (".DS_Store", "lost+found", DRAFTS)
-    return folder.is_dir() and all(any(map(path.match, litter)) for path in folder.iterdir())
+    """Whether it holds nothing but what a file manager, a new disk or a killed process has left."""
+    ignored = (".DS_Store", "lost+found", DRAFTS)
+    return folder.is_dir() and all(any(map(path.match, ignored)) for path in folder.iterdir())

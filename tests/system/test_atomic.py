@@ -1,12 +1,14 @@
 import os
+import platform
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 from speechconf import UsageError
-from speechconf.system.atomic import new_file, new_folder, write_bytes
+from speechconf.system.atomic import new_file, new_folder, remove_unless_held, write_bytes
 from speechconf.text.files import read_lines
 from speechconf.training.checkpoints import run_lock
 
@@ -34,6 +36,19 @@ def test_only_a_dead_writers_drafts_are_cleared(tmp_path, killed):
         write_bytes(tmp_path / "mine", b"")
     finished = set() if killed else {"text", "folder"}
     assert {path.name for path in tmp_path.iterdir()} == {"mine", foreign.name} | finished
+
+
+def test_without_locks_only_long_unchanged_partial_files_are_cleared(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "fcntl", None)  # As on Windows.
+    old, old_folder, fresh, in_use = (tmp_path / f".{platform.node()}.{digit * 32}.partial" for digit in "0123")
+    for path in (old, old_folder / "a", fresh, in_use / "a", cached := tmp_path / "cached"):
+        path.parent.mkdir(exist_ok=True)
+        path.touch()
+    for path in (old, old_folder / "a", old_folder, in_use, cached):
+        os.utime(path, (time.time() - 25 * 3600,) * 2)
+    write_bytes(tmp_path / "mine", b"")
+    remove_unless_held(tmp_path, [cached])
+    assert set(tmp_path.iterdir()) == {fresh, in_use, cached, tmp_path / "mine"}
 
 
 def test_the_current_folder_is_filled_and_not_replaced():
