@@ -12,7 +12,7 @@ from av.container import InputContainer
 from av.format import Flags
 from av.stream import Discard
 
-from speechconf.audio.decoder import Chunk, Decoder, check_limits
+from speechconf.audio.decoder import Chunk, Decoder, Surround, check_limits, check_track
 from speechconf.errors import AudioError
 
 # Only containers that hold their own sound: a playlist or a concat script could name any file or URL.
@@ -28,8 +28,8 @@ _MIN_GAP_SECONDS = 0.05
 _PREROLL_SECONDS = 1.0
 # Damaged timestamps could make days of silence out of a few bytes.
 _MAX_GAP_SECONDS, _MAX_SILENCE_PER_SOUND = 3600, 1000
-# A frame's samples shaped (time, channels), its rate and its timestamp in seconds.
-_Frame = tuple[np.ndarray, int, float | None]
+# A frame's samples shaped (time, channels), its rate, its timestamp in seconds and its layout.
+type _Frame = tuple[np.ndarray, int, float | None, Surround | None]
 
 
 @contextmanager
@@ -51,10 +51,14 @@ def open_container(file: BinaryIO, *, ignore_wav_length: bool) -> Iterator[Input
 
 
 class FfmpegDecoder(Decoder):
-    def __init__(self, container: InputContainer) -> None:
-        stream = container.streams.best("audio") or next(iter(container.streams.audio), None)
-        if not isinstance(stream, av.AudioStream):
+    def __init__(self, container: InputContainer, track: int | None) -> None:
+        if not (streams := container.streams.audio):
             raise AudioError("it has no sound track")
+        check_track(track, len(streams))
+        if track is None:
+            default = container.streams.best("audio") or streams[0]
+            track = 1 + [stream.index for stream in streams].index(default.index)
+        self.tracks, self.track, stream = len(streams), track, streams[track - 1]
         if stream.codec_context is None:
             raise AudioError("its sound is in an encoding that FFmpeg cannot decode")
         for other in container.streams:
@@ -78,17 +82,17 @@ class FfmpegDecoder(Decoder):
         origin, position, silence_allowed_seconds = self._origin_seconds, 0.0, float(_MAX_GAP_SECONDS)
         if first[2] is not None and abs(first[2] - origin) <= _MIN_GAP_SECONDS:
             origin = first[2]  # The encoder's delay, which some containers leave in their timestamps.
-        settling = self._seek(start_seconds - _PREROLL_SECONDS)
-        frames = self._samples(self._codec_after_seek()) if settling else chain([first], frames)
+        in_preroll = self._seek(start_seconds - _PREROLL_SECONDS)
+        frames = self._samples(self._codec_after_seek()) if in_preroll else chain([first], frames)
         # Broadcast streams may restart their clock anywhere, so there a long jump is no silence.
         restarts = Flags.ts_discont in Flags(self._container.format.flags)
         max_gap_seconds = 10 if restarts else _MAX_GAP_SECONDS
         padding_seconds = self._padding_timestamp() - origin
-        for samples, rate, time in frames:
-            if settling and time is not None:
+        for samples, rate, time, surround in frames:
+            if in_preroll and time is not None:
                 # The first timestamps after a seek can be off by a packet or by the encoder's delay.
                 position = min(time - origin, start_seconds)
-                settling = position < start_seconds - _PREROLL_SECONDS / 2
+                in_preroll = position < start_seconds - _PREROLL_SECONDS / 2
             gap = 0.0 if time is None else time - origin - position
             if not -1 < gap < max_gap_seconds:
                 origin += gap
@@ -98,11 +102,11 @@ class FfmpegDecoder(Decoder):
                 missing = round(gap * rate)
                 for done in range(0, missing, rate):
                     silence = np.zeros((min(rate, missing - done), samples.shape[1]), np.float32)
-                    yield Chunk(silence, rate, position)
+                    yield Chunk(silence, rate, position, surround)
                     position += len(silence) / rate
             if position < padding_seconds:
                 samples = samples[: round((padding_seconds - position) * rate)]
-            yield Chunk(samples, rate, position)
+            yield Chunk(samples, rate, position, surround)
             position += len(samples) / rate
             silence_allowed_seconds += _MAX_SILENCE_PER_SOUND * len(samples) / rate
 
@@ -139,10 +143,13 @@ class FfmpegDecoder(Decoder):
             layout, rate = frame.layout, frame.sample_rate
             if kind != (kind := (frame.format.name, layout.name, rate)):
                 check_limits(rate, layout.nb_channels)
+                names = [channel.name for channel in layout.channels]
+                is_surround = {"FL", "FC", "LFE"} <= set(names)
+                surround = Surround(names.index("FC"), names.index("LFE")) if is_surround else None
                 interleaver = av.AudioResampler(format="flt")
             for flat in interleaver.resample(frame):
                 plane = cast(memoryview, flat.planes[0])  # A view of it costs less than `to_ndarray`.
-                yield np.ndarray((flat.samples, layout.nb_channels), np.float32, plane), rate, frame.time
+                yield np.ndarray((flat.samples, layout.nb_channels), np.float32, plane), rate, frame.time, surround
 
     def _frames(self, codec: av.AudioCodecContext) -> Iterator[av.AudioFrame]:
         bad_packets, last = 0, None

@@ -1,10 +1,11 @@
 """Turn the files and folders that a user names into a list of recordings."""
 
 import os
+import re
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from speechconf.errors import AudioError
 
@@ -31,7 +32,7 @@ def find_recordings(arguments: Sequence[Path]) -> list[Recording]:
 
     `relative` starts at the deepest folder that holds all the arguments, so no two files share one.
     """
-    paths, homes = [], []
+    paths, folders = [], set()
     for argument in arguments:
         if os.path.isdir(argument):  # noqa: PTH112 - Path.is_dir raises where access is denied.
             if not (found := list(filter(is_audio, files_under(argument)))):
@@ -40,12 +41,24 @@ def find_recordings(arguments: Sequence[Path]) -> list[Recording]:
                     "Files with other extensions are read when they are named one by one"
                 )
             paths += found
-            homes.append(_absolute(argument))
+            folders.add(_absolute(argument))
         else:
             paths.append(argument)
-            homes.append(_absolute(argument).parent)
-    root = os.path.commonpath(homes) if homes else ""
-    return [Recording(path, _absolute(path).relative_to(root)) for path in paths]
+            folders.add(_absolute(argument).parent)
+    root = _common_folder(folders)
+    return [Recording(path, _relative(_absolute(path), root)) for path in paths]
+
+
+def _common_folder(folders: Collection[PurePath]) -> PurePath | None:
+    """None for folders on several Windows drives."""
+    candidates = next(([folder, *folder.parents] for folder in folders), [])
+    return next((root for root in candidates if all(folder.is_relative_to(root) for folder in folders)), None)
+
+
+def _relative(path: PurePath, root: PurePath | None) -> Path:
+    if root is None:  # The drive's letter, or the server and its share, become folders.
+        return Path(*re.findall(r"[^\\/:?]+", path.drive), *path.parts[1:])
+    return Path(*path.parts[len(root.parts) :])
 
 
 def _absolute(path: Path) -> Path:

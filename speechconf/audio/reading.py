@@ -9,6 +9,7 @@ from itertools import groupby
 import numpy as np
 import soxr
 
+from speechconf.audio.arrays import ArrayDecoder
 from speechconf.audio.decoder import Chunk
 from speechconf.audio.mixing import Mixer
 from speechconf.audio.sources import Audio, Excerpt, opened
@@ -22,20 +23,25 @@ _MAX_AMPLITUDE = 1e10
 
 @dataclass(frozen=True, slots=True)
 class AudioInfo:
-    """What a header says. The duration is an estimate for some compressed files, and None if it is absent."""
+    """What a header says. The duration is an estimate for some compressed files, and None if it is absent.
+
+    `tracks` is the number of audio tracks. `track`, counted from 1, is the one that is read and described.
+    """
 
     duration_seconds: float | None
     channels: int
+    tracks: int = 1
+    track: int = 1
 
 
-def probe(audio: Audio, *, sample_rate: int | None = None) -> AudioInfo:
+def probe(audio: Audio, *, sample_rate: int | None = None, track: int | None = None) -> AudioInfo:
     """Read the header alone. A pipe is refused and left untouched: see `spooled`."""
     start_seconds, end_seconds = _span(audio)
-    with opened(audio, sample_rate, allow_pipe=False) as decoder:
+    with opened(audio, sample_rate, track, allow_pipe=False) as decoder:
         if decoder.duration_seconds is not None:
             end_seconds = min(end_seconds, decoder.duration_seconds)
         duration = max(0.0, end_seconds - start_seconds) if math.isfinite(end_seconds) else None
-        return AudioInfo(duration, decoder.channels)
+        return AudioInfo(duration, decoder.channels, decoder.tracks, decoder.track)
 
 
 class Blocks(Iterator[np.ndarray]):
@@ -55,39 +61,48 @@ class Blocks(Iterator[np.ndarray]):
         self._generator.close()
 
 
-def blocks(audio: Audio, *, sample_rate: int | None = None, channel: int | None = None) -> Blocks:
+def blocks(
+    audio: Audio, *, sample_rate: int | None = None, channel: int | None = None, track: int | None = None
+) -> Blocks:
     """Successive 1-D float32 blocks at `SAMPLE_RATE`, in memory that does not grow with the recording.
 
     `sample_rate` is that of an array, and is ignored for a file. `channel` counts from 0; None mixes.
+    `track` counts from 1; None takes the file's default track.
     A block may share the memory of an array that needs no conversion.
     """
     if channel is None and isinstance(audio, Excerpt):
         channel = audio.channel
-    return Blocks(_blocks(audio, sample_rate, channel), is_file=isinstance(audio, str | os.PathLike | Excerpt))
+    return Blocks(_blocks(audio, sample_rate, channel, track), is_file=isinstance(audio, str | os.PathLike | Excerpt))
 
 
-def _blocks(audio: Audio, sample_rate: int | None, channel: int | None) -> Generator[np.ndarray, None, None]:
+def _blocks(
+    audio: Audio, sample_rate: int | None, channel: int | None, track: int | None
+) -> Generator[np.ndarray, None, None]:
     span = _span(audio)
-    with opened(audio, sample_rate) as decoder:
+    with opened(audio, sample_rate, track) as decoder:
+        if channel is None and isinstance(decoder, ArrayDecoder):
+            decoder.check_not_batch()
         if channel is not None and not 0 <= channel < decoder.channels:
             raise AudioError(f"it has {decoder.channels} channel(s), so none has the index {channel}")
         chunks = _within(decoder.chunks(*span), *span)
         # A broadcast or a joined file can change its rate and channels on the way.
-        for (rate, channels), run in groupby(chunks, lambda chunk: (chunk.rate, chunk.samples.shape[1])):
+        for (rate, channels, surround), run in groupby(chunks, lambda c: (c.rate, c.samples.shape[1], c.surround)):
             seconds = map(_checked, _whole_seconds(run, rate))
             mono: Iterator[np.ndarray]
             if channel is None and channels > 1:
-                mono = map(Mixer(rate, channels).mix, seconds)
+                mono = map(Mixer(rate, channels, surround).mix, seconds)
             else:
                 index = min(channel or 0, channels - 1)
                 mono = (np.ascontiguousarray(samples[:, index]) for samples in seconds)
             yield from filter(len, _resampled(mono, rate))
 
 
-def read(audio: Audio, *, sample_rate: int | None = None, channel: int | None = None) -> np.ndarray:
+def read(
+    audio: Audio, *, sample_rate: int | None = None, channel: int | None = None, track: int | None = None
+) -> np.ndarray:
     """All of `blocks` as one array."""
     samples = bytearray()  # It grows in place, where joining the blocks would hold the recording twice.
-    for block in blocks(audio, sample_rate=sample_rate, channel=channel):
+    for block in blocks(audio, sample_rate=sample_rate, channel=channel, track=track):
         samples += np.ascontiguousarray(block, np.float32).data
     return np.frombuffer(samples, np.float32)
 
@@ -109,12 +124,13 @@ def _span(audio: Audio) -> tuple[float, float]:
 def _within(chunks: Iterable[Chunk], start_seconds: float, end_seconds: float) -> Iterator[Chunk]:
     reached_start = start_seconds in (0, end_seconds)
     for chunk in chunks:
-        samples, rate, position = chunk
+        samples, rate, position, surround = chunk
         first = max(0, round((start_seconds - position) * rate))
         last = round(min((end_seconds - position) * rate, len(samples)))
         if first < last:
             reached_start = True
-            yield (chunk if last - first == len(samples) else Chunk(samples[first:last], rate, position + first / rate))
+            is_whole = last - first == len(samples)
+            yield chunk if is_whole else Chunk(samples[first:last], rate, position + first / rate, surround)
         if last < len(samples):
             return
     if not reached_start:

@@ -16,9 +16,10 @@ from typing import BinaryIO, Protocol, cast
 from numpy.typing import ArrayLike
 
 from speechconf.audio.arrays import ArrayDecoder
-from speechconf.audio.decoder import Decoder, check_limits
+from speechconf.audio.decoder import Decoder, check_limits, check_track
+from speechconf.audio.headers import Corrected, corrected_length, find_data
 from speechconf.audio.sndfile import SndfileDecoder, open_sound
-from speechconf.audio.truncation import is_cut_short, outruns_header
+from speechconf.audio.truncation import is_cut_short
 from speechconf.errors import AudioError, UsageError
 
 
@@ -69,7 +70,9 @@ def spooled(file: BinaryIO) -> Iterator[Path]:
 
 
 @contextmanager
-def opened(audio: Audio, sample_rate: int | None, *, allow_pipe: bool = True) -> Iterator[Decoder]:
+def opened(
+    audio: Audio, sample_rate: int | None, track: int | None = None, *, allow_pipe: bool = True
+) -> Iterator[Decoder]:
     """The decoder of `audio`. Whatever goes wrong while it is open is reported under the audio's name."""
     source = audio.path if isinstance(audio, Excerpt) else audio
     decoder: Decoder
@@ -77,18 +80,22 @@ def opened(audio: Audio, sample_rate: int | None, *, allow_pipe: bool = True) ->
         with ExitStack() as stack:
             if isinstance(audio, Excerpt) and audio.member is not None:
                 name = f"{audio.member.name} in {audio.path}"
-                decoder = _open_file(stack.enter_context(audio.member.open()), stack, allow_pipe)
+                decoder = _open_file(stack.enter_context(audio.member.open()), track, stack, allow_pipe)
             elif isinstance(source, str | os.PathLike):
                 name, path = os.fspath(source), Path(source)
                 late = isinstance(audio, Excerpt) and audio.offset_seconds > _LATE_SECONDS and path.is_file()
-                decoder = stack.enter_context(_borrowed(path)) if late else _open_path(path, stack, allow_pipe)
+                if late:
+                    decoder = stack.enter_context(_cached_decoder(path, track))
+                else:
+                    decoder = _open_path(path, track, stack, allow_pipe)
             elif hasattr(source, "read"):
                 name = str(getattr(source, "name", "the audio file"))
-                decoder = _open_file(cast(BinaryIO, source), stack, allow_pipe)
+                decoder = _open_file(cast(BinaryIO, source), track, stack, allow_pipe)
             else:
                 name = "the audio array"
                 decoder = ArrayDecoder(source, sample_rate)
             check_limits(decoder.rate, decoder.channels)
+            check_track(track, decoder.tracks)
             yield decoder
     except AudioError as error:
         raise AudioError(f"Cannot read {name}: {error}") from error
@@ -97,16 +104,16 @@ def opened(audio: Audio, sample_rate: int | None, *, allow_pipe: bool = True) ->
 
 
 @contextmanager
-def _borrowed(path: Path) -> Iterator[Decoder]:
+def _cached_decoder(path: Path, track: int | None) -> Iterator[Decoder]:
     """A decoder that stays open for the next excerpt, which would otherwise scan or index the whole file again."""
     stat = path.stat()
     # A forked process shares the file's position with its parent, so it must open its own.
-    key = os.getpid(), stat.st_dev, stat.st_ino, stat.st_mtime_ns, stat.st_size
+    key = os.getpid(), stat.st_dev, stat.st_ino, stat.st_mtime_ns, stat.st_size, track
     with _idle_lock:
         if idle := next((decoder for its_key, decoder in _idle_decoders if its_key == key), None):
             _idle_decoders.remove((key, idle))
     with ExitStack() as stack:
-        decoder = idle or _open_path(path, stack, allow_pipe=False)
+        decoder = idle or _open_path(path, track, stack, allow_pipe=False)
         yield decoder
         if decoder.keeps_index:
             if not idle:
@@ -115,30 +122,33 @@ def _borrowed(path: Path) -> Iterator[Decoder]:
                 _idle_decoders.append((key, decoder))
 
 
-def _open_path(path: Path, stack: ExitStack, allow_pipe: bool) -> Decoder:
+def _open_path(path: Path, track: int | None, stack: ExitStack, allow_pipe: bool) -> Decoder:
     # Merely opening and closing a named pipe would end the program that writes to it.
     if not allow_pipe and path.is_fifo():
         raise AudioError(_READ_ONCE)
     if path.is_char_device():
         raise AudioError("it is a device, not a recording")
-    return _open_file(stack.enter_context(path.open("rb", buffering=0)), stack, allow_pipe)
+    return _open_file(stack.enter_context(path.open("rb", buffering=0)), track, stack, allow_pipe)
 
 
-def _open_file(file: BinaryIO, stack: ExitStack, allow_pipe: bool) -> Decoder:
+def _open_file(file: BinaryIO, track: int | None, stack: ExitStack, allow_pipe: bool) -> Decoder:
     if isinstance(file, io.TextIOBase):
         raise UsageError('Audio must be opened in binary mode: use open(path, "rb") or sys.stdin.buffer')
     if not (hasattr(file, "seekable") and file.seekable()):
         if not allow_pipe:
             raise AudioError(_READ_ONCE)
-        return _open_path(stack.enter_context(spooled(file)), stack, allow_pipe)
+        return _open_path(stack.enter_context(spooled(file)), track, stack, allow_pipe)
     if not (size := file.seek(0, os.SEEK_END)):
         raise AudioError("it is empty")
-    if is_cut_short(file, size):
+    data = find_data(file, size)
+    if is_cut_short(file, size, data):
         raise AudioError("it is cut short, and smaller than its header declares; copy or download it again")
-    unbounded = outruns_header(file, size)
+    unbounded = False
+    if data and (length := corrected_length(file, size, data)):
+        file, unbounded = cast(BinaryIO, Corrected(file, data, length)), not data.holds(length)
     if not unbounded and (sound := open_sound(file)) is not None:
-        return SndfileDecoder(stack.enter_context(sound))
+        return SndfileDecoder(stack.enter_context(sound), file)
     # Loading FFmpeg takes longer than decoding a short clip, so only the files that need it pay.
     from speechconf.audio.ffmpeg import FfmpegDecoder, open_container
 
-    return FfmpegDecoder(stack.enter_context(open_container(file, ignore_wav_length=unbounded)))
+    return FfmpegDecoder(stack.enter_context(open_container(file, ignore_wav_length=unbounded)), track)

@@ -19,6 +19,18 @@ def voice():
 
 
 @pytest.fixture
+def talker():
+    """Noise in bursts of the length of syllables, at 16 kHz. Each seed is another talker."""
+
+    def talk(seed, seconds=4):
+        random, length = np.random.default_rng(seed), round(16_000 * seconds)
+        sound = np.convolve(random.normal(0, 0.03, length), np.ones(8), "same")
+        return sound * np.sin(2 * np.pi * random.uniform(1.2, 2.2) * np.arange(length) / 16_000 + seed) ** 2
+
+    return talk
+
+
+@pytest.fixture
 def likeness():
     """The correlation of two signals over their common length."""
 

@@ -68,3 +68,28 @@ def test_a_rate_in_kilohertz_is_refused():
 def test_a_missing_channel_is_refused(channel):
     with pytest.raises(AudioError, match="2 channel"):
         read(np.zeros((10, 2)), sample_rate=16_000, channel=channel)
+
+
+@pytest.mark.parametrize("seconds", [(4, 3), (4, 4, 4), (1, 2, 3, 4, 2, 3), (1,) * 65])
+def test_a_batch_of_clips_is_not_mixed(talker, seconds):
+    clips = [talker(seed, length) for seed, length in enumerate(seconds)]
+    batch = np.stack([np.pad(clip, (0, 16_000 * max(seconds) - len(clip))) for clip in clips])
+    with pytest.raises(UsageError, match="transcribe_many"):
+        read(batch, sample_rate=16_000)
+    if len(batch) <= 64:
+        assert len(read(batch.T, sample_rate=16_000)) == batch.shape[1]
+        np.testing.assert_allclose(read(batch, sample_rate=16_000, channel=1), batch[1], atol=1e-6)
+
+
+def test_channels_first_are_still_mixed(talker):
+    noise, time = np.random.default_rng(0).normal(0, 0.005, (8, 64_000)), np.arange(64_000) / 16_000
+    recordings = {
+        "microphones": [np.roll(talker(0), 90 * n) + noise[n] for n in range(8)],
+        "one in use": [talker(0), *noise[1:]],
+        "turns": [talker(n) * (time // 1 == n) for n in range(4)],
+        "stereo": [talker(0), talker(1)],
+        "film": [*map(talker, range(3)), 0.2 * np.sin(300 * time), talker(4), talker(5)],
+    }
+    for name, channels in recordings.items():
+        rows = np.stack(channels)
+        np.testing.assert_array_equal(read(rows, sample_rate=16_000), read(rows.T, sample_rate=16_000), name)

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from speechconf.audio import AudioInfo, Excerpt, blocks, decoded_seconds, probe, read, spooled
+from speechconf.audio import AudioInfo, Excerpt, blocks, decoded_seconds, probe, read, sndfile, spooled
 from speechconf.errors import AudioError, UsageError
 
 WAV_ENCODINGS = ["PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "ALAW"]
@@ -111,6 +111,41 @@ def test_an_impossible_excerpt_is_refused(tmp_path, offset, duration):
 
 def test_eight_compressed_channels(encode, voice, likeness):
     assert likeness(read(encode("a.m4a", "aac", rate=16_000, layout="7.1")), voice()) > 0.98
+
+
+def test_tracks(tmp_path, voice, likeness):
+    path, pitches = tmp_path / "a.mp4", (200, 700, 1200)
+    with av.open(str(path), "w") as out:
+        streams = [out.add_stream("aac", rate=8000, layout="mono") for _ in pitches]
+        for stream, pitch in zip(streams, pitches, strict=True):
+            stream.disposition = av.stream.Disposition(pitch == 700)
+        for stream, pitch in zip(streams, pitches, strict=True):
+            frame = av.AudioFrame.from_ndarray(voice(8000, 12, pitch)[None], format="fltp", layout="mono")
+            frame.sample_rate, frame.pts = 8000, 0
+            out.mux([*stream.encode(frame), *stream.encode()])
+    for track, chosen in [(None, 2), (1, 1), (3, 3)]:
+        expected = voice(16_000, 12, pitches[chosen - 1])
+        assert probe(path, track=track) == AudioInfo(pytest.approx(12, abs=0.2), 1, tracks=3, track=chosen)
+        assert likeness(read(path, track=track), expected) > 0.98
+        assert likeness(read(Excerpt(path, 11), track=track), expected[11 * 16_000 :]) > 0.98
+    for track in (0, 4):
+        with pytest.raises(AudioError, match=rf"a\.mp4: it has 3 audio track.*no track {track}"):
+            read(path, track=track)
+
+
+def test_a_wav_has_one_track(encode):
+    path = encode("a.wav", "pcm_s16le")
+    assert len(read(path, track=1)) == 48_000
+    with pytest.raises(AudioError, match="no track 2"):
+        probe(path, track=2)
+
+
+def test_on_windows_libsndfile_gets_no_descriptor(encode, monkeypatch):
+    expected = read(path := encode("a.flac", "flac"))
+    monkeypatch.setattr(sndfile, "sys", Mock(platform="win32"))
+    monkeypatch.setattr(soundfile, "SoundFile", Mock(wraps=soundfile.SoundFile))
+    np.testing.assert_array_equal(read(path), expected)
+    assert soundfile.SoundFile.call_args.args[0].closed
 
 
 def test_the_sound_of_a_video(encode, voice, likeness):

@@ -1,8 +1,8 @@
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import pytest
 
-from speechconf.audio import find_recordings
+from speechconf.audio import find_recordings, folders
 from speechconf.errors import AudioError
 
 
@@ -30,6 +30,13 @@ def test_files_are_kept_as_given():
 def test_equal_names_stay_distinct(tmp_path):
     assert [relative for _, relative in found("b/x.wav", tmp_path / "a/x.wav")] == ["b/x.wav", "a/x.wav"]
     assert [relative for _, relative in found("a", "b")] == ["a/deep/Y.MP4", "a/x.wav", "b/x.wav"]
+
+
+def test_windows_drives_become_folders_where_no_folder_is_common(monkeypatch):
+    monkeypatch.setattr(folders, "_absolute", lambda path: PureWindowsPath(str(path)))
+    names = [relative for _, relative in found(r"C:\calls\x.wav", r"D:\calls\x.wav", r"\\nas\audio\x.wav")]
+    assert names == ["C/calls/x.wav", "D/calls/x.wav", "nas/audio/x.wav"]
+    assert [relative for _, relative in found(r"C:\calls\x.wav", r"c:\Calls\a\y.wav")] == ["x.wav", "a/y.wav"]
 
 
 def test_relative_paths_never_lead_upwards(monkeypatch):

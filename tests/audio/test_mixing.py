@@ -1,7 +1,12 @@
+import av
 import numpy as np
 import pytest
+import soundfile
 
 from speechconf.audio import read
+
+TIME = np.arange(64_000) / 16_000
+RUMBLE = 0.2 * np.sin(2 * np.pi * 50 * TIME)
 
 
 def mix(*channels):
@@ -39,3 +44,70 @@ def test_a_change_of_weights_does_not_click():
     hum = 0.5 * np.cos(2 * np.pi * 50 * np.arange(64_000) / 16_000)
     joining = hum * np.clip((np.arange(64_000) - 32_000) / 800, 0, 1)
     assert np.abs(np.diff(mix(hum, -joining))).max() < 2 * np.abs(np.diff(hum)).max()
+
+
+def gains(mixed, *sounds):
+    return np.abs(np.linalg.lstsq(np.stack(sounds, axis=1), mixed[: len(sounds[0])])[0])
+
+
+@pytest.mark.parametrize("polarity", [1, -1])
+@pytest.mark.parametrize(
+    "steady",
+    [
+        RUMBLE,
+        0.2 * np.sign(np.sin(2 * np.pi * 59.95 * TIME)),
+        0.2 * np.sin(2 * np.pi * 1234 * TIME),
+        np.random.default_rng(9).normal(0, 0.06, len(TIME)),
+    ],
+    ids=["hum", "buzz", "whistle", "hiss"],
+)
+def test_a_louder_steady_sound_does_not_decide_the_phase(talker, likeness, steady, polarity):
+    speech = talker(0)
+    assert abs(likeness(mix(speech + steady, polarity * (speech - steady)), speech)) > 0.99
+
+
+def write(path, channels, codec, layout):
+    with av.open(str(path), "w") as out:
+        stream = out.add_stream(codec, rate=16_000, layout=layout)
+        packed = np.stack(channels, axis=1).astype(np.float32).reshape(1, -1)
+        frame = av.AudioFrame.from_ndarray(packed, format="flt", layout=layout)
+        frame.sample_rate, frame.pts = 16_000, 0
+        out.mux([*stream.encode(frame), *stream.encode()])
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "layout", "lfe"),
+    [
+        ("a.wav", "pcm_s16le", "5.1", 0),
+        ("a.wav", "pcm_s16le", "7.1", 1),
+        ("a.flac", "flac", "5.1(side)", 0),
+        ("a.caf", "pcm_s16le", "5.1(side)", 0),
+        ("a.m4a", "aac", "5.1", 0),
+        ("a.mkv", "pcm_s16le", "7.1", 1),  # It stores no layout.
+    ],
+)
+def test_the_centre_of_surround_sound_stands_above_the_crowd(tmp_path, talker, likeness, name, codec, layout, lfe):
+    crowd = [0.5 * talker(seed) for seed in range(1, int(layout[0]))]
+    path = write(tmp_path / name, [*crowd[:2], talker(0), lfe * RUMBLE, *crowd[2:]], codec, layout)
+    assert likeness(read(path), read(path, channel=2)) > 0.9
+    assert likeness(read(path, channel=2), talker(0)) > 0.9
+
+
+@pytest.mark.parametrize("channel", [0, 3, 5])
+def test_speech_outside_the_centre_is_kept(tmp_path, talker, channel):
+    dialogue, aside = talker(0) * (TIME < 2), talker(1) * (TIME > 2)
+    channels = np.random.default_rng(0).normal(0, 0.002, (6, len(TIME))) * (np.arange(6) != 3)[:, None]
+    channels[2] += dialogue
+    channels[channel] += aside
+    mixed = read(write(tmp_path / "a.wav", channels, "pcm_s16le", "5.1"))
+    assert gains(mixed, dialogue, aside) == pytest.approx(1, abs=0.1)
+
+
+def test_six_microphones_are_not_a_film(tmp_path, talker):
+    talkers = [talker(seed) for seed in range(6)]
+    labelled = write(tmp_path / "a.flac", talkers, "flac", "5.1(side)")
+    assert gains(read(labelled), *talkers) == pytest.approx(1, abs=0.05)
+    used = talkers[:3] + talkers[4:]
+    soundfile.write(unlabelled := tmp_path / "a.wav", np.stack([*used[:3], 0 * TIME, *used[3:]], axis=1), 16_000)
+    assert gains(read(unlabelled), *used) == pytest.approx(1, abs=0.05)
