@@ -11,7 +11,7 @@ _RUN_WORDS = 3
 _MOST_PLACES = 30_000
 # In a whole book, any few words do occur by chance. So fewer runs than this, which are out of step with those on both
 # sides by more words than that, are no anchor.
-_SURE_RUNS, _STRAY_WORDS = 4, 60
+_SURE_RUNS, _OUTLIER_WORDS = 4, 60
 
 # A place in the one text, and in the other.
 _Pair = tuple[int, int]
@@ -20,7 +20,7 @@ _Pair = tuple[int, int]
 def anchors(ours: Sequence[str], theirs: Sequence[str]) -> Iterator[_Pair]:
     """The words of those runs, in rising order on both sides."""
     last = -1, -1
-    for i, j in _without_strays(list(_common(_runs(ours), _runs(theirs)))):
+    for i, j in _without_outliers(list(_common(_runs(ours), _runs(theirs)))):
         for step in range(_RUN_WORDS):
             if i + step > last[0] and j + step > last[1]:
                 yield (last := (i + step, j + step))
@@ -36,12 +36,12 @@ def _common(ours: list[str], theirs: list[str]) -> Iterator[_Pair]:
         for block in LCSseq.editops(ours, theirs).as_matching_blocks():
             yield from ((block.a + step, block.b + step) for step in range(block.size))
         return
-    cuts = _landmarks(ours, theirs) or [(len(ours) // 2, len(theirs) // 2)]
+    cuts = _cut_points(ours, theirs) or [(len(ours) // 2, len(theirs) // 2)]
     for (i, j), (next_i, next_j) in pairwise([(0, 0), *cuts, (len(ours), len(theirs))]):
         yield from ((i + a, j + b) for a, b in _common(ours[i:next_i], theirs[j:next_j]))
 
 
-def _landmarks(ours: list[str], theirs: list[str]) -> list[_Pair]:
+def _cut_points(ours: list[str], theirs: list[str]) -> list[_Pair]:
     """Places to cut both texts: a sample of the runs that each has once, as far as they are in the same order."""
     counts, their_counts = Counter(ours), Counter(theirs)
     unique = [run for run in ours[1:] if counts[run] == their_counts[run] == 1]  # A cut at 0 would gain nothing.
@@ -50,8 +50,8 @@ def _landmarks(ours: list[str], theirs: list[str]) -> list[_Pair]:
     return [(rows[a], columns[b]) for a, b in _common([ours[i] for i in rows], [theirs[j] for j in columns])]
 
 
-def _without_strays(pairs: list[_Pair]) -> list[_Pair]:
+def _without_outliers(pairs: list[_Pair]) -> list[_Pair]:
     groups = [(shift, list(group)) for shift, group in groupby(pairs, lambda pair: pair[0] - pair[1])]
-    near = [False, *(abs(a - b) <= _STRAY_WORDS for (a, _), (b, _) in pairwise(groups)), False]
+    near = [False, *(abs(a - b) <= _OUTLIER_WORDS for (a, _), (b, _) in pairwise(groups)), False]
     kept = [group for n, (_, group) in enumerate(groups) if len(group) >= _SURE_RUNS or near[n] or near[n + 1]]
     return [pair for group in kept for pair in group] or pairs

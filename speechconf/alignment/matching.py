@@ -1,4 +1,4 @@
-"""Matches a known text with recognised words, allowing for misheard words and for missing passages."""
+"""Matches a known text with recognised words, allowing for misrecognised words and for missing passages."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -28,20 +28,20 @@ class Match:
     similarity: float
 
 
-def matches(written: Sequence[str], heard: Sequence[str]) -> Iterator[Match]:
+def matches(written: Sequence[str], recognized: Sequence[str]) -> Iterator[Match]:
     """Matches between two lists of normalised words, in rising order on both sides."""
     i = j = 0
-    for row, column in anchors(written, heard):
-        yield from _fuzzy(written, heard, range(i, row), range(j, column))
+    for row, column in anchors(written, recognized):
+        yield from _fuzzy(written, recognized, range(i, row), range(j, column))
         yield Match(range(row, i := row + 1), range(column, j := column + 1), 1.0)
-    yield from _fuzzy(written, heard, range(i, len(written)), range(j, len(heard)))
+    yield from _fuzzy(written, recognized, range(i, len(written)), range(j, len(recognized)))
 
 
-def _fuzzy(written: Sequence[str], heard: Sequence[str], left: range, right: range) -> list[Match]:
+def _fuzzy(written: Sequence[str], recognized: Sequence[str], left: range, right: range) -> list[Match]:
     """The best matches within two stretches. Each earns its equal letters, and each gap costs the same."""
     if not (left and right):
         return []
-    (rows, ours), (columns, theirs) = _edges(written, left), _edges(heard, right)
+    (rows, ours), (columns, theirs) = _edges(written, left), _edges(recognized, right)
     # For each pair of prefixes, the best chain that ends in a match, and that ends anyhow.
     closed: dict[tuple[int, int], _Chain] = {(0, 0): (0.0, ())}
     best = [[closed[0, 0]] * (len(columns) + 1)]

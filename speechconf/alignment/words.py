@@ -1,27 +1,34 @@
-"""Gives each word of a known text the time at which it was heard.
+"""Gives each word of a known text its time in the audio.
 
 The text is matched with a free transcript of the audio, not forced onto it. So one method serves every head and
 any length, and a passage that is missing on either side cannot drag its neighbours out of place.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import accumulate, islice, pairwise
 from statistics import fmean
 
-from speechconf.alignment import unspaced
+import regex
+
 from speechconf.alignment.matching import Match, matches
 from speechconf.errors import DataError, UsageError
 from speechconf.results import Mismatch, Transcript, Word
-from speechconf.text.normalize import normalize_text
+from speechconf.text.normalize import UNSPACED, normalize_text
 
 MAX_WORDS = 1_000_000
-# Fewer unmatched words in a row are more likely misheard than miswritten.
+# Fewer unmatched words in a row are more likely errors of recognition than of the text.
 _PASSAGE_WORDS = 3
 _PAUSE_SECONDS = 0.5
-_UNHEARD_WORD_SECONDS = 0.3
+_UNMATCHED_WORD_SECONDS = 0.3
 # Texts are compared by no more characters than this: the normaliser is slow on some long ones.
 _KEY_CHARACTERS = 200
+
+# Scripts without spaces are aligned character by character, and their times are given for whole clauses.
+# Both leave any other word whole, and keep punctuation with a letter.
+_clauses = regex.compile(r"(?V1)(?<=\p{L}\W{0,9}[。，、；：！？][\p{Pe}\p{Pf}]*)(?=[\p{Ps}\p{Pi}]*\w)").split
+_units = regex.compile(rf"(?V1)(?=[[{UNSPACED}]&&\p{{L}}])(?<=\w\W*)|(?=[\p{{L}}\p{{N}}])(?<=[{UNSPACED}]\W*)").split
+_NEEDLESS_SPACE = regex.compile(rf"(?<=[{UNSPACED}][^\w\s]{{0,3}}) (?=[{UNSPACED}])")
 
 
 def words_to_align(text: str) -> list[str]:
@@ -29,7 +36,7 @@ def words_to_align(text: str) -> list[str]:
     if not isinstance(text, str):
         raise UsageError(f"align takes the text itself as a string, not a {type(text).__name__}.")
     tokens = text.split(maxsplit=MAX_WORDS)
-    if len(tokens) > MAX_WORDS or len(tokens) + len(unspaced.units(text, maxsplit=MAX_WORDS)) > MAX_WORDS + 1:
+    if len(tokens) > MAX_WORDS or len(tokens) + len(_units(text, maxsplit=MAX_WORDS)) > MAX_WORDS + 1:
         raise DataError(f"The text has more than {MAX_WORDS:,} words. Align it in parts.")
     groups: list[list[str]] = [[]]
     has_word = False
@@ -44,9 +51,9 @@ def words_to_align(text: str) -> list[str]:
     return [" ".join(group) for group in groups]
 
 
-def matched_words(written: Sequence[str], heard: Sequence[Word]) -> list[Match]:
+def matched_words(written: Sequence[str], recognized: Sequence[Word]) -> list[Match]:
     key = cache(_key)
-    return list(matches([key(word) for word in written], [key(word.text) for word in heard]))
+    return list(matches([key(word) for word in written], [key(word.text) for word in recognized]))
 
 
 def _key(text: str) -> str:
@@ -56,10 +63,12 @@ def _key(text: str) -> str:
 
 
 def align_words(written: Sequence[str], transcript: Transcript) -> Transcript:
-    units = cache(unspaced.units)
-    clauses = [clause for word in written for clause in unspaced.clauses(word)]
-    heard = [unit for word in transcript.words for unit in _timed(units(word.text), [word], word.confidence)]
-    timed, mismatches = _aligned([unit for clause in clauses for unit in units(clause)], heard, transcript.duration)
+    units = cache(_units)
+    clauses = [clause for word in written for clause in _clauses(word)]
+    recognized = [unit for word in transcript.words for unit in _timed(units(word.text), [word], word.confidence)]
+    timed, mismatches = _aligned(
+        [unit for clause in clauses for unit in units(clause)], recognized, transcript.duration
+    )
     rest = iter(timed)
     words = (_whole(clause, list(islice(rest, len(units(clause))))) for clause in clauses)
     return Transcript(tuple(words), transcript.duration, tuple(mismatches))
@@ -72,16 +81,16 @@ def _whole(text: str, units: Sequence[Word]) -> Word:
     return Word(text, units[0].start, units[-1].end, matched * fmean(unit.confidence for unit in units), matched)
 
 
-def _aligned(written: Sequence[str], heard: Sequence[Word], duration: float) -> tuple[list[Word], list[Mismatch]]:
-    end = Match(range(len(written), len(written)), range(len(heard), len(heard)), 0.0)
+def _aligned(written: Sequence[str], recognized: Sequence[Word], duration: float) -> tuple[list[Word], list[Mismatch]]:
+    end = Match(range(len(written), len(written)), range(len(recognized), len(recognized)), 0.0)
     words: list[Word] = []
     mismatches: list[Mismatch] = []
-    for before, match in pairwise([Match(range(0), range(0), 0.0), *matched_words(written, heard), end]):
+    for before, match in pairwise([Match(range(0), range(0), 0.0), *matched_words(written, recognized), end]):
         texts = written[before.written.stop : match.written.start]
-        earliest = heard[before.heard.stop - 1].end if before.heard else 0.0
-        latest = heard[match.heard.start].start if match.heard else duration
+        earliest = recognized[before.heard.stop - 1].end if before.heard else 0.0
+        latest = recognized[match.heard.start].start if match.heard else duration
         is_same = False
-        if others := heard[before.heard.stop : match.heard.start]:
+        if others := recognized[before.heard.stop : match.heard.start]:
             earliest, latest = others[0].start, others[-1].end
             # A phrase may be equal where no word of it is, as "1984" is to "nineteen eighty four".
             is_same = bool(texts) and _key(" ".join(texts)) == _key(" ".join(word.text for word in others))
@@ -89,37 +98,37 @@ def _aligned(written: Sequence[str], heard: Sequence[Word], duration: float) -> 
         elif texts:
             # With no sound to go by, words stay with the sentence that they belong to.
             follows = bool(words) and (not match.heard or words[-1].text[-1].isalnum())
-            length = min(latest - earliest, _UNHEARD_WORD_SECONDS * len(texts))
+            length = min(latest - earliest, _UNMATCHED_WORD_SECONDS * len(texts))
             start = earliest if follows else latest - length
             words += _timed(texts, [Word("", start, start + length, 0.0)], 0.0, matched=False)
         if max(len(texts), len(others)) >= _PASSAGE_WORDS and not is_same:
-            said = unspaced.joined(word.text for word in others)
-            mismatches.append(Mismatch(earliest, latest, unspaced.joined(texts), said))
+            said = _joined(word.text for word in others)
+            mismatches.append(Mismatch(earliest, latest, _joined(texts), said))
 
-        same = heard[match.heard.start : match.heard.stop]
+        same = recognized[match.heard.start : match.heard.stop]
         words += _timed(written[match.written.start : match.written.stop], same, match.similarity * _confidence(same))
     return words, mismatches
 
 
-def _timed(texts: Sequence[str], heard: Sequence[Word], confidence: float, matched: bool = True) -> list[Word]:
-    is_simple = len(texts) == len(heard) == 1
-    spans = [(heard[0].start, heard[0].end)] if is_simple else _spread(texts, heard)
+def _timed(texts: Sequence[str], recognized: Sequence[Word], confidence: float, matched: bool = True) -> list[Word]:
+    is_simple = len(texts) == len(recognized) == 1
+    spans = [(recognized[0].start, recognized[0].end)] if is_simple else _spread(texts, recognized)
     return [Word(text, *span, confidence, matched) for text, span in zip(texts, spans, strict=True)]
 
 
-def _confidence(heard: Sequence[Word]) -> float:
-    return min((word.confidence for word in heard), default=0.0)
+def _confidence(recognized: Sequence[Word]) -> float:
+    return min((word.confidence for word in recognized), default=0.0)
 
 
-def _spread(texts: Sequence[str], heard: Sequence[Word]) -> Iterator[tuple[float, float]]:
-    """Share out the heard words' times among `texts`, in order, so that none spans a pause."""
-    if len(texts) >= len(heard):
-        for index, word in enumerate(heard):
-            share = texts[index * len(texts) // len(heard) : (index + 1) * len(texts) // len(heard)]
+def _spread(texts: Sequence[str], recognized: Sequence[Word]) -> Iterator[tuple[float, float]]:
+    """Share out the recognised words' times among `texts`, in order, so that none spans a pause."""
+    if len(texts) >= len(recognized):
+        for index, word in enumerate(recognized):
+            share = texts[index * len(texts) // len(recognized) : (index + 1) * len(texts) // len(recognized)]
             yield from _shares(share, word.start, word.end)
         return
     for index in range(len(texts)):
-        group = heard[index * len(heard) // len(texts) : (index + 1) * len(heard) // len(texts)]
+        group = recognized[index * len(recognized) // len(texts) : (index + 1) * len(recognized) // len(texts)]
         last = next((a for a, b in pairwise(group) if b.start - a.end > _PAUSE_SECONDS), group[-1])
         yield group[0].start, last.end
 
@@ -128,3 +137,7 @@ def _shares(texts: Sequence[str], start: float, end: float) -> Iterator[tuple[fl
     """Divide a span in proportion to the lengths of `texts`."""
     letters = list(accumulate(map(len, texts), initial=0))
     return pairwise(min(end, start + (end - start) * count / letters[-1]) for count in letters)
+
+
+def _joined(units: Iterable[str]) -> str:
+    return _NEEDLESS_SPACE.sub("", " ".join(units))

@@ -54,13 +54,17 @@ def align(
 
 def _words(path: Path) -> list[str]:
     from speechconf.alignment.words import words_to_align
-    from speechconf.text.subtitles import CUE_TIMES, read_subtitles
+    from speechconf.corpora.problems import Problems
+    from speechconf.corpora.readers.subtitles import is_subtitles, read_cues
 
     lines = list(read_lines(path))
-    is_subtitles = any(CUE_TIMES.match(line) for _, line in lines)
-    text = read_subtitles(path, lines) if is_subtitles else "\n".join(line for _, line in lines)
+    texts = (
+        [cue.text for cue in read_cues(path, lines, Problems(None))]
+        if is_subtitles(lines)
+        else [line for _, line in lines]
+    )
     try:
-        return words_to_align(text)
+        return words_to_align("\n".join(texts))
     except DataError as error:
         raise DataError(f"{path}: {error}") from error
 

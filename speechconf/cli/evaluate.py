@@ -44,7 +44,7 @@ def evaluate(
     """Transcribe or classify a corpus, and score the result."""
     from speechconf.pipeline.evaluation import Evaluation
     from speechconf.pipeline.loading import load
-    from speechconf.scoring.review import Review
+    from speechconf.scoring.summary import Scorer
 
     check_outputs(output, confusion, report)
     if confusion and confusion.suffix.lower() != ".png":
@@ -53,7 +53,7 @@ def evaluate(
         raise UsageError("The n-best lists need a file to go to. Add --output FILE.jsonl.")
     weights = Weights(hotword_weight, lm_weight, word_bonus, unknown_penalty)
     options = decoding.Decoding(hotwords, beam, lm, nbest, weights)
-    evaluation = Evaluation(data, review := Review(normalize, cer, compare, details, report))
+    evaluation = Evaluation(data, scorer := Scorer(normalize, cer, compare, details, report))
     recognizer = load(model, device=device, precision=precision, threads=threads)
     if confusion and not recognizer.head.labels:
         raise UsageError(f"--confusion is for a classifier, and {model} is a speech recogniser. Leave it out.")
@@ -66,8 +66,8 @@ def evaluate(
             from speechconf.scoring.plots import confusion_matrix
 
             write_bytes(confusion, confusion_matrix(evaluation.labels))
-        if evaluation.findings:
-            review.write_report(evaluation.findings, [utterance.audio for utterance in evaluation.scored])
+        if evaluation.results:
+            scorer.write_report(evaluation.results, [utterance.audio for utterance in evaluation.scored])
     if unreadable := evaluation.unreadable:
         listed = unreadable + len(evaluation.scored)
         raise DataError(f"The score leaves out {unreadable:,} of {listed:,} utterances, which cannot be read.")

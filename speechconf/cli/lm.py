@@ -40,7 +40,7 @@ def lm(
 
 def _sentences(path: Path, on_problem: Callable[[str], None]) -> Iterator[str]:
     from speechconf.corpora import iter_corpus
-    from speechconf.scoring.ids import looks_like_id
+    from speechconf.corpora.readers.lines import looks_like_id
 
     is_kaldi = path.name == "text" and path.with_name("wav.scp").exists()
     if not (path.is_dir() or is_kaldi or path.name.lower().endswith(_CORPUS_ENDINGS)):

@@ -17,7 +17,7 @@ def pack(
 ) -> None:
     """Decode a corpus into 16-bit WAV shards and a manifest, which training reads fastest."""
     from speechconf.corpora import packing, read_corpus
-    from speechconf.corpora.description import headline
+    from speechconf.corpora.survey import headline
 
     problems = shared.ProblemTally()
     with new_folder(output) as draft:

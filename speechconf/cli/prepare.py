@@ -31,15 +31,14 @@ def prepare(
     overwrite: shared.OverwriteOption = False,
 ) -> None:
     """Check corpora, describe them, and write them as one manifest."""
-    from speechconf.corpora.description import describe, headline
     from speechconf.corpora.selection import hold_out, hold_out_speakers
-    from speechconf.corpora.survey import survey
+    from speechconf.corpora.survey import describe, headline, survey
     from speechconf.corpora.writing import manifest_lines
 
     _check_split(output, valid, valid_share, valid_speakers)
     check_outputs(output, valid, overwrite=overwrite)
     problems = shared.ProblemTally()
-    utterances = survey(data, problems.report, lambda doubt: progress.note(f"warning: {doubt}"), decode=decode)
+    utterances = survey(data, problems.report, lambda message: progress.note(f"warning: {message}"), decode=decode)
 
     manifests = {output: utterances} if output else {}
     if output and valid:

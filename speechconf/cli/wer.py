@@ -51,17 +51,17 @@ def wer(
     of transcribe, a folder with a transcript for each recording, or a LibriSpeech or Kaldi folder.
     Paths pair with ids by file stem.
     """
-    from speechconf.scoring.review import Review
+    from speechconf.scoring.summary import Scorer
 
     check_outputs(report)
-    review = Review(normalize, cer, compare, details, report)
+    scorer = Scorer(normalize, cer, compare, details, report)
     with _only_computing():
-        findings = review.of_files(reference, Path("/dev/stdin") if hypothesis == Path("-") else hypothesis, ids)
-        figures = json.dumps(findings.as_dict()) if as_json else findings.summary()
+        results = scorer.of_files(reference, Path("/dev/stdin") if hypothesis == Path("-") else hypothesis, ids)
+        figures = json.dumps(results.as_dict()) if as_json else results.summary()
     try:
         print(figures, flush=True)
     finally:  # A full disk does not cost the figures, nor a closed pipe the report.
-        review.write_report(findings)
+        scorer.write_report(results)
 
 
 @contextmanager

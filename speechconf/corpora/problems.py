@@ -41,3 +41,20 @@ class Problems:
             logger.warning(
                 "Recordings left out, as not in %s: %d, such as %s.", listing, len(recordings), recordings[0]
             )
+
+
+class Ids:
+    """Keeps the ids of one file's lines unique."""
+
+    def __init__(self) -> None:
+        self._lines: dict[str, int] = {}
+
+    def given(self, name: str, line: int) -> str:
+        if name in self._lines:
+            raise DataError(f"the id {name!r} is also that of line {self._lines[name]}. Give each line its own id.")
+        self._lines[name] = line
+        return name
+
+    def default(self, stem: str, line: int) -> str:
+        """Excerpts of one file, and files of one name in different folders, need ids of their own."""
+        return self.given(f"{stem}:{line}" if stem in self._lines else stem, line)

@@ -18,7 +18,7 @@ class Split(NamedTuple):
     unit: str
 
 
-# The first is the fairest test of a model: the others let it hear the validation set's voices or rooms in training.
+# The first is the fairest test of a model: the others put the validation set's voices or rooms into training.
 _UNITS: dict[str, Callable[[Utterance], Hashable]] = {
     "speakers": lambda utterance: utterance.speaker or utterance.audio.path,
     "recordings": lambda utterance: utterance.audio.path,

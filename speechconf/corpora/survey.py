@@ -1,19 +1,22 @@
-"""Check a corpus against its audio."""
+"""Check a corpus against its audio, and describe it."""
 
 import hashlib
 import itertools
 import math
+import unicodedata
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from speechconf.audio import SAMPLE_RATE, decoded_seconds
 from speechconf.audio.sndfile import SndfileDecoder
 from speechconf.audio.sources import opened
 from speechconf.corpora import read_corpus
-from speechconf.corpora.utterance import Utterance
+from speechconf.corpora.utterance import Utterance, seconds_in
 from speechconf.errors import AudioError, DataError
 from speechconf.system import progress, ranks
 from speechconf.system.prefetch import prefetch
@@ -29,10 +32,10 @@ _MAX_CHARACTERS_PER_SECOND, _SLACK_CHARACTERS = 35, 10
 _MAX_SECONDS_PER_CHARACTER, _SLACK_SECONDS = 1.0, 5.0
 
 
-def survey(corpora: Sequence[Path], on_problem: Report, on_doubt: Report, *, decode: bool = False) -> list[Utterance]:
+def survey(corpora: Sequence[Path], on_problem: Report, on_warning: Report, *, decode: bool = False) -> list[Utterance]:
     """The usable utterances of `corpora`, with true durations and unique ids.
 
-    `on_problem` hears of each entry that is left out, and `on_doubt` of what is odd about those that are kept.
+    `on_problem` is told of each entry that is left out, and `on_warning` of what is odd about those that are kept.
     `decode` reads every sample, even of files whose header gives the exact length.
     """
     listed = [(corpus, utterance) for corpus in corpora for utterance in read_corpus(corpus, on_problem=on_problem)]
@@ -40,7 +43,7 @@ def survey(corpora: Sequence[Path], on_problem: Report, on_doubt: Report, *, dec
     originals = _originals({path: length for path, length in lengths.items() if isinstance(length, float)})
     taken = {utterance.id for _, utterance in listed}
     kept: dict[str, Utterance] = {}
-    first_heard: dict[tuple[Path, float, float | None], Utterance] = {}
+    first_with_audio: dict[tuple[Path, float, float | None], Utterance] = {}
     for corpus, stated in listed:
         place = f"{corpus}, utterance {stated.id}"
         try:
@@ -48,22 +51,24 @@ def survey(corpora: Sequence[Path], on_problem: Report, on_doubt: Report, *, dec
         except DataError as error:
             on_problem(f"{place}: {error}")
             continue
-        doubts = list(_doubts(stated, utterance.duration_seconds or 0))
+        warnings = list(_warnings(stated, utterance.duration_seconds or 0))
         sound = originals[utterance.audio.path], utterance.audio.offset_seconds, utterance.duration_seconds
-        if twin := first_heard.get(sound):
-            if (twin.id, twin.text) == (utterance.id, utterance.text):
+        if duplicate := first_with_audio.get(sound):
+            if (duplicate.id, duplicate.text) == (utterance.id, utterance.text):
                 on_problem(f"{place}: an earlier corpus has the same id, audio and text. Name each corpus once.")
                 continue
-            text = "the same" if twin.text == utterance.text else "another"
-            doubts.append(f"its audio is also that of {twin.id}, with {text} text. Remove one unless this is meant.")
+            text = "the same" if duplicate.text == utterance.text else "another"
+            warnings.append(
+                f"its audio is also that of {duplicate.id}, with {text} text. Remove one unless this is meant."
+            )
         if utterance.id in kept:
             number = next(number for number in itertools.count(2) if f"{stated.id}:{number}" not in taken)
             utterance = replace(utterance, id=f"{stated.id}:{number}")
             taken.add(utterance.id)
-            doubts.append(f"an earlier corpus has this id too, so it becomes {utterance.id}.")
-        for doubt in doubts:
-            on_doubt(f"{place}: {doubt}")
-        first_heard.setdefault(sound, utterance)
+            warnings.append(f"an earlier corpus has this id too, so it becomes {utterance.id}.")
+        for warning in warnings:
+            on_warning(f"{place}: {warning}")
+        first_with_audio.setdefault(sound, utterance)
         kept[utterance.id] = utterance
     if not kept:
         raise DataError(f"No utterance of {', '.join(map(str, corpora))} can be used.")
@@ -139,7 +144,7 @@ def _fitted(utterance: Utterance, file_seconds: float | str) -> Utterance:
     return replace(utterance, audio=audio, duration_seconds=seconds)
 
 
-def _doubts(stated: Utterance, seconds: float) -> Iterator[str]:
+def _warnings(stated: Utterance, seconds: float) -> Iterator[str]:
     claimed = stated.audio.duration_seconds or stated.duration_seconds
     if claimed and abs(claimed - seconds) > _ROUNDING_SECONDS:
         yield f"its duration is given as {claimed:g} s, but {stated.audio.path} holds {seconds:g} s of it."
@@ -152,3 +157,37 @@ def _doubts(stated: Utterance, seconds: float) -> Iterator[str]:
         or seconds > _MAX_SECONDS_PER_CHARACTER * count + _SLACK_SECONDS
     ):
         yield f"its text has {count:,} characters for {seconds:.1f} s. Check that it belongs to {stated.audio.path}."
+
+
+def headline(utterances: Sequence[Utterance]) -> str:
+    """The size, in one line."""
+    seconds = seconds_in(utterances)
+    counts = {
+        "utterance": len(utterances),
+        "speaker": len({utterance.speaker for utterance in utterances} - {None}),
+        "label": len({utterance.label for utterance in utterances} - {None}),
+    }
+    parts = [f"{count:,} {name}{'s' * (count != 1)}" for name, count in counts.items() if count]
+    return ", ".join([*parts, f"{seconds / 3600:,.2f} hours" + f" ({seconds:,.1f} s)" * (seconds < 3600)])
+
+
+def describe(utterances: Sequence[Utterance]) -> str:
+    """The size, the spread of lengths, and the labels and characters with their counts."""
+    points = {"min": 0, "5%": 5, "25%": 25, "median": 50, "75%": 75, "95%": 95, "max": 100}
+    spread = np.percentile([utterance.duration_seconds or 0 for utterance in utterances], list(points.values()))
+    lines = [headline(utterances)]
+    lines.append("Seconds: " + ", ".join(f"{name} {value:.2f}" for name, value in zip(points, spread, strict=True)))
+    labels = Counter(utterance.label for utterance in utterances if utterance.label is not None)
+    characters = Counter("".join(utterance.text for utterance in utterances if utterance.text != utterance.label))
+    for title, counts in ("Labels", labels), ("Characters", characters):
+        if counts:
+            cells = [f"{_visible(name)} {count:,}" for name, count in counts.most_common()]
+            lines.append(f"{title} ({len(counts):,}):")
+            lines += ["  " + "   ".join(cells[start : start + 8]) for start in range(0, len(cells), 8)]
+    return "\n".join(lines)
+
+
+def _visible(name: str) -> str:
+    if name == " ":
+        return "space"
+    return f"U+{ord(name):04X}" if len(name) == 1 and unicodedata.category(name)[0] in "CMZ" else name

@@ -9,16 +9,17 @@ from typing import Any
 
 from speechconf.audio import Excerpt, blocks, decoded_seconds, probe
 from speechconf.corpora import Utterance, read_corpus
+from speechconf.corpora.readers.record import Record
+from speechconf.corpora.transcripts import Transcripts
 from speechconf.errors import AudioError, DataError, UsageError
 from speechconf.formats import nbest_records
 from speechconf.pipeline.classifier import Classifier, LabelRecognizer
 from speechconf.pipeline.recognizer import Recognizer
 from speechconf.pipeline.search import Search
 from speechconf.results import Transcript
-from speechconf.scoring.entries import Entry, Transcripts
 from speechconf.scoring.labels import LabelScore, are_transcripts
 from speechconf.scoring.pairing import pair_systems
-from speechconf.scoring.review import Review
+from speechconf.scoring.summary import Scorer
 from speechconf.system import progress
 from speechconf.system.atomic import check_outputs, new_file
 
@@ -30,8 +31,8 @@ _Advance = Callable[[float], None]
 class Evaluation:
     """Reads the corpus and the second system at once, so that a fault in them is told before a model is loaded."""
 
-    def __init__(self, data: Path, review: Review) -> None:
-        self._data, self._review, self.unreadable = data, review, 0
+    def __init__(self, data: Path, scorer: Scorer) -> None:
+        self._data, self._scorer, self.unreadable = data, scorer, 0
         self.utterances: list[Utterance] = []
         self.scored: list[Utterance] = []
         corpus, durations = read_corpus(data, self._leave_out, audit=False), []
@@ -44,13 +45,13 @@ class Evaluation:
         if not self.utterances:
             raise DataError(f"None of the audio of {data} can be read.")
         self._seconds = progress.total_seconds(durations)
-        self._compared = [self._paired(corpus, review.compare)] if review.compare else []
+        self._compared = [self._paired(corpus, scorer.compare)] if scorer.compare else []
 
     def run(self, name: str, recognizer: Recognizer, searches: Iterable[Search | None], output: Path | None) -> None:
-        """Takes a search for each of `utterances`. Sets `labels` for a classifier, and `findings` for words."""
-        classifier, review = recognizer.classifier if isinstance(recognizer, LabelRecognizer) else None, self._review
+        """Takes a search for each of `utterances`. Sets `labels` for a classifier, and `results` for words."""
+        classifier, scorer = recognizer.classifier if isinstance(recognizer, LabelRecognizer) else None, self._scorer
         has_words = not classifier or are_transcripts((u.category, u.text) for u in self.utterances)
-        if not has_words and (review.compare or review.details or review.report):
+        if not has_words and (scorer.compare or scorer.details or scorer.report):
             raise UsageError(f"--compare, --details and --report are for transcripts, and {name} gives labels.")
         if classifier:
             self._check_labels(classifier)
@@ -80,10 +81,10 @@ class Evaluation:
         self._figures |= {"audio_seconds": round(audio_seconds, 3), "rtfx": round(rtfx, 1)}
 
         systems = [texts, *([by_id[u.id] for u in self.scored] for by_id in self._compared)]
-        self.findings = review.of_texts(self._entries(self.scored), name, systems) if has_words else None
+        self.results = scorer.of_texts(self._entries(self.scored), name, systems) if has_words else None
         pairs = zip((u.category for u in self.scored), texts, strict=True)
         self.labels = LabelScore(classifier.labels, pairs) if classifier else None
-        self._scores = [score for score in (self.labels, self.findings) if score]
+        self._scores = [score for score in (self.labels, self.results) if score]
 
     def as_dict(self) -> dict[str, object]:
         return {name: value for score in self._scores for name, value in score.as_dict().items()} | self._figures
@@ -95,9 +96,9 @@ class Evaluation:
         self.unreadable += 1
         progress.note(f"error: {reason}")
 
-    def _entries(self, utterances: list[Utterance]) -> list[Entry]:
+    def _entries(self, utterances: list[Utterance]) -> list[Record]:
         return [
-            Entry(u.text, self._data, 0, u.id, str(u.audio.path), 1, u.audio.offset_seconds, u.speaker)
+            Record(u.text, self._data, 0, u.id, str(u.audio.path), 1, u.audio.offset_seconds, u.speaker)
             for u in utterances
         ]
 
@@ -127,12 +128,12 @@ class Evaluation:
 
     def _check_labels(self, classifier: Classifier) -> None:
         known = set(classifier.labels)
-        if strangers := [u for u in self.utterances if u.category not in known]:
+        if unknown := [u for u in self.utterances if u.category not in known]:
             listed = ", ".join(map(repr, classifier.labels[:12])) + (", ..." if len(known) > 12 else "")
             raise DataError(
-                f"{self._data}: utterance {strangers[0].id} has the label {strangers[0].category!r}, which "
+                f"{self._data}: utterance {unknown[0].id} has the label {unknown[0].category!r}, which "
                 f"{classifier.model.name} does not know. Its labels are {listed}. Correct or remove the utterances "
-                f"with other labels ({len(strangers):,} of {len(self.utterances):,}), or train a model that has them."
+                f"with other labels ({len(unknown):,} of {len(self.utterances):,}), or train a model that has them."
             )
 
 

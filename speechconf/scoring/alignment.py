@@ -12,7 +12,7 @@ from speechconf.errors import DataError
 from speechconf.text.normalize import UNSPACED
 
 Unit = Literal["word", "character", "mixed"]
-# A unit of the reference and the one heard in its place. One is empty for an insertion or a deletion.
+# A unit of the reference and the hypothesis's in its place. One is empty for an insertion or a deletion.
 Column = tuple[str, str]
 
 # Aligning two unrelated texts takes quadratic time. This is 100 hours of speech in words, 18 in characters.
@@ -49,19 +49,19 @@ class Alignment(NamedTuple):
     def of(cls, reference: str, hypothesis: str, *, cer: bool) -> "Alignment":
         unspaced = not (both := reference + hypothesis).isascii() and _UNSPACED_CHARACTER.search(both)
         unit: Unit = "character" if cer else "mixed" if unspaced else "word"
-        said: Sequence[Hashable] = _split(reference, unit)
-        heard: Sequence[Hashable] = _split(hypothesis, unit)
-        if (longest := max(len(said), len(heard))) > MAX_UNITS:
+        ref: Sequence[Hashable] = _split(reference, unit)
+        hyp: Sequence[Hashable] = _split(hypothesis, unit)
+        if (longest := max(len(ref), len(hyp))) > MAX_UNITS:
             raise DataError(
                 f"A transcript has {longest:,} {'characters' if cer else 'words'}, and at most "
                 f"{MAX_UNITS:,} can be aligned in one piece. Split it into utterances."
             )
         if longest > 5000 and not (cer and both.isascii()):
             # RapidFuzz is twice as fast on codes under 256, so the commonest units get those.
-            codes = {each: code for code, (each, _) in enumerate(Counter(chain(said, heard)).most_common())}
-            said, heard = [codes[each] for each in said], [codes[each] for each in heard]
+            codes = {each: code for code, (each, _) in enumerate(Counter(chain(ref, hyp)).most_common())}
+            ref, hyp = [codes[each] for each in ref], [codes[each] for each in hyp]
         # The hint starts with a narrow band that widens as needed, so that few errors take little time.
-        return cls(reference, hypothesis, unit, len(said), Levenshtein.editops(said, heard, score_hint=64))
+        return cls(reference, hypothesis, unit, len(ref), Levenshtein.editops(ref, hyp, score_hint=64))
 
     def passage_tallies(self) -> list[Tally]:
         """A long transcript is cut into passages of equal length, of which the last takes the remainder."""
@@ -75,21 +75,21 @@ class Alignment(NamedTuple):
 
     def passages(self) -> list[list[Column]]:
         """The columns of each of `passage_tallies`."""
-        said, heard = _split(self.reference, self.unit), _split(self.hypothesis, self.unit)
+        ref, hyp = _split(self.reference, self.unit), _split(self.hypothesis, self.unit)
         size = _PASSAGE_UNITS[self.unit]
         passages: list[list[Column]] = [[] for _ in range(max(self.length // size, 1))]
-        for tag, start, end, heard_start, heard_end in self.edits.as_opcodes().as_list():
-            for step in range(max(end - start, heard_end - heard_start)):
+        for tag, start, end, hyp_start, hyp_end in self.edits.as_opcodes().as_list():
+            for step in range(max(end - start, hyp_end - hyp_start)):
                 position = start if tag == "insert" else start + step
                 passages[min(position // size, len(passages) - 1)].append(
-                    ("" if tag == "insert" else said[position], "" if tag == "delete" else heard[heard_start + step])
+                    ("" if tag == "insert" else ref[position], "" if tag == "delete" else hyp[hyp_start + step])
                 )
         return passages
 
     def mistakes(self) -> list[Column]:
-        said, heard = _split(self.reference, self.unit), _split(self.hypothesis, self.unit)
+        ref, hyp = _split(self.reference, self.unit), _split(self.hypothesis, self.unit)
         return [
-            ("" if edit.tag == "insert" else said[edit.src_pos], "" if edit.tag == "delete" else heard[edit.dest_pos])
+            ("" if edit.tag == "insert" else ref[edit.src_pos], "" if edit.tag == "delete" else hyp[edit.dest_pos])
             for edit in self.edits
         ]
 

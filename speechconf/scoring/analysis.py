@@ -34,12 +34,12 @@ class Analysis:
     @cached_property
     def by_speaker(self) -> dict[str, Tally]:
         """The known speakers, from the highest rate down."""
-        known = ((name, tally) for name, tally in self._voices.items() if isinstance(name, str))
+        known = ((name, tally) for name, tally in self._by_speaker_or_index.items() if isinstance(name, str))
         return dict(sorted(known, key=lambda item: (-item[1].rate, item[0])))
 
     @cached_property
     def confusions(self) -> Counter[Column]:
-        """How often each unit was heard as each other. The empty string stands for none."""
+        """How often each unit was recognised as each other. The empty string stands for none."""
         return Counter(column for alignment in self.alignments if alignment.edits for column in alignment.mistakes())
 
     @cached_property
@@ -67,18 +67,18 @@ class Analysis:
         if kind == "passage":
             return [tally for alignment in self.alignments for tally in alignment.passage_tallies()]
         if kind == "speaker":
-            return list(self._voices.values())
+            return list(self._by_speaker_or_index.values())
         return [Tally(len(alignment.edits), alignment.length) for alignment in self.alignments]
 
     @cached_property
-    def _voices(self) -> dict[str | int, Tally]:
+    def _by_speaker_or_index(self) -> dict[str | int, Tally]:
         """An utterance whose speaker is unknown stands alone, under its index."""
         errors: Counter[str | int] = Counter()
         words: Counter[str | int] = Counter()
         for index, (name, alignment) in enumerate(zip(self.speakers, self.alignments, strict=True)):
-            errors[voice := index if name is None else name] += len(alignment.edits)
-            words[voice] += alignment.length
-        return {voice: Tally(errors[voice], words[voice]) for voice in words}
+            errors[speaker := index if name is None else name] += len(alignment.edits)
+            words[speaker] += alignment.length
+        return {speaker: Tally(errors[speaker], words[speaker]) for speaker in words}
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,19 +8,15 @@ from collections.abc import Callable, Hashable, Iterator
 from itertools import dropwhile, product
 from typing import NamedTuple
 
+from speechconf.corpora.readers.lines import AUDIO_SUFFIX
+from speechconf.corpora.readers.record import Record
+from speechconf.corpora.transcripts import Transcripts
 from speechconf.errors import DataError
-from speechconf.scoring.entries import Entry, Transcripts, printable
 
-# Only these are cut from every name: what follows the dot in `spk1.take2` is part of the id.
-AUDIO_SUFFIX = re.compile(
-    r"\.(wave?|flac|mp[234]|mpe?g|m4[abv]|aac|og[agv]|opus|sph|wv[12]?|webm|mk[av]|mov|avi|wm[av]|aif[fc]?"
-    r"|au|caf|amr|3gp|ac3|w64|rf64|pcm|raw)$",
-    re.IGNORECASE,
-)
 _OTHER_SUFFIX = re.compile(r"\.[A-Za-z][A-Za-z0-9]{1,3}$")
 _CHANNEL = re.compile(r"(?:#|\.channel)(\d{1,3})$")
-# utt1, 0001, 84-121123-0000 or take_b, but not 1984, 2nd, 10-year or COVID-19.
-_ID = re.compile(r"[a-z]+[-.]?\d|0\d+$|.*(?:\w_\w|[^\d,.:]0\d|\d[-./]\w+[-./]\w*\d)|(?i:utt|spk|seg)\D*\d")
+# Control characters, the marks that reorder or break a line, and halves of surrogate pairs.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +27,7 @@ class _Name(NamedTuple):
     folders: tuple[str, ...]  # The innermost comes first.
     part: tuple[int, float]  # Which channel and segment of the recording.
     spelling: str
-    entry: Entry
+    entry: Record
 
     @property
     def label(self) -> str:
@@ -41,9 +37,10 @@ class _Name(NamedTuple):
 _Pair = tuple[_Name, _Name]
 
 
-def looks_like_id(word: str) -> bool:
-    """Whether `word` has a shape that ids have and spoken words do not."""
-    return " " not in word and len(word) < 1000 and bool(_ID.match(word) or AUDIO_SUFFIX.search(word))
+def printable(text: str, longest: int = 1000) -> str:
+    """A user's text cut to length, with an escape for each character that a terminal would act on."""
+    text = text if len(text) <= longest else f"{text[: longest - 1]}…"
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def match_ids(references: Transcripts, hypotheses: Transcripts) -> list[str]:
@@ -73,8 +70,8 @@ def match_ids(references: Transcripts, hypotheses: Transcripts) -> list[str]:
         )
     if moved := next((pair for pair in pairs if _in_other_folders(*pair)), None):
         logger.warning("Paired by file name across folders, such as %s with %s.", *(n.label for n in moved))
-    heard = {id(one): other.entry.text for one, other in pairs}
-    return [heard.get(id(name), "") for name in ours]
+    texts_by_name = {id(one): other.entry.text for one, other in pairs}
+    return [texts_by_name.get(id(name), "") for name in ours]
 
 
 def share_ids(references: Transcripts, hypotheses: Transcripts) -> bool:
@@ -99,15 +96,15 @@ def _namings(side: Transcripts) -> Iterator[list[_Name]]:
         yield [_parse(entry.audio or entry.id, entry, by_audio=True) for entry in side.entries]
 
 
-def _parse(label: str, entry: Entry, *, by_audio: bool) -> _Name:
+def _parse(label: str, entry: Record, *, by_audio: bool) -> _Name:
     # macOS decomposes the accents in file names, and a CTM cannot hold the spaces.
     name = unicodedata.normalize("NFC", label).replace("\\", "/").replace(" ", "_")
-    channel = entry.channel
+    channel = entry.channel or 1
     if marked := _CHANNEL.search(name):
         name, channel = name[: marked.start()], int(marked[1])
     elif channel != 1:
         label += f"#{channel}"
-    offset_seconds = round(entry.offset_seconds, 3) if by_audio else 0.0
+    offset_seconds = round(entry.offset_seconds or 0, 3) if by_audio else 0.0
     if offset_seconds:
         label += f" from {offset_seconds} s"
     *folders, stem = name.split("/")

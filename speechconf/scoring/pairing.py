@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from itertools import compress
 from pathlib import Path
 
+from speechconf.corpora.readers.lines import looks_like_id
+from speechconf.corpora.readers.record import Record
+from speechconf.corpora.transcripts import Transcripts, read_transcripts, split_ids
 from speechconf.errors import DataError
-from speechconf.scoring.entries import Entry, Transcripts, printable
-from speechconf.scoring.ids import looks_like_id, match_ids, share_ids
-from speechconf.scoring.read import read_transcripts, split_ids
+from speechconf.scoring.ids import match_ids, printable, share_ids
 
-_Pairs = tuple[list[Entry], list[str]]  # The references, and the text that was heard for each.
+_Pairs = tuple[list[Record], list[str]]  # The references, and the hypothesis of each.
 
 # Words that start sentences and name no recording. They spare a short file of prose a needless question.
 _OPENERS = frozenset(
@@ -27,25 +28,25 @@ logger = logging.getLogger(__name__)
 
 def pair_systems(
     references: Transcripts, hypotheses: Sequence[Path], *, ids: bool | None = None
-) -> tuple[list[Entry], list[list[str]]]:
+) -> tuple[list[Record], list[list[str]]]:
     """Read each system's file or folder. Return the references, and each system's texts in their order.
 
     `ids` says whether the lines of a text file start with an id. With None that is worked out from both
     sides, and `DataError` is raised if they leave a doubt.
     """
     systems = [_pair(references, read_transcripts(path, "hypothesis"), ids) for path in hypotheses]
-    entries, heard = systems[0][0], [texts for _, texts in systems]
+    entries, outputs = systems[0][0], [texts for _, texts in systems]
     if any(others != entries for others, _ in systems):
         raise DataError(
             f"{' and '.join(map(str, hypotheses))} do not divide {references.path} into the same utterances. "
             "Give all of them the same ids, or the same number of lines."
         )
     # A line that is blank in every file is no utterance.
-    kept = [e.id or e.audio or e.text.strip() or any(texts[i] for texts in heard) for i, e in enumerate(entries)]
-    return list(compress(entries, kept)), [list(compress(texts, kept)) for texts in heard]
+    kept = [e.id or e.audio or e.text.strip() or any(texts[i] for texts in outputs) for i, e in enumerate(entries)]
+    return list(compress(entries, kept)), [list(compress(texts, kept)) for texts in outputs]
 
 
-def speakers_of(references: Sequence[Entry]) -> list[str | None]:
+def speakers_of(references: Sequence[Record]) -> list[str | None]:
     """The speakers as they are stated, or else as LibriSpeech's ids give them."""
     if not any(entry.speaker for entry in references):
         names = [_LIBRISPEECH_ID.search(entry.id or entry.audio) for entry in references]
@@ -128,12 +129,12 @@ def _pair_in_order(references: Transcripts, hypotheses: Transcripts) -> _Pairs:
         spoken = iter(filled[1])  # The blank lines are only spacing.
         return entries, [text and next(spoken) for text in ours]
     if max(used) <= min(len(ours), len(theirs)):
-        # A blank line is an utterance in which nothing was said, or nothing was heard.
+        # A blank line is an utterance in which nothing was said, or nothing was recognised.
         return entries, (theirs + [""] * len(ours))[: len(ours)]
     if min(map(len, filled)) <= 1:
         if max(map(len, filled)) > 1 and all(side.kind != "document" for side in sides):
             logger.warning("One side is a single text, so the other's lines were joined into one.")
-        whole = entries[0] if len(entries) == 1 else Entry(" ".join(ours), references.path)
+        whole = entries[0] if len(entries) == 1 else Record(" ".join(ours), references.path)
         return [whole], [" ".join(theirs)]
     raise DataError(
         f"{references.path} has {used[0]:,} lines of text and {hypotheses.path} has {used[1]:,}. "

@@ -9,8 +9,8 @@ from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from speechconf.scoring.findings import Findings
 from speechconf.scoring.labels import LabelScore
+from speechconf.scoring.summary import Results
 
 # With more labels than these, the matrix has no room for counts, and then none for names.
 _MOST_WITH_COUNTS, _MOST_WITH_NAMES = 30, 120
@@ -18,9 +18,9 @@ _MOST_BARS, _LONGEST_NAME = 40, 24
 _COLOURS = ("#3b6fb6", "#e08a1e")
 
 
-def spread_of_rates(findings: Findings) -> bytes:
+def spread_of_rates(results: Results) -> bytes:
     """How the rate is spread over utterances and speakers."""
-    systems, first = findings.systems, findings.systems[0]
+    systems, first = results.systems, results.systems[0]
     rate_name, labels, colours = first.score.names[0], ["First", "Second"][: len(systems)], _COLOURS[: len(systems)]
     speakers = list(islice(first.by_speaker, _MOST_BARS))
     figure = Figure(figsize=(11, 3.4), dpi=160, layout="constrained")
@@ -34,7 +34,7 @@ def spread_of_rates(findings: Findings) -> bytes:
     spread.set_xticks(np.linspace(0, top, 5))
     spread.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     spread.yaxis.set_major_locator(MaxNLocator(6, integer=True))
-    if findings.comparison:
+    if results.comparison:
         spread.legend(frameon=False)
 
     for axes in others:

@@ -1,4 +1,4 @@
-"""The findings as one HTML page, which needs no other file and whose size does not grow with the corpus."""
+"""A summary as one HTML page, which needs no other file and whose size does not grow with the corpus."""
 
 import base64
 import io
@@ -15,9 +15,9 @@ import soundfile
 from speechconf.audio import SAMPLE_RATE, Excerpt, read
 from speechconf.errors import AudioError
 from speechconf.scoring.alignment import Column
-from speechconf.scoring.entries import printable
-from speechconf.scoring.findings import LONGEST_NAME, LONGEST_WORD, Findings, Passage, percent, visible
+from speechconf.scoring.ids import printable
 from speechconf.scoring.plots import spread_of_rates
+from speechconf.scoring.summary import LONGEST_NAME, LONGEST_WORD, Passage, Results, percent, visible
 
 MOST_ROWS, MOST_CLIPS = 3000, 20
 _MOST_SPEAKERS, _MOST_CONFUSIONS = 500, 20
@@ -34,30 +34,30 @@ class _Row(NamedTuple):
     clip: str
 
 
-def page(findings: Findings, audio: Sequence[Excerpt] = ()) -> str:
+def page(results: Results, audio: Sequence[Excerpt] = ()) -> str:
     """`audio` has each utterance's recording, or is empty."""
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters.update(percent=percent, visible=visible, name=lambda text: printable(text, LONGEST_NAME))
     template = environment.from_string(files(__package__).joinpath("report.html").read_text(encoding="utf-8"))
-    first = findings.systems[0]
+    first = results.systems[0]
     speakers = islice(first.by_speaker, _MOST_SPEAKERS)
     return template.render(
-        findings=findings,
-        systems=findings.systems,
-        prefixes=["First: ", "Second: "] if findings.comparison else [""],
-        plot=base64.b64encode(spread_of_rates(findings)).decode(),
-        speakers=[(name, [each.by_speaker[name] for each in findings.systems]) for name in speakers],
-        confusions=findings.confusions(_MOST_CONFUSIONS),
-        rows=list(_rows(findings, audio)),
+        results=results,
+        systems=results.systems,
+        prefixes=["First: ", "Second: "] if results.comparison else [""],
+        plot=base64.b64encode(spread_of_rates(results)).decode(),
+        speakers=[(name, [each.by_speaker[name] for each in results.systems]) for name in speakers],
+        confusions=results.confusions(_MOST_CONFUSIONS),
+        rows=list(_rows(results, audio)),
         passages=len(first.groups("passage")),
     )
 
 
-def _rows(findings: Findings, audio: Sequence[Excerpt]) -> Iterator[_Row]:
-    first = findings.systems[0]
+def _rows(results: Results, audio: Sequence[Excerpt]) -> Iterator[_Row]:
+    first = results.systems[0]
     separator = "" if first.score.unit == "character" else " "
     characters = clips = 0
-    for passage in findings.worst(MOST_ROWS):
+    for passage in results.worst(MOST_ROWS):
         clip = ""
         # Nothing says when a part of a long recording was spoken, so only whole utterances are played.
         if audio and clips < MOST_CLIPS and passage.whole and max(passage.tallies).errors:
@@ -65,18 +65,18 @@ def _rows(findings: Findings, audio: Sequence[Excerpt]) -> Iterator[_Row]:
         runs = [list(_runs(columns, separator)) for columns in passage.columns]
         yield _Row(passage, first.speakers[passage.utterance] or "", runs, clip)
         # The constant stands for a stretch's tags.
-        characters += sum(len(said) + len(heard) + 20 for each in runs for _, said, heard in each)
+        characters += sum(len(ref) + len(hyp) + 20 for each in runs for _, ref, hyp in each)
         if characters > _MOST_CHARACTERS:
             return
 
 
 def _runs(columns: list[Column], separator: str) -> Iterator[tuple[bool, str, str]]:
     for right, run in groupby(columns, lambda column: column[0] == column[1]):
-        said, heard = (
+        ref, hyp = (
             separator.join(printable(unit, LONGEST_WORD) if right else visible(unit) for unit in side if unit)
             for side in zip(*run, strict=True)
         )
-        yield right, said, "" if right else heard
+        yield right, ref, "" if right else hyp
 
 
 def _clip(excerpt: Excerpt) -> str:

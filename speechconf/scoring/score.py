@@ -71,8 +71,8 @@ def align(references: Texts, hypotheses: Texts, normalize: Normalization, cer: b
         if not (isinstance(reference, str) and isinstance(hypothesis, str)):
             kinds = f"{type(reference).__name__} and {type(hypothesis).__name__}"
             raise UsageError(f"Utterance {name!r} has {kinds} as its texts. Give one string on each side.")
-        said = normalize_text(reference, normalize)
-        yield Alignment.of(said, said if hypothesis == reference else normalize_text(hypothesis, normalize), cer=cer)
+        ref = normalize_text(reference, normalize)
+        yield Alignment.of(ref, ref if hypothesis == reference else normalize_text(hypothesis, normalize), cer=cer)
 
 
 def total(alignments: Iterable[Alignment], normalize: Normalization, cer: bool) -> Score:

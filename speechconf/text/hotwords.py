@@ -1,18 +1,18 @@
 """Lists of hotwords, as a file, a manifest or a caller gives them."""
 
-import csv
 import logging
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from itertools import islice
 from numbers import Real
 from pathlib import Path
 from typing import NamedTuple
 
 from speechconf.errors import DataError
 from speechconf.text.files import read_lines
-from speechconf.text.tables import TITLE_ROWS
+from speechconf.text.tables import Rows, filled_lines, plain_name, possible_headers, split_rows
 
 logger = logging.getLogger(__name__)
 
@@ -20,20 +20,20 @@ MAX_WEIGHT = 10
 MAX_CHARACTERS = 200
 MAX_HOTWORDS = 250_000
 
-_NUMBER = r"[-+−]?(?!0\d)(?:\d+[.,．]?\d*|\.\d+)(?:e[-+]?\d+)?|[-+]?(?:nan|inf)"
-_WEIGHTED = re.compile(rf"(.*?)(\s*[\t:：,;|=]\s*)[\"']?({_NUMBER})[\"']?", re.IGNORECASE)
-_LAST_NUMBER = re.compile(r"(.*\S) +([-+]?\d+(?:[.,:]\d+)*)")
-_SPACED_WEIGHT = re.compile(r".*\S +[-+]?(\d([.,]\d+)?|10(\.0)?)")
+_NUMBER = r"[-+]?(?!0\d)(?:\d+(?:[.,]\d*)?|\.\d+)|nan|inf"
+_WEIGHTED = re.compile(rf"(.*?)([\t:：,;] *)\"?({_NUMBER})\"?")
+# The end of "John 3:16", which is a weight only in a file whose other weights follow the same sign.
+_TWO_NUMBERS = re.compile(r"(?<!\S)\d+[:,]\d+$")
+_NOT_ONE_PHRASE = re.compile(r'^"[^"]*$|[\t;|]|\s:\S|,.*,|,[^\s\d]|:\s*[-+]?\d+\.\S*$')
 _LIST_NUMBER = re.compile(r"^\d+[.)]\s+")
-_HEADING = re.compile(r"\W*(?:hot ?|key ?)?(?:word|phrase|term|text|name)s?\W*", re.IGNORECASE)
-_WEIGHT_HEADING = re.compile(r"\W*(?:weight|boost|score)s?\W*", re.IGNORECASE)
-_HEADER = re.compile(rf"{_HEADING.pattern}([\t:,;|]){_WEIGHT_HEADING.pattern}", re.IGNORECASE)
+_WORD_COLUMN = re.compile(r"(?:hot|key)?(?:word|phrase|term|text|name)s?")
+_WEIGHT_COLUMN = re.compile(r"(?:weight|boost|score)s?")
 
 GivenHotwords = os.PathLike[str] | Mapping[str, float] | Iterable[str | tuple[str, float]]
 
 
 class Hotword(NamedTuple):
-    """A word or a phrase as it is to be written, and how hard to listen for it."""
+    """A word or a phrase as it is to be written, and how strongly the search favours it."""
 
     text: str
     weight: float = 1.0
@@ -67,92 +67,62 @@ def _checked(text: object, weight: object = 1.0) -> Hotword:
 
 
 def _read(path: Path) -> tuple[Hotword, ...]:
-    lines, separators = _lines(path)
-    hotwords, doubts = [], []
-    for number, line in lines:
+    lines = list(islice(filled_lines(read_lines(path)), MAX_HOTWORDS + 1))
+    if len(lines) > MAX_HOTWORDS:
+        raise DataError(f"{path} has more than {MAX_HOTWORDS:,} hotwords. Keep those that are likely to be said.")
+    lines = [(number, line) for number, line in lines if not re.match(r"\s*#+(\s|$)", line)]
+    rows = _table_rows(path, lines)
+    hotwords = []
+    for number, (text, weight) in _list_rows(path, lines) if rows is None else rows:
         try:
-            hotword, is_clear = _parsed(line, separators)
+            value = float(weight.replace(",", ".")) if re.fullmatch(_NUMBER, weight) else weight or 1.0
+            hotwords.append(_checked(text, value))
         except DataError as error:
             raise DataError(f"{path}, line {number}: {error}") from None
-        hotwords.append(hotword)
-        if not is_clear:
-            doubts.append(f"{path}, line {number}: taking {line!r} for {hotword.text!r} with weight {hotword.weight:g}")
-    if doubts:
-        others = f", and {len(doubts) - 1:,} more lines end in a number" if doubts[1:] else ""
-        logger.warning("%s%s. To leave no doubt, put a weight after a colon, as in 'Apollo 11: 1'.", doubts[0], others)
     if not hotwords:
         logger.warning("%s has no hotwords.", path)
     return tuple(hotwords)
 
 
-def _lines(path: Path) -> tuple[list[tuple[int, str]], set[str]]:
-    """The lines that hold a hotword, and what the file as a whole shows to stand before a weight."""
-    lines: list[tuple[int, str]] = []
-    separators: set[str] = set()
-    for number, line in _two_columns(read_lines(path)):
-        line = line.strip(" \xa0\t,;|")  # A spreadsheet saves its empty cells.
-        if len(line) <= MAX_CHARACTERS and (header := _HEADER.fullmatch(line)):
-            if number <= TITLE_ROWS and not separators:  # Below a title. A later one is of a file that was appended.
-                lines.clear()
-            separators.add(header[1])
-        elif line and not re.match(r"#+(\s|$)", line):
-            lines.append((number, line[: 2 * MAX_CHARACTERS]))
-        if len(lines) > MAX_HOTWORDS:
-            raise DataError(f"{path} has more than {MAX_HOTWORDS:,} hotwords. Keep those that are likely to be said.")
-    if lines[1:] and not separators and _HEADING.fullmatch(lines[0][1]):
-        number, line = lines.pop(0)
-        logger.warning(
-            "%s, line %d: taking %r for a heading. If it is a hotword, give it a weight.", path, number, line
-        )
+def _table_rows(path: Path, lines: list[tuple[int, str]]) -> Rows | None:
+    """The word and the weight of each row, if a header names their columns."""
+    for number, delimiter, names in possible_headers(lines):
+        if all(any(map(kind.fullmatch, names)) for kind in (_WORD_COLUMN, _WEIGHT_COLUMN)):
+            (_, header), *rows = split_rows(path, [line for line in lines if line[0] >= number], delimiter)
+            places = [
+                next((index for index, name in enumerate(header) if kind.fullmatch(plain_name(name))), len(header))
+                for kind in (_WORD_COLUMN, _WEIGHT_COLUMN)
+            ]
+            return [(at, ["".join(cells[i : i + 1]) for i in places]) for at, cells in rows if cells != header]
+    return None
+
+
+def _list_rows(path: Path, lines: list[tuple[int, str]]) -> Rows:
+    # A spreadsheet saves its empty cells.
+    lines = [(number, line.strip(" \xa0\t,;")[: 2 * MAX_CHARACTERS]) for number, line in lines]
     if lines[1:] and all(_LIST_NUMBER.match(line) for _, line in lines):
         lines = [(number, _LIST_NUMBER.sub("", line)) for number, line in lines]
-    weighted = filter(None, (_WEIGHTED.fullmatch(line) for _, line in lines))
-    separators |= {found[2] for found in weighted if not _splits_number(found)}
-    if len(lines) > 2 and not separators and all(_SPACED_WEIGHT.fullmatch(line) for _, line in lines):
-        separators.add(" ")
-    return lines, separators
-
-
-def _two_columns(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
-    """Of a table whose header has more columns than the word and its weight, or has them the other way round."""
-    columns: list[int] = []
-    for number, line in lines:
-        if not columns and number <= TITLE_ROWS and not _HEADER.fullmatch(line[:MAX_CHARACTERS]):
-            separator = max("\t;,", key=line.count)
-            names = line[:MAX_CHARACTERS].split(separator)
-            found = [
-                [i for i, name in enumerate(names) if kind.fullmatch(name)] for kind in (_HEADING, _WEIGHT_HEADING)
-            ]
-            columns = [places[0] for places in found] if all(found) else []
-        if columns:
-            cells = next(csv.reader([line[: 20 * MAX_CHARACTERS]], delimiter=separator))
-            line = "\t".join(cells[column] for column in columns if column < len(cells))
-        yield number, line
-
-
-def _splits_number(weighted: re.Match[str]) -> bool:
-    """As "John 3:16" would be split, or "Boeing 747,2"."""
-    return weighted[1][-1:].isdigit() and weighted[2] in (":", ",") and weighted[1].split()[-1][0] in "+-0123456789"
-
-
-def _parsed(line: str, separators: set[str]) -> tuple[Hotword, bool]:
-    """A line's hotword, and whether the line can mean nothing else."""
-    if len(line) >= 2 * MAX_CHARACTERS:
-        return _checked(line), True
-    weighted, last = _WEIGHTED.fullmatch(line), _LAST_NUMBER.fullmatch(line)
-    text, weight, is_clear = line, "1", True
-    if weighted and weighted[2] in separators:
-        text, weight = weighted.group(1, 3)
-    elif re.fullmatch(_NUMBER, line) and line[-1].isdigit():
-        raise DataError(f"{line} could be a weight that has lost its word. If it is a hotword, write '{line}: 1'.")
-    elif last:
-        is_clear = False
-        if " " in separators or (not separators and re.fullmatch(r"[-+]?\d[.,]\d+|[-+]\d", last[2])):
-            text, weight = last.groups()
-    elif weighted:
-        is_clear = False
-    if len(text) > 2 and text[0] == text[-1] == '"':
-        text = text[1:-1].replace('""', '"')
-    elif re.search(r'^"[^"]*$|[\t;|]|\s:\S|,.*,|,[^\s\d]|:\s*[-+]?\d+\.\S*$', text):
-        raise DataError(f"cannot read {line!r}. Write one word or phrase a line, with any weight as in 'Javert: 1.5'.")
-    return _checked(text, float(re.sub("[,．]", ".", weight).replace("−", "-"))), is_clear
+    if lines[1:] and _WORD_COLUMN.fullmatch(plain_name(lines[0][1])):
+        logger.warning(
+            "%s, line %d: taking %r for a heading. If it is a hotword, give it a weight.", path, *lines.pop(0)
+        )
+    weighted = [_WEIGHTED.fullmatch(line) for _, line in lines]
+    signs = {found[2] for found in weighted if found and not _TWO_NUMBERS.search(found[0])}
+    rows, unclear = [], []
+    for (number, line), found in zip(lines, weighted, strict=True):
+        text, weight = (found[1].strip(), found[3]) if found and found[2] in signs else (line, "")
+        if not weight and re.fullmatch(_NUMBER, line) and line[-1].isdigit():
+            raise DataError(f"{path}, line {number}: {line} has no word. If it is a hotword, write '{line}: 1'.")
+        if len(text) > 2 and text[0] == text[-1] == '"':
+            text = text[1:-1].replace('""', '"')
+        elif _NOT_ONE_PHRASE.search(text):
+            advice = "Write one word or phrase a line, with any weight as in 'Javert: 1.5'."
+            raise DataError(f"{path}, line {number}: cannot read {line!r}. {advice}")
+        if not weight and (found or re.search(r" [-+]?\d[\d.,]*$", line)):
+            unclear.append((number, line))
+        rows.append((number, [text, weight]))
+    if unclear:
+        others = f", and {len(unclear) - 1:,} more lines that end in a number" if unclear[1:] else ""
+        advice = "To leave no doubt, put a weight after a colon, as in 'Apollo 11: 1'."
+        logger.warning("%s, line %d: taking all of %r for a phrase%s. %s", path, *unclear[0], others, advice)
+    return rows

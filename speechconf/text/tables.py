@@ -1,19 +1,13 @@
-"""Tables as people and programs save them: their header, the usual names of columns, and their cells."""
+"""Tables as people and programs save them: their header and their cells."""
 
 import csv
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import count, islice
 from pathlib import Path
 
 from speechconf.errors import DataError
-
-# As `plain_name` spells them.
-TEXT_COLUMNS = ("text", "sentence", "transcript", "transcription", "normalizedtext")
-ID_COLUMNS = ("id", "uttid", "utteranceid", "utt", "key", "audioid", "fileid")
-AUDIO_COLUMNS = ("audiofilepath", "audio", "audiopath", "audiofile", "path", "filename", "filepath", "file", "wav")
-SPEAKER_COLUMNS = ("speaker", "speakerid", "speakername", "spk", "spkid", "clientid")
 
 DELIMITERS = "\t,;|"
 TITLE_ROWS = 10
@@ -25,10 +19,6 @@ Rows = list[tuple[int, list[str]]]
 def plain_name(name: str) -> str:
     """Names of columns are compared by their letters and digits alone."""
     return re.sub(r"[\W_]", "", name.lower())
-
-
-def first_present(wanted: tuple[str, ...], present: Collection[str]) -> str:
-    return next(filter(present.__contains__, wanted), "")
 
 
 def filled_lines(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:

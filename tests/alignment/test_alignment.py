@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from speechconf import DataError, Mismatch, Transcript, Word
-from speechconf.alignment import unspaced
 from speechconf.alignment import words as alignment
 
 
@@ -153,4 +152,4 @@ def test_refusals(text, message):
 
 
 def test_a_long_vowel_stays_inside_its_japanese_word():
-    assert unspaced.joined(unspaced.units("コーヒーを飲む")) == "コーヒーを飲む"
+    assert alignment._joined(alignment._units("コーヒーを飲む")) == "コーヒーを飲む"

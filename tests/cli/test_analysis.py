@@ -9,7 +9,7 @@ import pytest
 
 from speechconf import DataError, SpeechconfError
 from speechconf.cli.wer import wer
-from speechconf.scoring import review
+from speechconf.scoring import summary
 
 
 @pytest.fixture
@@ -115,7 +115,7 @@ def test_a_full_disk_does_not_cost_the_figures(run, monkeypatch, capsys):
 
 def test_a_signal_need_not_wait_for_an_alignment(run, monkeypatch):
     before, during = signal.getsignal(signal.SIGINT), []
-    monkeypatch.setattr(review, "speakers_of", lambda _: during.append(signal.getsignal(signal.SIGINT)))
+    monkeypatch.setattr(summary, "speakers_of", lambda _: during.append(signal.getsignal(signal.SIGINT)))
     run({"ref": "the cat", "hyp": "the hat"})
     assert not callable(*during)
     assert (signal.getsignal(signal.SIGINT), gc.isenabled()) == (before, True)

@@ -3,14 +3,17 @@ import subprocess
 import sys
 
 import pytest
+from typer.testing import CliRunner
 
-HEARD = "bob good knight\nann hello world\n"
+from speechconf.cli import app
+
+HYPOTHESES = "bob good knight\nann hello world\n"
 
 
 @pytest.fixture
 def wer(tmp_path):
     (tmp_path / "ref").write_text("ann Hello, world.\nbob Good night\n")
-    (tmp_path / "hyp").write_text(HEARD)
+    (tmp_path / "hyp").write_text(HYPOTHESES)
 
     def run(*arguments, python=(), stdin=None):
         command = [sys.executable, *python, "-m", "speechconf", "wer", *arguments]
@@ -20,14 +23,15 @@ def wer(tmp_path):
 
 
 def test_a_hypothesis_from_a_pipe_gets_a_summary(wer):
-    result = wer("ref", "-", "--ids", stdin=HEARD)
+    result = wer("ref", "-", "--ids", stdin=HYPOTHESES)
     assert (result.returncode, result.stderr) == (0, "")
     assert result.stdout.startswith("WER 25.00%: 1 error in 4 words")
     assert "normaliser: basic" in result.stdout
 
 
-def test_json_with_options(wer):
-    score = json.loads(wer("ref", "hyp", "--ids", "--json", "--cer", "--normalize", "none").stdout)
+def test_json_with_options(wer, tmp_path):
+    options = ["--ids", "--json", "--cer", "--normalize", "none"]
+    score = json.loads(CliRunner().invoke(app, ["wer", str(tmp_path / "ref"), str(tmp_path / "hyp"), *options]).stdout)
     assert (score["wer"], score["normalize"], score["unit"]) == (5 / 23, "none", "character")
 
 

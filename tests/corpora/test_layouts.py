@@ -1,6 +1,7 @@
 import gzip
 import json
 import re
+import time
 from pathlib import Path
 
 import pytest
@@ -33,7 +34,7 @@ def excerpt(path, *times):
 
 
 def check(path, ids, *patterns):
-    """Reading goes on past each problem, and without a listener the first raises."""
+    """Reading goes on past each problem, and without a callback the first raises."""
     problems = []
     assert [utterance.id for utterance in read_corpus(Path(path), problems.append)] == ids
     assert len(problems) == len(patterns), problems
@@ -206,10 +207,12 @@ class TestLhotse:
 
 
 def test_long_runs_are_refused_without_backtracking():
+    started = time.process_time()
     write("a.wav", **{"t.csv": f"file,text,start\na.wav,x,0\na.wav,y,{'1' * 200_000}x"})
     check("t.csv", ["a"], "line 3: the start is")
     write(**{"x.fileids": "a", "x.transcription": f"A ( a )\nB ({' ' * 200_000}b"})
     check("x.transcription", ["a"], "line 2: the id is missing")
+    assert time.process_time() - started < 2  # Quadratic matching takes minutes.
 
 
 def test_what_macos_leaves_in_an_archive_is_ignored():

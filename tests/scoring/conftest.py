@@ -1,7 +1,7 @@
 import pytest
 
+from speechconf.corpora.transcripts import read_transcripts
 from speechconf.scoring.pairing import pair_systems
-from speechconf.scoring.read import read_transcripts
 
 
 @pytest.fixture
@@ -21,8 +21,8 @@ def paired(tmp_path):
 
     def pair(reference, hypothesis, ids=None):
         references = read_transcripts(write("ref", reference), "reference")
-        entries, (heard,) = pair_systems(references, [write("hyp", hypothesis)], ids=ids)
-        sides = [entry.text for entry in entries], heard
+        entries, (outputs,) = pair_systems(references, [write("hyp", hypothesis)], ids=ids)
+        sides = [entry.text for entry in entries], outputs
         return [tuple(" ".join(text.split()) for text in texts) for texts in zip(*sides, strict=True)]
 
     return pair

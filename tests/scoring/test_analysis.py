@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from speechconf import DataError, UsageError
+from speechconf.corpora.transcripts import read_transcripts
 from speechconf.scoring import analyze, compare, resampling, wer
 from speechconf.scoring.alignment import Alignment, Tally
 from speechconf.scoring.pairing import pair_systems, speakers_of
-from speechconf.scoring.read import read_transcripts
 
 
 def system(errors, speakers=None, words=10):
@@ -31,10 +31,10 @@ def test_counts_are_those_of_wer():
 def test_passages_add_up_to_the_transcript(length, seed):
     draw = random.Random(seed)
     said = draw.choices("abcdef", k=length)
-    heard = [word for right in [*said, ""] for word in draw.choice([[right]] * 5 + [[], ["x"], [right, "y"]]) if word]
-    alignment = Alignment.of(" ".join(said), " ".join(heard), cer=False)
+    outputs = [word for right in [*said, ""] for word in draw.choice([[right]] * 5 + [[], ["x"], [right, "y"]]) if word]
+    alignment = Alignment.of(" ".join(said), " ".join(outputs), cer=False)
     passages = alignment.passages()
-    for side, words in enumerate((said, heard)):
+    for side, words in enumerate((said, outputs)):
         assert [column[side] for columns in passages for column in columns if column[side]] == words
     assert alignment.passage_tallies() == [
         (sum(a != b for a, b in columns), sum(a != "" for a, _ in columns)) for columns in passages

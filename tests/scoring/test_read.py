@@ -4,11 +4,12 @@ from typing import get_args
 
 import pytest
 
+from speechconf.corpora import read_corpus
+from speechconf.corpora.transcripts import read_transcripts
 from speechconf.errors import DataError
 from speechconf.formats import Format, Source, render
 from speechconf.results import Transcript, Word
 from speechconf.scoring.pairing import pair_systems
-from speechconf.scoring.read import read_transcripts
 
 KALDI = "utt3 c\nutt1 a\nutt2 b\n"
 FORMATS = [
@@ -67,6 +68,23 @@ DOCUMENTS = [
     ("x.ctm", CTM),
     ("x.json", '{"audio": "x.wav", "text": "In the year 1984 R&D", "duration": 4.0, "words": []}\n'),
 ]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", "clip,words,client_id\nutt1.wav,yes,ann\n"),
+        ("a.csv", "spk,file,text\nann,utt1.wav,yes,\n"),
+        ("a.json", '[\n {"audio_filepath": "utt1.wav",\n  "text": "yes", "speaker_id": "ann"}\n]'),
+        ("a.jsonl", '{"audio": {"path": "utt1.wav"}, "sentence": "yes", "speaker": "ann"}'),
+    ],
+)
+def test_scoring_and_corpora_read_a_file_alike(tmp_path, name, text):
+    (tmp_path / "utt1.wav").touch()
+    (path := tmp_path / name).write_text(text)
+    (entry,), (utterance,) = read_transcripts(path, "reference").entries, read_corpus(path)
+    assert (entry.audio, entry.text, entry.speaker) == ("utt1.wav", "yes", "ann")
+    assert (utterance.audio.path.name, utterance.text, utterance.speaker) == ("utt1.wav", "yes", "ann")
 
 
 @pytest.mark.parametrize("save", SAVED)
@@ -157,13 +175,13 @@ def test_a_quoted_cell_may_hold_a_long_recording(paired):
         ("a.csv", "id,text,speaker\nutt1,a, b,ann\n", "line 2: the row has 4 cells.*quotes"),
         ("a.csv", 'id,text\nutt1,"a\nutt2,b\n', "line 2: a quotation mark"),
         ("a.csv", "Datei;Inhalt\nutt1;a\n", "line 1: cannot tell whether this row is a header"),
-        ("a.csv", "who,clip,text\nann,utt1,a\n", "line 1: cannot tell which column"),
-        ("a.csv", "id,text,text\nutt1,a,b\n", "line 1: name exactly one column"),
+        ("a.csv", "who,take,text\nann,utt1,a\n", "line 1: cannot tell which column"),
+        ("a.csv", "id,text,text\nutt1,a,b\n", "line 1: two columns are named 'text'"),
         ("a.csv", "id,text\nutt1,a\n,b\n", "line 3: this utterance has no id"),
         ("a.jsonl", '{"text": "a"}\n\n{"text": "b\n', "line 3: not valid JSON"),
-        ("a.jsonl", '{"text": "a"}\n{"text": null}\n', 'line 2: expected a string in "text"'),
-        ("a.json", '[\n{"text": "a"},\n{"text": 2}\n]\n', 'line 3: expected a string in "text"'),
-        ("a.trn", "a (utt1)\nb\n", "line 2: a trn line ends with its id"),
+        ("a.jsonl", '{"text": "a"}\n{"text": null}\n', 'line 2: "text" is null'),
+        ("a.json", '[\n{"text": "a"},\n{"text": 2}\n]\n', 'line 3: "text" is 2'),
+        ("a.trn", "a (utt1)\nb\n", "line 2: the id is missing"),
         ("a.trn", "{ a / b } (utt1)\n", "line 1: alternatives"),
         ("a.ctm", "utt1 1 0.0 a\n", "line 1: not a CTM line"),
         ("a.srt", SRT.replace("03,000 -->", "03,000 to"), "line 7: write a cue's times"),

@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from speechconf.audio import Excerpt
 from speechconf.scoring import analyze, report
-from speechconf.scoring.findings import Findings
+from speechconf.scoring.summary import Results
 
 MARKUP = '</script></td><img/src=x/onerror="document.title=1">&amp;{{7*7}}$\\x$'
 
@@ -25,8 +25,8 @@ def tab(tmp_path_factory):
     hypotheses = ["b " * (n % 12) + "a " * (20 - n % 12) for n in range(220)] + [f"{MARKUP[:40]} <u>"]
     speakers = [f"s{n % 7}" for n in range(220)] + [MARKUP]
     systems = [analyze(references, texts, speakers=speakers, normalize="none") for texts in (hypotheses, references)]
-    findings = Findings([f"utt{n}" for n in range(220)] + [MARKUP], [f"</title>{MARKUP}", MARKUP], systems)
-    (folder / "a.html").write_text(report.page(findings, [Excerpt(folder / "a.wav", 1.0)] * 221), encoding="utf-8")
+    results = Results([f"utt{n}" for n in range(220)] + [MARKUP], [f"</title>{MARKUP}", MARKUP], systems)
+    (folder / "a.html").write_text(report.page(results, [Excerpt(folder / "a.wav", 1.0)] * 221), encoding="utf-8")
     (folder / "a.wav").unlink()
     with sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=program).new_page(offline=True)
@@ -86,8 +86,8 @@ def test_sorting_paging_and_filtering(tab):
     ids=["many", "long"],
 )
 def test_the_page_is_bounded(tmp_path, caplog, references, hypotheses, note):
-    findings = Findings(["utt"] * len(references), ["hyp"], [analyze(references, hypotheses)])
-    page = report.page(findings, [Excerpt(tmp_path / "gone.wav")] * len(references))
+    results = Results(["utt"] * len(references), ["hyp"], [analyze(references, hypotheses)])
+    page = report.page(results, [Excerpt(tmp_path / "gone.wav")] * len(references))
     assert note in page
     assert len(page) < 100_000 + 300 * min(len(references), report.MOST_ROWS)
     assert ("gone.wav" in caplog.text) == (len(references) > 1)

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from speechconf.corpora.transcripts import read_transcripts
 from speechconf.errors import DataError, UsageError
 from speechconf.scoring import wer
 from speechconf.scoring.alignment import MAX_UNITS
 from speechconf.scoring.pairing import pair_systems
-from speechconf.scoring.read import read_transcripts
 
 
 def counts(score):
@@ -119,8 +119,8 @@ def test_errors_are_the_edit_distance(reference, hypothesis):
 @pytest.mark.parametrize("cer", [False, True])
 def test_a_transcript_of_100_000_words(cer):
     words = [f"w{number}" for number in random.Random(0).choices(range(5000), k=100_000)]
-    heard = [f"x{word[1:]}" if index % 50 == 0 else word for index, word in enumerate(words)]
-    assert counts(wer(" ".join(words), " ".join(heard), cer=cer))[:3] == (2000, 0, 0)
+    outputs = [f"x{word[1:]}" if index % 50 == 0 else word for index, word in enumerate(words)]
+    assert counts(wer(" ".join(words), " ".join(outputs), cer=cer))[:3] == (2000, 0, 0)
 
 
 def test_a_transcript_past_the_limit_is_refused():

@@ -25,7 +25,7 @@ def read(tmp_path):
         "Phrase;Boost\nJavert;\nJean Valjean;1,5\n",
         "word,weight\nJavert,1\n\ufeffword,weight\nJean Valjean,1.5\n",
         "1. Javert\n2) Jean Valjean: 1.5",
-        "Javert：1\nJean Valjean：１．５",
+        "Javert：1\nJean Valjean：1.5",
     ],
 )
 def test_a_file_as_people_save_it(read, content, caplog):
@@ -37,13 +37,12 @@ def test_a_file_as_people_save_it(read, content, caplog):
     [
         ("Apollo 11", ("Apollo 11", 1), True),
         ("John 3:16", ("John 3:16", 1), True),
-        ("Javert 2.5", ("Javert", 2.5), True),
+        ("GPT 3.5", ("GPT 3.5", 1), True),
         ("Python 3.12: 1", ("Python 3.12", 1), False),
         ("R2D2,2", ("R2D2", 2), False),
         ("Hello, Dolly", ("Hello, Dolly", 1), False),
         ("Star Wars: A New Hope", ("Star Wars: A New Hope", 1), False),
         ("um: -2", ("um", -2), False),
-        ("um -2", ("um", -2), True),
         ("$1,000", ("$1,000", 1), False),
         ("4:3", ("4:3", 1), True),
     ],
@@ -59,7 +58,7 @@ def test_numbers_and_punctuation_in_a_phrase(read, line, expected, warns, caplog
         ("word,weight\nRoute 66,1.5\nApollo 1,2\n747,3", {"Route 66": 1.5, "Apollo 1": 2, "747": 3}),
         ("Boeing 747:2\nJavert:3", {"Boeing 747": 2, "Javert": 3}),
         ("John 3:5\nPython 3.12\nJavert: 3", {"John 3:5": 1, "Python 3.12": 1, "Javert": 3}),
-        ("Javert 2\nBoeing 747 3\nCosette 1.5", {"Javert": 2, "Boeing 747": 3, "Cosette": 1.5}),
+        ("Rocky 2\nAlien 3\nWeb 2.0", {"Rocky 2": 1, "Alien 3": 1, "Web 2.0": 1}),
         ("Windows 10\nRoute 66\nApollo 1", {"Windows 10": 1, "Route 66": 1, "Apollo 1": 1}),
         ("Name\nJavert\nWord", {"Javert": 1, "Word": 1}),
         ("Word: 1\nExcel", {"Word": 1, "Excel": 1}),

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from speechconf.audio import Excerpt, is_audio
 from speechconf.corpora.problems import Problems
+from speechconf.corpora.readers.lines import read_id_lines
 from speechconf.corpora.utterance import Utterance
 from speechconf.errors import DataError
 from speechconf.text.files import read_lines
@@ -29,8 +30,9 @@ def read_librispeech(transcripts: Sequence[Path], files: Sequence[Path], problem
         folder, chapter = transcript.parent, transcript.name[: -len(_SUFFIX)]
         lines = []
         with problems.at():
-            lines = [(number, line.split()) for number, line in read_lines(transcript) if line.strip()]
-        for number, (name, *words) in lines:
+            lines = list(read_id_lines(transcript, read_lines(transcript)))
+        for line in lines:
+            name, number = line.id, line.line
             unlisted.pop((folder, name), None)
             with problems.at(transcript, number):
                 audio = recordings.get((folder, name)) or _missing(folder, chapter, name, problems)
@@ -40,7 +42,7 @@ def read_librispeech(transcripts: Sequence[Path], files: Sequence[Path], problem
                         "Remove one, or name a folder that holds one copy of the corpus."
                     )
                 places[name] = f"{transcript}, line {number}"
-                yield Utterance(name, Excerpt(audio), " ".join(words), name.partition("-")[0])
+                yield Utterance(name, Excerpt(audio), line.text, name.partition("-")[0])
     if sum(map(is_transcript, files)) == len(transcripts):  # Or the rest belong to a chapter that was not named.
         problems.unlisted(list(unlisted.values()), f"any *{_SUFFIX}")
 

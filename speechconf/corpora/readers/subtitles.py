@@ -2,33 +2,44 @@
 
 import html
 import re
-from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
 
+from speechconf.corpora.problems import Problems
+from speechconf.corpora.readers.record import Lines, Record, Times
 from speechconf.errors import DataError
 
-CUE_TIMES = re.compile(r"\s*(?:\d+:)?\d+:\d+(?:[.,:]\d+)?\s*-+>\s*\d+:\d+")
-BAD_TIMES = "write a cue's times as 00:00:01,000 --> 00:00:02,500."
+SUFFIXES = (".srt", ".vtt")
+CUE_TIMES = re.compile(r"\s*((?:\d+:)?\d+:\d+(?:[.,:]\d+)?)\s*-+>\s*((?:\d+:)?\d+:\d+(?:[.,:]\d+)?)")
 
 _MEANT_AS_TIMES = re.compile(r"[\d\s:.,]*-->|\s*\d+:\d+:\d+[.,]\d+\s")
-# Only known tags are markup, so that <unk> stays a word. The last is a number too long to stand for a character.
-_MARKUP = re.compile(r"(?i)</?(?:[ibucv]|font|lang|ruby|rt)(?:[ .][^<>]*)?>|<[\d:.]+>|\{\\[^{}]*\}|&#\d{99,};?")
+# Only known tags are formatting. The last is a number too long to stand for a character.
+_TAG = re.compile(r"(?i)</?(?:[ibucv]|font|lang|ruby|rt)(?:[ .][^<>]*)?>|<[\d:.]+>|\{\\[^{}]*\}|&#\d{99,};?")
 _VOICE = re.compile(r"<v(?:\.[^\s<>]+)? ([^<>]+)>")
 _VTT_BLOCK = re.compile(r"(WEBVTT|NOTE|STYLE|REGION)(\s|$)")
 
 
-class Cue(NamedTuple):
-    """`times` is the line numbered `line` as it is written, which may be malformed. `text` has no markup."""
-
-    line: int
-    times: str
-    text: str
-    speaker: str | None
+def is_subtitles(head: Lines) -> bool:
+    return any(line == "WEBVTT" or CUE_TIMES.match(line) for _, line in head)
 
 
-def read_cues(path: Path, lines: Sequence[tuple[int, str]]) -> list[Cue]:
+def read_cues(path: Path, lines: Lines, problems: Problems) -> list[Record]:
+    """A record for each cue, at the line of its times. Its id is its number, and its duration may be 0 or less."""
+    records = []
+    for index, (number, times, rows) in enumerate(_cues(path, lines), start=1):
+        with problems.at(path, number):
+            if not (found := CUE_TIMES.match(times)):
+                raise DataError("write a cue's times as 00:00:01,000 --> 00:00:02,500.")
+            # Some editors put a colon before the milliseconds.
+            start, end = (Times().seconds(re.sub(r":(\d{3})$", r".\1", time), "time") for time in found.groups())
+            voices = {voice.strip() for voice in _VOICE.findall(" ".join(rows))}
+            text = html.unescape(_TAG.sub("", " ".join(rows)))
+            speaker = voices.pop() if len(voices) == 1 else None
+            records.append(Record(text, path, number, str(index), "", None, start, speaker, round(end - start, 7)))
+    return records
+
+
+def _cues(path: Path, lines: Lines) -> list[tuple[int, str, list[str]]]:
     webvtt = any(line.startswith("WEBVTT") for _, line in lines[:5])
     runs = groupby(((number, line.strip()) for number, line in lines), key=lambda pair: bool(pair[1]))
     blocks = [list(block) for filled, block in runs if filled]
@@ -48,22 +59,8 @@ def read_cues(path: Path, lines: Sequence[tuple[int, str]]) -> list[Cue]:
                 cues[-1][2].append(line)
     if not cues and not webvtt and blocks:
         raise DataError(f"{path} has no subtitle cues. If it is plain text, rename it to end in .txt.")
-    return [_cue(number, times, " ".join(text)) for number, times, text in cues]
-
-
-def read_subtitles(path: Path, lines: Sequence[tuple[int, str]]) -> str:
-    """The text of the cues of an SRT or WebVTT file, without their numbers, times and markup."""
-    cues = read_cues(path, lines)
-    for cue in cues:
-        if not CUE_TIMES.match(cue.times):
-            raise DataError(f"{path}, line {cue.line}: {BAD_TIMES}")
-    return " ".join(cue.text for cue in cues if cue.text)
+    return cues
 
 
 def _is_times(line: str) -> bool:
     return bool(CUE_TIMES.match(line) or _MEANT_AS_TIMES.match(line + " "))
-
-
-def _cue(line: int, times: str, marked_up: str) -> Cue:
-    voices = {voice.strip() for voice in _VOICE.findall(marked_up)}
-    return Cue(line, times, html.unescape(_MARKUP.sub("", marked_up)), voices.pop() if len(voices) == 1 else None)

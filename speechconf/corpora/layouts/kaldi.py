@@ -5,19 +5,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from speechconf.audio import Excerpt
-from speechconf.corpora.fields import Ids, Times, between
-from speechconf.corpora.finder import Finder, usual_roots
-from speechconf.corpora.problems import Problems
+from speechconf.corpora.layouts.finder import Finder, usual_roots
+from speechconf.corpora.problems import Ids, Problems
+from speechconf.corpora.readers.lines import read_id_lines
+from speechconf.corpora.readers.record import Record, Times, duration_between
 from speechconf.corpora.utterance import Utterance
 from speechconf.errors import DataError
 from speechconf.text.files import read_lines
 
 
 class _List(NamedTuple):
-    """One of the folder's files: for each id, the number of its line and the rest of that line."""
+    """One of the folder's files: for each id, its line."""
 
     path: Path
-    lines: dict[str, tuple[int, str]]
+    lines: dict[str, Record]
 
 
 def is_wav_scp(path: Path) -> bool:
@@ -39,30 +40,31 @@ def read_kaldi(wav_scp: Path, problems: Problems) -> Iterator[Utterance]:
     if segments := optional("segments"):
         source, audio = segments, _segments(segments, source, audio, problems)
     speakers, durations = optional("utt2spk"), _durations(optional("utt2dur"), problems)
-    for name, (number, text) in texts.lines.items():
+    for name, line in texts.lines.items():
         if name not in source.lines:
-            problems.report(f"{name!r} is not in {source.path.name}. Add it, or remove this line.", texts.path, number)
+            problems.report(
+                f"{name!r} is not in {source.path.name}. Add it, or remove this line.", line.path, line.line
+            )
         elif excerpt := audio.get(name):
-            speaker = speakers.lines[name][1] if speakers and name in speakers.lines else None
+            speaker = speakers.lines[name].text if speakers and name in speakers.lines else None
             duration = excerpt.duration_seconds or durations.get(name) or None
-            yield Utterance(name, excerpt, text, speaker or None, duration_seconds=duration)
-    for name, (number, _) in source.lines.items():
+            yield Utterance(name, excerpt, line.text, speaker or None, duration_seconds=duration)
+    for name, line in source.lines.items():
         if name in audio and name not in texts.lines:
-            problems.report(f"{name!r} has no transcript in text. Add one, or remove this line.", source.path, number)
+            problems.report(f"{name!r} has no transcript in text. Add one, or remove this line.", line.path, line.line)
 
 
 def _read_list(path: Path, problems: Problems) -> _List:
     ids, lines = Ids(), {}
-    for number, line in read_lines(path):
-        if words := line.split(maxsplit=1):
-            with problems.at(path, number):
-                lines[ids.given(words[0], number)] = number, "".join(words[1:]).strip()
+    for record in read_id_lines(path, read_lines(path)):
+        with problems.at(path, record.line):
+            lines[ids.given(record.id, record.line)] = record
     return _List(path, lines)
 
 
 def _recordings(wav_scp: _List, problems: Problems) -> dict[str, Excerpt]:
     finder, recordings = Finder(usual_roots(wav_scp.path.parent)), {}
-    for name, (number, value) in wav_scp.lines.items():
+    for name, (value, _, number, *_) in wav_scp.lines.items():
         with problems.at(wav_scp.path, number):
             if value.endswith("|"):
                 raise DataError(f"{value!r} is a command, and a corpus's commands are never run. Give a file's path.")
@@ -73,24 +75,26 @@ def _recordings(wav_scp: _List, problems: Problems) -> dict[str, Excerpt]:
 def _segments(
     segments: _List, wav_scp: _List, recordings: dict[str, Excerpt], problems: Problems
 ) -> dict[str, Excerpt]:
-    times = Times(time for _, rest in segments.lines.values() for time in rest.split()[1:])
+    times = Times(time for line in segments.lines.values() for time in line.text.split()[1:])
     excerpts, used = {}, set()
-    for name, (number, rest) in segments.lines.items():
-        fields = rest.split()
+    for name, line in segments.lines.items():
+        fields = line.text.split()
         used.update(fields[:1])
-        with problems.at(segments.path, number):
+        with problems.at(line.path, line.line):
             if len(fields) != 3:
                 raise DataError("expected four fields, and no channel. Write lines like: utt-1 recording-1 0.5 2.75")
             recording, start, end = fields
             if recording not in wav_scp.lines:
                 raise DataError(f"the recording {recording!r} is not in wav.scp. Add it, or remove this line.")
             if recording not in recordings:
-                raise DataError(f"its recording, line {wav_scp.lines[recording][0]} of wav.scp, is faulty. Fix that.")
+                raise DataError(f"its recording, line {wav_scp.lines[recording].line} of wav.scp, is faulty. Fix that.")
             path, start_seconds = recordings[recording].path, times.seconds(start, "start")
             if end.rstrip("0").rstrip(".,") == "-1":  # Kaldi's "to the end".
                 excerpts[name] = Excerpt(path, start_seconds)
             else:
-                excerpts[name] = between(path, start_seconds, times.seconds(end, "end"))
+                excerpts[name] = Excerpt(
+                    path, start_seconds, duration_between(start_seconds, times.seconds(end, "end"))
+                )
     problems.unlisted([whole.path for name, whole in recordings.items() if name not in used], str(segments.path))
     return excerpts
 
@@ -98,8 +102,8 @@ def _segments(
 def _durations(utt2dur: _List | None, problems: Problems) -> dict[str, float]:
     if utt2dur is None:
         return {}
-    times, durations = Times(time for _, time in utt2dur.lines.values()), {}
-    for name, (number, time) in utt2dur.lines.items():
-        with problems.at(utt2dur.path, number):
-            durations[name] = times.seconds(time, "duration")
+    times, durations = Times(line.text for line in utt2dur.lines.values()), {}
+    for name, line in utt2dur.lines.items():
+        with problems.at(line.path, line.line):
+            durations[name] = times.seconds(line.text, "duration")
     return durations

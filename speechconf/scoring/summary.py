@@ -1,16 +1,25 @@
-"""What is said about one system, or two: as text for a terminal, and as JSON."""
+"""The figures of one system, or two: as text for a terminal, and as JSON."""
 
 import heapq
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property
-from typing import NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
+from speechconf.corpora.readers.record import Record
+from speechconf.corpora.transcripts import read_transcripts
 from speechconf.scoring.alignment import Column, Tally
-from speechconf.scoring.analysis import MIN_GROUPS, Analysis, Comparison, compare
-from speechconf.scoring.entries import printable
+from speechconf.scoring.analysis import MIN_GROUPS, Analysis, Comparison, analyze, compare
+from speechconf.scoring.ids import printable
+from speechconf.scoring.pairing import pair_systems, speakers_of
 from speechconf.scoring.score import counted
+from speechconf.system.atomic import check_outputs, new_file
+from speechconf.text.normalize import Normalization
+
+if TYPE_CHECKING:
+    from speechconf.audio import Excerpt
 
 LONGEST_NAME, LONGEST_WORD = 120, 40
 _MOST_COLUMNS = 1200  # Only a run of insertions makes a passage longer.
@@ -28,7 +37,7 @@ class Passage(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Findings:
+class Results:
     """The `systems` called `names`, on the utterances called `ids`. `details` is how many of the worst to list."""
 
     ids: Sequence[str]
@@ -54,10 +63,10 @@ class Findings:
             yield Passage(index, name, total == 1, list(tallies), [_clipped(each[part]) for each in passages(index)])
 
     def confusions(self, count: int) -> dict[str, list[tuple[str, str, int]]]:
-        """The first system's commonest errors of each kind: what was said, what was heard, and how often."""
+        """The first system's commonest errors of each kind: the reference, the hypothesis, and how often."""
         kinds: dict[str, list[tuple[str, str, int]]] = {kind: [] for kind in _KINDS}
-        for (said, heard), times in self.systems[0].confusions.items():
-            kinds[_KINDS[0 if said and heard else 1 if said else 2]].append((said, heard, times))
+        for (ref, hyp), times in self.systems[0].confusions.items():
+            kinds[_KINDS[0 if ref and hyp else 1 if ref else 2]].append((ref, hyp, times))
         return {kind: heapq.nsmallest(count, rows, key=lambda row: (-row[2], row)) for kind, rows in kinds.items()}
 
     def as_dict(self) -> dict[str, object]:
@@ -72,7 +81,7 @@ class Findings:
                 for name, tally in first.by_speaker.items()
             ]
             figures["confusions"] = {
-                kind: [{"reference": said, "hypothesis": heard, "count": times} for said, heard, times in rows]
+                kind: [{"reference": ref, "hypothesis": hyp, "count": times} for ref, hyp, times in rows]
                 for kind, rows in self.confusions(self.details).items()
             }
             figures["worst"] = [
@@ -169,9 +178,9 @@ def _aligned(columns: list[Column], label: str, gap: int) -> Iterator[str]:
 
     room, starts = shutil.get_terminal_size((120, 0)).columns, ["REF ", f"{label} ", "    "]
     lines = starts
-    for said, heard in columns:
-        mark = "" if said == heard else "S" if said and heard else "D" if said else "I"
-        cells = [visible(text) if mark else printable(text, LONGEST_WORD) for text in (said, heard)]
+    for ref, hyp in columns:
+        mark = "" if ref == hyp else "S" if ref and hyp else "D" if ref else "I"
+        cells = [visible(text) if mark else printable(text, LONGEST_WORD) for text in (ref, hyp)]
         width = max(*map(cell_len, cells), len(mark))
         if len(lines[2]) + width > room and lines is not starts:
             yield from map(str.rstrip, lines)
@@ -179,3 +188,36 @@ def _aligned(columns: list[Column], label: str, gap: int) -> Iterator[str]:
         cells = [cell or "*" * width for cell in cells] + [mark]
         lines = [line + cell + " " * (width + gap - cell_len(cell)) for line, cell in zip(lines, cells, strict=True)]
     yield from map(str.rstrip, lines)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """What the options of the same names ask of `wer` and `evaluate`."""
+
+    normalize: Normalization
+    cer: bool
+    compare: Path | None
+    details: int
+    report: Path | None
+
+    def of_files(self, reference: Path, hypothesis: Path, ids: bool | None) -> Results:
+        paths = [hypothesis, self.compare] if self.compare else [hypothesis]
+        entries, systems = pair_systems(read_transcripts(reference, "reference"), paths, ids=ids)
+        return self.of_texts(entries, str(hypothesis), systems)
+
+    def of_texts(self, entries: Sequence[Record], name: str, systems: Sequence[Sequence[str]]) -> Results:
+        """`systems` has the texts of the one called `name`, and then any of `compare`."""
+        references, speakers = [entry.text for entry in entries], speakers_of(entries)
+        analyses = [
+            analyze(references, texts, speakers=speakers, normalize=self.normalize, cer=self.cer) for texts in systems
+        ]
+        names = [name, str(self.compare)] if self.compare else [name]
+        return Results([entry.name for entry in entries], names, analyses, self.details)
+
+    def write_report(self, results: Results, audio: "Sequence[Excerpt]" = ()) -> None:
+        if self.report:
+            from speechconf.scoring.report import page
+
+            check_outputs(self.report)  # Hours may have passed since the command checked.
+            with new_file(self.report) as file:
+                file.write(page(results, audio))

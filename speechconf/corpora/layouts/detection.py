@@ -1,63 +1,43 @@
 """Recognise a corpus's layout from what is there."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from speechconf.audio import files_under, is_audio
-from speechconf.corpora.fields import tidied
-from speechconf.corpora.finder import Finder
-from speechconf.corpora.jsonl import EXAMPLE, Objects, read_objects
-from speechconf.corpora.kaldi import is_wav_scp, read_kaldi
-from speechconf.corpora.labels import read_labels, top_folders
-from speechconf.corpora.lhotse import is_cut, is_half_of_cuts, read_cuts
-from speechconf.corpora.librispeech import is_transcript, read_librispeech
-from speechconf.corpora.manifest import read_manifest
-from speechconf.corpora.pairs import SUBTITLE_SUFFIXES, pair_files, read_pairs
+from speechconf.corpora.layouts.finder import Finder
+from speechconf.corpora.layouts.kaldi import is_wav_scp, read_kaldi
+from speechconf.corpora.layouts.labels import read_labels, top_folders
+from speechconf.corpora.layouts.lhotse import is_cut, is_half_of_cuts, read_cuts
+from speechconf.corpora.layouts.librispeech import is_transcript, read_librispeech
+from speechconf.corpora.layouts.manifest import read_listed
+from speechconf.corpora.layouts.pairs import pair_files, read_pairs
+from speechconf.corpora.layouts.sphinx import is_transcription, read_sphinx
 from speechconf.corpora.problems import Problems
-from speechconf.corpora.sphinx import is_transcription, read_sphinx
-from speechconf.corpora.table import HEADER_ADVICE, find_header, read_json_table, read_table
+from speechconf.corpora.readers import subtitles, table
+from speechconf.corpora.readers.jsonl import EXAMPLE, first_object, is_json, read_objects
+from speechconf.corpora.readers.record import Lines
+from speechconf.corpora.readers.rows import Table
 from speechconf.corpora.utterance import Utterance
 from speechconf.errors import DataError
 from speechconf.text.files import read_lines
 from speechconf.text.tables import plain_name
 
-_TABLE_SUFFIXES = (".csv", ".tsv")
-_LIST_SUFFIXES = (*_TABLE_SUFFIXES, ".json", ".jsonl", ".gz", ".manifest", ".txt")
+_HEADER_ADVICE = "Start it with a header row that names the columns file_name and text, or file_name and label."
+_LIST_SUFFIXES = (*table.SUFFIXES, ".json", ".jsonl", ".gz", ".manifest", ".txt")
 _HEAD_LINES = 50
 _KNOWN = (
     f"A corpus is a LibriSpeech folder; a manifest with lines like {EXAMPLE}; a Kaldi data folder; audio with a "
     "same-named .txt, .srt or .vtt; a CSV or TSV table; lhotse cuts; a Sphinx .transcription; or one folder per label."
 )
 
-_JsonReader = Callable[[Path, Objects, Problems], Iterator[Utterance]]
 
-
-def read_corpus(path: Path, on_problem: Callable[[str], None] | None = None, *, audit: bool = True) -> list[Utterance]:
-    """The utterances of a corpus in any layout, in order. No audio is opened.
-
-    A faulty line, row or recording raises `DataError`. With `on_problem`, it is described to that and skipped.
-    With `audit` too, so is each recording that is missing from the disk or from the corpus's list.
-    A corpus that cannot be recognised, or that has no usable utterance, raises either way.
-    """
-    return list(iter_corpus(path, on_problem, audit=audit))
-
-
-def iter_corpus(
-    path: Path, on_problem: Callable[[str], None] | None = None, *, audit: bool = True
-) -> Iterator[Utterance]:
-    """Like `read_corpus`, one at a time. Of a manifest, only the ids stay in memory."""
-    problems = Problems(on_problem, audit)
+def read_layout(path: Path, problems: Problems) -> Iterator[Utterance]:
     read = _read_folder if os.path.isdir(path) else _read_file  # noqa: PTH112 - Path's own may raise.
-    utterances = read(path, problems)
-    if (first := next(utterances, None)) is None:
-        raise DataError(
-            f"{path} holds no utterances that can be used. Check that it is the right corpus, and complete."
-        )
-    yield from map(tidied, chain([first], utterances))
+    return read(path, problems)
 
 
 def _read_file(path: Path, problems: Problems) -> Iterator[Utterance]:
@@ -68,26 +48,43 @@ def _read_file(path: Path, problems: Problems) -> Iterator[Utterance]:
         return read_sphinx(path, problems)
     if is_wav_scp(path):
         return read_kaldi(path, problems)
-    if is_audio(path) or suffix in SUBTITLE_SUFFIXES:
+    if is_audio(path) or suffix in subtitles.SUFFIXES:
         return _read_pair(path, problems)
     if suffix in (".xls", ".xlsx", ".ods", ".parquet"):
         raise DataError(f"{path}: {suffix} files are not read. Save the table as CSV in UTF-8.")
     # The file is opened once, so that it may be a pipe. Its content counts for more than its name.
     rest = read_lines(path)
     head = list(islice(rest, _HEAD_LINES))
-    first = _first_object(path, head)
-    if not first and (suffix in _TABLE_SUFFIXES or _is_table(head)):
-        return read_table(path, [*head, *rest], problems)
-    if not any(line.lstrip().startswith("{") for _, line in head):
-        if path.name == "text" and (wav_scp := Finder([path.parent]).file("wav.scp")):
-            return read_kaldi(wav_scp, problems)
-        if suffix == ".txt" and Finder([path.parent]).file(path.stem):
-            return _read_pair(path, problems)
-        if suffix not in (".json", ".jsonl") and any(line.strip() for _, line in head):
-            raise DataError(f"{path} is not in a known corpus layout. {_KNOWN} Is it a table? {HEADER_ADVICE}")
-    if (reader := _json_reader(first)) is None and is_half_of_cuts(first):
-        raise DataError(f"{path} has lhotse's recordings or supervisions. Join the two with `lhotse cut simple`.")
-    return (reader or read_manifest)(path, read_objects(path, chain(head, rest), problems), problems)
+    if is_json(head) or first_object(head) or (suffix in (".json", ".jsonl") and not _is_table(head)):
+        return _read_json(path, chain(head, rest), problems)
+    if suffix in table.SUFFIXES or _is_table(head):
+        if not table.find_header(head, "corpus"):
+            raise DataError(f"{path}: found no header with a column of recordings and one of texts. {_HEADER_ADVICE}")
+        if rows := table.read_table(path, [*head, *rest], "corpus", problems):
+            return read_listed(rows, problems)
+    if path.name == "text" and (wav_scp := Finder([path.parent]).file("wav.scp")):
+        return read_kaldi(wav_scp, problems)
+    if suffix == ".txt" and Finder([path.parent]).file(path.stem):
+        return _read_pair(path, problems)
+    if any(line.strip() for _, line in head):
+        raise DataError(f"{path} is not in a known corpus layout. {_KNOWN} Is it a table? {_HEADER_ADVICE}")
+    return iter(())
+
+
+def _read_json(path: Path, lines: Iterable[tuple[int, str]], problems: Problems) -> Iterator[Utterance]:
+    objects = read_objects(lines)
+    head = list(islice(objects, _HEAD_LINES))
+    first = next((row for _, row in head if isinstance(row, dict)), {})
+    if "audiofilepath" not in map(plain_name, first):
+        if is_cut(first):
+            return read_cuts(path, chain(head, objects), problems)
+        if is_half_of_cuts(first) and not _lists_utterances(first):
+            raise DataError(f"{path} has lhotse's recordings or supervisions. Join the two with `lhotse cut simple`.")
+    with Problems(None).at(path, head[0][0] if head else 1):
+        rows = Table(path, chain(head, objects), "corpus")
+        if first and not (rows.columns.audio or rows.columns.id):
+            raise DataError(f'there is no "audio_filepath" among the keys {list(first)}. Write lines like {EXAMPLE}.')
+    return read_listed(rows, problems)
 
 
 def _read_pair(path: Path, problems: Problems) -> Iterator[Utterance]:
@@ -119,9 +116,9 @@ def _read_folder(folder: Path, problems: Problems) -> Iterator[Utterance]:
     if paired:
         return read_pairs(folder, groups, problems)
     # Transcripts that were not understood must not turn the folders of speakers into labels.
-    if table := next((file for file in files if file.suffix.lower() in _TABLE_SUFFIXES), None):
-        list(islice(read_lines(table), _HEAD_LINES))  # It may not be text at all.
-        raise DataError(f"{table} names no recordings and texts. {HEADER_ADVICE} Or move it out of {folder}.")
+    if unknown := next((file for file in files if file.suffix.lower() in table.SUFFIXES), None):
+        list(islice(read_lines(unknown), _HEAD_LINES))  # It may not be text at all.
+        raise DataError(f"{unknown} names no recordings and texts. {_HEADER_ADVICE} Or move it out of {folder}.")
     if recordings and any(file.parent != folder for group in groups for file in group.transcripts):
         return read_pairs(folder, groups, problems)
     if len(top_folders(folder, recordings)) > 1:  # One subfolder alone is only where the audio is kept.
@@ -152,24 +149,15 @@ def _is_list(path: Path) -> bool:
     if path.suffix.lower() in _LIST_SUFFIXES and path.is_file():
         with suppress(DataError):
             head = list(islice(read_lines(path), _HEAD_LINES))
-            return bool(_json_reader(_first_object(path, head)) or _is_table(head))
+            return _lists_utterances(first_object(head)) or _is_table(head)
     return False
 
 
-def _is_table(head: list[tuple[int, str]]) -> bool:
+def _is_table(head: Lines) -> bool:
     start = next((line.lstrip() for _, line in head if line.strip()), "")
-    return not start.startswith(("{", "[")) and find_header(head) is not None
+    return not start.startswith(("{", "[")) and table.find_header(head, "corpus") is not None
 
 
-def _first_object(path: Path, head: list[tuple[int, str]]) -> dict[str, Any]:
-    # Faulty lines are reported when the file is read in earnest.
-    return next((entry for _, entry in read_objects(path, head, Problems(lambda _: None))), {})
-
-
-def _json_reader(first: dict[str, Any]) -> _JsonReader | None:
-    keys = set(map(plain_name, first))
-    if "audiofilepath" in keys:
-        return read_manifest
-    if is_cut(first):
-        return read_cuts
-    return read_json_table if "filename" in keys else None
+def _lists_utterances(first: dict[str, Any]) -> bool:
+    """A folder may also hold results as JSON, so only these count."""
+    return is_cut(first) or not {"audiofilepath", "filename"}.isdisjoint(map(plain_name, first))

@@ -1,20 +1,16 @@
 """CMU Sphinx's layout: etc/NAME.transcription and etc/NAME.fileids, with the audio under wav/."""
 
-import re
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from pathlib import Path
 
 from speechconf.audio import Excerpt, is_audio
-from speechconf.corpora.fields import Ids
-from speechconf.corpora.finder import Finder, folded, folders_above
-from speechconf.corpora.problems import Problems
+from speechconf.corpora.layouts.finder import Finder, folded, folders_above
+from speechconf.corpora.problems import Ids, Problems
+from speechconf.corpora.readers.lines import read_trn
 from speechconf.corpora.utterance import Utterance
 from speechconf.errors import DataError
 from speechconf.text.files import read_lines
-
-_LINE = re.compile(r"(.*)\(([^()]+)\)\s*")
-_SENTENCE_MARK = re.compile("</?s>", re.IGNORECASE)
 
 
 def is_transcription(path: Path) -> bool:
@@ -22,7 +18,7 @@ def is_transcription(path: Path) -> bool:
 
 
 def read_sphinx(path: Path, problems: Problems) -> Iterator[Utterance]:
-    lines = [(number, line) for number, line in read_lines(path) if line.strip()]
+    lines = list(read_lines(path))
     wanted = path.with_suffix(".fileids")
     if not (fileids := Finder([path.parent]).file(wanted.name)):
         raise DataError(f"{wanted} is missing. It lists the recordings of {path.name}, one a line: put it there.")
@@ -33,15 +29,13 @@ def read_sphinx(path: Path, problems: Problems) -> Iterator[Utterance]:
             listed[_key(name)].append((number, name))
     homes = [*folders_above(path.parent)[:1], path.parent]
     finder, ids = Finder([home / folder for home in homes for folder in ("wav", "WAV", "")]), Ids()
-    for number, line in lines:
-        with problems.at(path, number):
-            if not (found := _LINE.fullmatch(line)):
-                raise DataError("the id is missing. Write lines like: <s> HELLO </s> (file-1)")
-            if not (names := listed.get(_key(found[2].strip()))):
-                raise DataError(f"{found[2]!r} has no line of its own in {fileids.name}. Add it, or remove this one.")
+    for record in read_trn(path, lines, problems):
+        with problems.at(path, record.line):
+            if not (names := listed.get(_key(record.id))):
+                raise DataError(f"{record.id!r} has no line of its own in {fileids.name}. Add it, or remove this one.")
             audio = finder.audio(names.popleft()[1])
-            text = _SENTENCE_MARK.sub(" ", found[1])
-            yield Utterance(ids.default(audio.stem, number), Excerpt(audio), text, audio.absolute().parent.name)
+            name = ids.default(audio.stem, record.line)
+            yield Utterance(name, Excerpt(audio), record.text, audio.absolute().parent.name)
     for number, name in sorted(entry for names in listed.values() for entry in names):
         problems.report(f"{name!r} has no transcript in {path.name}. Add one, or remove this line.", fileids, number)
 

@@ -1,14 +1,14 @@
-"""lhotse's cuts, as JSON Lines: one utterance for each supervision."""
+"""lhotse's cuts: one utterance for each supervision."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from speechconf.audio import Excerpt
-from speechconf.corpora.fields import Ids, json_name, json_seconds
-from speechconf.corpora.finder import Finder, usual_roots
-from speechconf.corpora.jsonl import Objects
-from speechconf.corpora.problems import Problems
+from speechconf.corpora.layouts.finder import Finder, usual_roots
+from speechconf.corpora.problems import Ids, Problems
+from speechconf.corpora.readers.record import name_in, seconds_in
+from speechconf.corpora.readers.rows import Row
 from speechconf.corpora.utterance import Utterance
 from speechconf.errors import DataError
 
@@ -25,10 +25,12 @@ def is_half_of_cuts(entry: dict[str, Any]) -> bool:
     return "sources" in entry or "recording_id" in entry
 
 
-def read_cuts(path: Path, cuts: Objects, problems: Problems) -> Iterator[Utterance]:
+def read_cuts(path: Path, cuts: Iterable[Row], problems: Problems) -> Iterator[Utterance]:
     finder, ids = Finder(usual_roots(path.parent)), Ids()
     for number, cut in cuts:
         with problems.at(path, number):
+            if isinstance(cut, DataError):
+                raise cut
             audio = finder.audio(_source(cut))
             if not (supervisions := _objects(cut, "supervisions")):
                 raise DataError("the cut has no supervision, and so no transcript. Add one, or remove the cut.")
@@ -37,8 +39,8 @@ def read_cuts(path: Path, cuts: Objects, problems: Problems) -> Iterator[Utteran
                 if not isinstance(text := supervision.get("text"), str):
                     raise DataError('a supervision has no "text". Add it, or remove the supervision.')
                 excerpt, duration = _excerpt(audio, cut, supervision)
-                name = ids.default(json_name(supervision if supervisions[1:] else cut, "id") or audio.stem, number)
-                speaker = json_name(supervision, "speaker")
+                name = ids.default(name_in(supervision if supervisions[1:] else cut, "id") or audio.stem, number)
+                speaker = name_in(supervision, "speaker") or None
                 utterances.append(Utterance(name, excerpt, text, speaker, duration_seconds=duration))
             yield from utterances
 
@@ -59,7 +61,7 @@ def _source(cut: dict[str, Any]) -> str:
         raise DataError(f"the cut takes channel {channel}, and no one file holds just that. {_SAVE}")
     if source.get("type") != "file":
         raise DataError(f"its source is of type {source.get('type')!r}, which is never run or fetched. {_SAVE}")
-    return json_name(source, "source") or ""
+    return name_in(source, "source")
 
 
 def _excerpt(path: Path, cut: dict[str, Any], supervision: dict[str, Any]) -> tuple[Excerpt, float]:
@@ -79,7 +81,7 @@ def _excerpt(path: Path, cut: dict[str, Any], supervision: dict[str, Any]) -> tu
 
 
 def _seconds(entry: dict[str, Any], key: str) -> float:
-    if (seconds := json_seconds(entry, key)) is None:
+    if (seconds := seconds_in(entry, key)) is None:
         raise DataError(f'a "{key}" is missing. Give it in seconds.')
     return seconds
 

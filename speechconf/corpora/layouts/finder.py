@@ -31,7 +31,7 @@ def usual_roots(folder: Path) -> list[Path]:
 class Finder:
     """Looks under each of `roots` in turn, and keeps to the first that holds a file.
 
-    So a missing recording is never replaced by its namesake in another place.
+    So a missing recording is never replaced by a file of the same name in another place.
     """
 
     def __init__(self, roots: Sequence[Path]) -> None:

@@ -1,0 +1,1 @@
+"""The layouts of corpora. Each joins the records of a reader with their audio."""

@@ -1,0 +1,108 @@
+"""Which column of a table, or key of a JSON object, holds what."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from speechconf.errors import DataError
+from speechconf.text.tables import plain_name
+
+# The two sides of a comparison need only a text and a name for it.
+type Role = Literal["reference", "hypothesis", "corpus"]
+
+# As `plain_name` spells them. Of each list, the first that is present wins.
+_TEXT = ("text", "sentence", "transcript", "transcription", "normalizedtext", "wrd", "words")
+_REFERENCE = ("reference", "ref", "referencetext", "reftext", "groundtruth", "truth", "target")
+_HYPOTHESIS = ("predtext", "hypothesis", "hyp", "hypothesistext", "hyptext", "prediction", "predicted", "pred")
+_TEXTS = {
+    "reference": _REFERENCE + _TEXT + _HYPOTHESIS,
+    "hypothesis": _HYPOTHESIS + _TEXT + _REFERENCE,
+    "corpus": _TEXT + _REFERENCE[:-1],  # In a table of sounds, "target" is a class's number.
+}
+_NAMES = {
+    "id": ("id", "uttid", "utteranceid", "utt", "key", "audioid", "fileid"),
+    "audio": (
+        *("audiofilepath", "audio", "audiopath", "audiofile", "path", "filename", "filepath", "file", "wav"),
+        *("audiofilename", "wavfilename", "wavpath", "wavfile", "clip", "recording"),
+    ),
+    "speaker": ("speaker", "speakerid", "speakername", "spk", "spkid", "clientid"),
+}
+_LABEL = ("label", "class", "classname", "category", "intent", "keyword", "command", "emotion")
+_COMPARED_NAMES = _NAMES | {"channel": ("channel",)}
+_CORPUS_NAMES = _NAMES | {"label": _LABEL}
+# Other tools keep keys of their own in a manifest, such as the "start" of a clip that is already cut out.
+_MANIFEST_NAMES: dict[str, tuple[str, ...]] = {job: (job,) for job in ("id", "label", "duration", "hotwords")}
+_MANIFEST_NAMES |= {"audio": ("audiofilepath",), "start": ("offset",), "speaker": _NAMES["speaker"]}
+_TIME = re.compile(
+    r"(?:segment)?(?:(?P<start>offset|start|begin)|(?P<end>end|stop)|duration|dur)(?:time)?(?:in)?"
+    r"(?:s|secs?|seconds|(?P<milli>ms|msecs?|milliseconds)|(?P<count>samples?|frames?))?"
+)
+
+
+class Columns(NamedTuple):
+    """The key that does each job, or None."""
+
+    text: str | None = None
+    id: str | None = None
+    audio: str | None = None
+    speaker: str | None = None
+    label: str | None = None
+    channel: str | None = None
+    hotwords: str | None = None
+    start: str | None = None
+    end: str | None = None
+    duration: str | None = None
+
+
+def is_text(name: str, role: Role) -> bool:
+    return name in _TEXTS[role] or (role == "corpus" and name in _LABEL)
+
+
+def is_naming(name: str) -> bool:
+    return name in _NAMES["id"] or name in _NAMES["audio"]
+
+
+def is_time(key: str) -> bool:
+    return bool(_TIME.fullmatch(plain_name(key)))
+
+
+def units_per_second(key: str) -> int:
+    return 1000 if (found := _TIME.fullmatch(plain_name(key))) and found["milli"] else 1
+
+
+def text_column(keys: Sequence[str], role: Role) -> str:
+    """The key of the text, or "text" if none is known."""
+    return _first(_TEXTS[role], keys) or "text"
+
+
+def find_columns(keys: Sequence[str], text: str, role: Role, *, manifest: bool) -> Columns:
+    names = _COMPARED_NAMES if role != "corpus" else _MANIFEST_NAMES if manifest else _CORPUS_NAMES
+    columns = {job: _first(wanted, keys) for job, wanted in names.items()}
+    columns["text"] = text if text in keys else _first([plain_name(text)], keys)
+    if role != "corpus":
+        starts = [
+            key for key in keys if (time := _TIME.fullmatch(plain_name(key))) and time["start"] and not time["count"]
+        ]
+        columns["start"] = _first(["offset"], keys) or (starts[0] if starts and not manifest else None)
+    elif not manifest:
+        columns |= _time_columns(keys)
+    return Columns(**columns)
+
+
+def _first(wanted: Sequence[str], keys: Sequence[str]) -> str | None:
+    # Of "Text" and "text", the plainer one counts.
+    plain = {plain_name(key): key for key in sorted(keys, key=lambda key: key == key.strip().lower())}
+    return next((plain[name] for name in wanted if name in plain), None)
+
+
+def _time_columns(keys: Sequence[str]) -> dict[str, str | None]:
+    columns: dict[str, str | None] = {}
+    for key in keys:
+        if found := _TIME.fullmatch(plain_name(key)):
+            job = "start" if found["start"] else "end" if found["end"] else "duration"
+            if found["count"]:
+                raise DataError(f"the column {key!r} is not in seconds. Convert it, and name it {job}.")
+            if job in columns:
+                raise DataError(f"both {columns[job]!r} and {key!r} could be the {job}. Rename or remove one.")
+            columns[job] = key
+    return columns
