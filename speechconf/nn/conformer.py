@@ -59,6 +59,12 @@ class ConformerBlock(nn.Module):
         return self.norm(self.feed_forward_out(x))
 
 
+def run_blocks(blocks: nn.ModuleList, x: Tensor, mask: Tensor | None) -> Tensor:
+    for block in blocks:
+        x = block(x, mask)
+    return x
+
+
 class ConformerEncoder(nn.Module):
     """A subsampler and a stack of Conformer blocks."""
 
@@ -76,10 +82,7 @@ class ConformerEncoder(nn.Module):
     def forward(self, features: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         """`(batch, time, mel_bins)` to `(batch, subsampled time, width)` and its lengths."""
         x, lengths = self.embed(features, lengths)
-        mask = length_mask(lengths, x.shape[1])
-        for block in self.blocks:
-            x = block(x, mask)
-        return x, lengths
+        return run_blocks(self.blocks, x, length_mask(lengths, x.shape[1])), lengths
 
     def embed(self, features: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         """The first block's input and its lengths."""

@@ -55,8 +55,8 @@ class StoredModel:
     def count_parameters(self) -> int:
         """Those in its own file, which for an adapter are few."""
         tensors = safe_open(self.weights, "numpy")
-        learnt = (name for name in tensors.keys() if not re.search(r"running_|num_batches|^frontend\.", name))  # noqa: SIM118
-        return sum(math.prod(tensors.get_slice(name).get_shape()) for name in learnt)
+        trainable = (name for name in tensors.keys() if not re.search(r"running_|num_batches|^frontend\.", name))  # noqa: SIM118
+        return sum(math.prod(tensors.get_slice(name).get_shape()) for name in trainable)
 
     def card(self) -> str:
         """The README for a copy of this model, which keeps its origin and licence."""
@@ -131,5 +131,5 @@ def _read_tokenizer(folder: Path, imported: bool, size: int) -> Tokenizer:
         tokenizer = parakeet.convert_tokenizer(json.loads(content)) if imported else Tokenizer(content)
         if len(tokenizer) != size:
             raise ValueError(f"it has {len(tokenizer)} tokens, but the model has {size}")
-        tokenizer.decode(range(size))  # SentencePiece takes tokens that are not UTF-8, and fails once one is heard.
+        tokenizer.decode(range(size))  # SentencePiece takes tokens that are not UTF-8, and fails once one is decoded.
     return tokenizer

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
@@ -14,8 +14,6 @@ from torch import Tensor, distributed
 from speechconf.engines.choice import fast_paths
 from speechconf.errors import TrainingError
 from speechconf.system import progress, ranks
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,7 @@ class Group:
     size: int = 1
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         """Whether this is the one rank that writes files and messages."""
         return self.rank == 0
 
@@ -34,7 +32,7 @@ class Group:
         return fast_paths() if self.device.type == "cuda" else frozenset()
 
     def note(self, message: str) -> None:
-        if self.leads:
+        if self.is_main:
             progress.note(message)
 
     def sum(self, values: Tensor) -> Tensor:
@@ -42,7 +40,7 @@ class Group:
             distributed.all_reduce(values)
         return values
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         """Every rank's value, in order of rank."""
         values: list[Any] = [value] * self.size
         if self.size > 1:
@@ -66,7 +64,7 @@ class Group:
 
 
 @contextmanager
-def joined(device: torch.device) -> Iterator[Group]:
+def process_group(device: torch.device) -> Iterator[Group]:
     """Join the other ranks that `torchrun` has started, if there are any."""
     if device.type == "cuda":
         torch.cuda.set_device(device)

@@ -1,38 +1,38 @@
-"""From the `model` settings and a corpus to the model that a run starts with, and its task."""
+"""From the `model` settings and a corpus to the model that a run starts with, and its objective."""
 
-import math
 from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import nn
 
-from speechconf.audio import read
-from speechconf.config import HOP_SAMPLES, ClassifierConfig, ModelConfig, TdtConfig
+from speechconf.audio import SAMPLE_RATE, read
+from speechconf.config import HOP_SAMPLES, ModelConfig
 from speechconf.corpora import Utterance
 from speechconf.errors import AudioError, DataError, UsageError
-from speechconf.nn import CtcHead, LogMel, SpeechModel
+from speechconf.nn import LogMel, SpeechModel
+from speechconf.nn.convolution import MaskedBatchNorm
 from speechconf.nn.model import create_head
 from speechconf.store import StoredModel, open_model
+from speechconf.store.weights import load_network
 from speechconf.text.tokenizer import Tokenizer
 from speechconf.text.tokenizer_training import train_tokenizer
 from speechconf.text.vocabulary import pieces
 from speechconf.training.data.dataset import TrainingSet
-from speechconf.training.objectives.classification import ClassifierObjective, labels_of
-from speechconf.training.objectives.ctc import CtcObjective
+from speechconf.training.objectives import objective_for
+from speechconf.training.objectives.classification import labels_of
 from speechconf.training.objectives.protocol import Objective
-from speechconf.training.objectives.tdt import TdtObjective
-from speechconf.training.pretrained import continued
-from speechconf.training.settings import LossSettings, TrainSettings
+from speechconf.training.optimization.adapters import adapt
+from speechconf.training.settings import MAX_VALID_SECONDS, TrainSettings
 
 _STATISTICS_UTTERANCES = 300
-_BLANK_ODDS = 4
 
 
 def create_model(
     settings: TrainSettings, train: Iterable[Utterance], valid: Iterable[Utterance], frozen_dtype: torch.dtype
 ) -> tuple[SpeechModel, Objective, StoredModel | None]:
-    """The model, its task, and the model that its weights come from. Adapted layers are kept in `frozen_dtype`."""
+    """The model, its objective, and the model that its weights come from. Adapted layers are kept in `frozen_dtype`."""
     chosen = settings.model
     base = open_model(name) if (name := chosen.base or chosen.pretrained) else None
     if base is not None and base.config.encoder is None:
@@ -49,27 +49,15 @@ def create_model(
         tokenizer = _read_tokenizer(path) if path else train_tokenizer((utterance.text for utterance in train), "char")
         head = {"vocabulary_size": len(tokenizer)}
     config = chosen.config(base.config if base else None, head)
-    task = _task(config, tokenizer, settings.loss)
+    objective = objective_for(config, tokenizer, settings.loss)
 
     torch.manual_seed(settings.seed)
     if base is None:
         model = SpeechModel(config)
     else:
-        model = continued(base, config, tokenizer, None if keeps_head else create_head(config), settings, frozen_dtype)
-    if isinstance(model.head, CtcHead) and not keeps_head:
-        # From even odds, the word start may become what fills the pauses, and the letters drift from their sounds.
-        outputs = model.head.outputs
-        model.head.output.bias.data[outputs - 1 :: outputs] = math.log(_BLANK_ODDS * outputs)
-    return model, task, base
-
-
-def _task(config: ModelConfig, tokenizer: Tokenizer | None, loss: LossSettings) -> Objective:
-    if isinstance(config.head, ClassifierConfig):
-        return ClassifierObjective(config.head.labels, loss)
-    assert tokenizer is not None and config.encoder is not None
-    if isinstance(config.head, TdtConfig):
-        return TdtObjective(tokenizer, config.encoder, config.head)
-    return CtcObjective(tokenizer, config, loss)
+        model = _pretrained(base, config, None if keeps_head else create_head(config), settings, frozen_dtype)
+    objective.prepare_head(model, base.tokenizer if base and keeps_head else None)
+    return model, objective, base
 
 
 def _continued_tokenizer(path: Path | None, base: StoredModel) -> Tokenizer:
@@ -89,6 +77,41 @@ def _read_tokenizer(path: Path) -> Tokenizer:
     except (OSError, RuntimeError) as error:
         cause = error.strerror if isinstance(error, OSError) else "it is not a SentencePiece model"
         raise UsageError(f"Cannot read data.tokenizer, {path}: {cause}. `speechconf tokenizer` makes one.") from None
+
+
+def _pretrained(
+    base: StoredModel,
+    config: ModelConfig,
+    new_head: nn.Module | None,
+    settings: TrainSettings,
+    frozen_dtype: torch.dtype,
+) -> SpeechModel:
+    """`base`, made ready to train as a model of `config`: frozen, with adapters or whole."""
+    model = load_network(base)
+    assert model.encoder is not None and config.encoder is not None
+    for module in model.modules():
+        if isinstance(module, nn.Dropout):
+            module.p = config.encoder.dropout
+        if isinstance(module, MaskedBatchNorm):  # A few speakers' statistics would spoil it for all others.
+            module.requires_grad_(False)
+    if settings.model.pretrained:
+        model.requires_grad_(False)
+    elif rank := settings.model.adapter_rank:
+        seconds = max(MAX_VALID_SECONDS, (1.25 * settings.data.max_seconds + 1) / min(settings.augment.speeds))
+        adapt(model, rank, frozen_dtype, round(seconds * SAMPLE_RATE))
+    model.config = config
+    if new_head is not None:
+        model.head = new_head  # type: ignore[assignment]
+        if settings.model.base:
+            _to_unit_scale(model.encoder.blocks[-1].get_submodule("norm"))
+    return model
+
+
+def _to_unit_scale(norm: nn.Module) -> None:
+    """The TDT Parakeet's frames are of size 0.05, from which a new head would learn far too slowly."""
+    size = norm.get_parameter("weight").detach().square().mean().sqrt()
+    for name, weight in list(norm.named_parameters()):
+        norm.register_parameter(name, nn.Parameter(weight.detach() / size))
 
 
 @torch.no_grad()

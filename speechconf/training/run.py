@@ -18,10 +18,10 @@ from speechconf.system import ranks
 from speechconf.system.atomic import new_file
 from speechconf.training.checkpoints import run_lock
 from speechconf.training.data.dataset import TrainingSet
-from speechconf.training.group import Group, joined
+from speechconf.training.group import Group, process_group
 from speechconf.training.models import create_model, measure_statistics
 from speechconf.training.objectives.protocol import Objective
-from speechconf.training.optimization import int8
+from speechconf.training.optimization.adapters import has_fast_int8
 from speechconf.training.optimization.optimizers import warmup_steps
 from speechconf.training.settings import TrainSettings
 from speechconf.training.trainer import Trainer
@@ -33,10 +33,10 @@ def train(settings: TrainSettings) -> Path:
     """Start, resume or recognise as finished the run in `settings.output`, and return its model's folder."""
     set_up_process(settings)
     lock = run_lock(settings.output, "training", marker=".lock", pattern="checkpoints/step-*")
-    with joined(torch_device(settings.device)) as group, lock if group.leads else nullcontext():
+    with process_group(torch_device(settings.device)) as group, lock if group.is_main else nullcontext():
         trainer = create_trainer(settings, group)
         trainer.resume()
-        if group.leads and trainer.progress.step < trainer.total_steps:
+        if group.is_main and trainer.progress.step < trainer.total_steps:
             with new_file(settings.output / SETTINGS) as file:
                 whole = settings.resolved(trainer.learner.model.config).model_dump(mode="json")
                 yaml.safe_dump(whole, file, sort_keys=False, allow_unicode=True)
@@ -55,21 +55,21 @@ def create_trainer(settings: TrainSettings, group: Group) -> Trainer:
     valid = read_corpus(settings.data.valid)
     bfloat16 = settings.precision == "bfloat16" or (settings.precision == "auto" and has_bfloat16(group.device))
     frozen_dtype = torch.bfloat16 if bfloat16 else torch.float32
-    if settings.precision == "auto" and int8.is_fast(group.device):
+    if settings.precision == "auto" and has_fast_int8(group.device):
         frozen_dtype = torch.int8
-    # Only a model that takes its tokens or labels from the corpus looks ahead, and so holds all of it in memory.
-    utterances, ahead = tee(iter_corpus(settings.data.train))
-    model, task, base = create_model(settings, ahead, valid, frozen_dtype)
-    del ahead
-    corpus = _training_set(settings, utterances, task, group)
+    # Only a model that takes its tokens or labels from the corpus reads the preview, and so holds all of it in memory.
+    utterances, preview = tee(iter_corpus(settings.data.train))
+    model, objective, base = create_model(settings, preview, valid, frozen_dtype)
+    del preview
+    corpus = _training_set(settings, utterances, objective, group)
     if model.frontend.statistics == "corpus" and base is None:
         measure_statistics(model.frontend, corpus)
     _check_batch_norm(model, settings)
-    trainer = Trainer(settings, model, task, corpus, valid, group, bfloat16, base)
+    trainer = Trainer(settings, model, objective, corpus, valid, group, bfloat16, base)
 
-    learnt = sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
+    trainable = sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
     group.note(
-        f"{learnt:,} parameters to train, on {corpus.summary()}, for {trainer.total_steps:,} steps, "
+        f"{trainable:,} parameters to train, on {corpus.summary()}, for {trainer.total_steps:,} steps, "
         f"in {'bfloat16' if bfloat16 else 'float32'} on {group.size} x {group.device.type}."
     )
     if (warmup := warmup_steps(settings.schedule, trainer.total_steps)) < settings.schedule.warmup_steps:
@@ -78,20 +78,20 @@ def create_trainer(settings: TrainSettings, group: Group) -> Trainer:
 
 
 def _training_set(
-    settings: TrainSettings, utterances: Iterable[Utterance], task: Objective, group: Group
+    settings: TrainSettings, utterances: Iterable[Utterance], objective: Objective, group: Group
 ) -> TrainingSet:
     data = settings.data
-    corpus = TrainingSet(utterances, task, data.max_seconds, max(settings.augment.speeds))
-    for remark in task.remarks():
+    corpus = TrainingSet(utterances, objective, data.max_seconds, max(settings.augment.speeds))
+    for remark in objective.remarks():
         group.note(remark)
     if count := len(corpus.left_out.lines):
         listing = settings.output / "left_out.txt"
-        if group.leads:
+        if group.is_main:
             corpus.left_out.write(listing)
         counted = f"{count:,} of {count + len(corpus):,} utterances"
         summary = f"{counted} are left out: {corpus.left_out.summary()}\n{listing} lists them."
         if count > len(corpus):
-            raise DataError(f"{summary} That is most of {data.train}, so mend the cause first.")
+            raise DataError(f"{summary} That is most of {data.train}, so fix the cause first.")
         group.note(summary)
     return corpus
 

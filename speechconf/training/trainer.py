@@ -1,4 +1,4 @@
-"""The one training loop. It knows a head only as a `Objective`."""
+"""The one training loop. It knows a head only as an `Objective`."""
 
 import math
 import time
@@ -22,8 +22,7 @@ from speechconf.training.data.dataset import TrainingSet
 from speechconf.training.data.loader import Batch, load_batch, prefetched
 from speechconf.training.data.sampler import Rows, Sampler
 from speechconf.training.group import Group
-from speechconf.training.journal import Journal
-from speechconf.training.monitor import Monitor, plot_curves
+from speechconf.training.monitor import Monitor, StepLog, plot_curves
 from speechconf.training.objectives.protocol import Objective
 from speechconf.training.optimization.learner import Learner
 from speechconf.training.optimization.optimizers import changing_tensors, rate_share, warmup_steps
@@ -42,7 +41,7 @@ class Trainer:
         self,
         settings: TrainSettings,
         model: SpeechModel,
-        task: Objective,
+        objective: Objective,
         corpus: TrainingSet,
         valid: list[Utterance],
         group: Group,
@@ -50,20 +49,20 @@ class Trainer:
         base: StoredModel | None,
     ) -> None:
         """`base` is where the first weights came from."""
-        self._settings, self._task, self.corpus, self._group, self._base = settings, task, corpus, group, base
+        self._settings, self._objective, self.corpus, self._group, self._base = settings, objective, corpus, group, base
         data = settings.data
         self.sampler = Sampler(corpus.samples, round(data.batch_seconds * SAMPLE_RATE), settings.seed)
         self._planned_steps = math.ceil(settings.schedule.epochs * self.sampler.steps_per_epoch)
         # Blanks alone are the usual first stage of CTC, and a fault only if they last until this step.
         warmup = warmup_steps(settings.schedule, self._planned_steps)
         self._blank_step = math.ceil(min(max(warmup, _BLANK_STAGE_STEPS), self._planned_steps / 4))
-        self.learner = Learner(model, task, settings, group, bfloat16)
+        self.learner = Learner(model, objective, settings, group, bfloat16)
         self._pass_samples = round(data.pass_seconds * SAMPLE_RATE)
         # On a CPU, reading is a small share of the work, and a thread for it would disturb torch's own.
         usual_workers = min(8, ranks.usable_cores()) if group.device.type == "cuda" else 0
         self._workers = usual_workers if data.workers is None else data.workers
         valid_samples = min(self._pass_samples, round(data.batch_seconds * SAMPLE_RATE))
-        self.validator = Validator(valid, task, group, valid_samples, self._workers)
+        self.validator = Validator(valid, objective, group, valid_samples, self._workers)
         identity = settings.resolved(model.config).defining() | {"data.train": corpus.fingerprint()}
         self.progress = checkpoints.Progress(identity)
 
@@ -72,7 +71,7 @@ class Trainer:
         return min(self._planned_steps, self.progress.last_step or self._planned_steps)
 
     def resume(self) -> None:
-        """Take up the newest checkpoint in the output folder, if there is one."""
+        """Load the newest checkpoint in the output folder, if there is one."""
         run = self._settings.output
         newest = checkpoints.checkpoints_of(run)[-1:]
         if len(set(self._group.gather(tuple(path.name for path in newest)))) > 1:
@@ -93,17 +92,17 @@ class Trainer:
         run, state, group = self._settings.output, self.progress, self._group
         if state.step < self.total_steps:
             for rows in self.sampler.heaviest(group.size, self._pass_samples):
-                self.learner.rehearse(self.load(rows)[1][0])
-            monitor = Monitor(run / "tensorboard" if group.leads else None, state.curves, state.step)
+                self.learner.probe_memory(self.load(rows)[1][0])
+            monitor = Monitor(run / "tensorboard" if group.is_main else None, state.curves, state.step)
             bar = progress.bar("Training", self.total_steps, done=state.step)
-            shown = bar if group.leads else nullcontext(lambda *_: None)
+            shown = bar if group.is_main else nullcontext(lambda *_: None)
             with group.deferring_signals() as received, shown as advance:
                 self._loop(monitor, advance, received)
                 # The others wait here for the save, because torchrun kills every rank once one has left.
                 if number := max(group.gather(max(received, default=0))):
                     group.note(f"Saved step {state.step:,}. Run the same command to go on.")
                     raise SystemExit(128 + number)
-        if group.leads and not (run / "model").exists():
+        if group.is_main and not (run / "model").exists():
             plot_curves(run / "curves.png", state.curves, self.sampler.steps_per_epoch)
             best = checkpoints.best_checkpoint(run, state) if self._settings.checkpoints.best else None
             with new_folder(run / "model") as draft:
@@ -119,41 +118,41 @@ class Trainer:
     def _loop(self, monitor: Monitor, advance: Callable[..., None], received: list[int]) -> None:
         """Step until the end or a signal. The last step is always saved."""
         state, every = self.progress, self._settings.checkpoints
-        journal = Journal(monitor, self._group, self._planned_steps, len(self.corpus))
+        step_log = StepLog(monitor, self._group, self._planned_steps, len(self.corpus))
         valid_steps = math.ceil(every.every_epochs * self.sampler.steps_per_epoch)
         started_at, saved_seconds = time.monotonic() - state.seconds, state.seconds
         plan = map(self.sampler.batch, range(state.step, self._planned_steps))
         for rows, passes in prefetched(self.load, plan, self._workers):
-            self._step(rows, passes, journal)
-            stopping = self._agree(time.monotonic() - started_at, bool(received))
-            advance(1, journal.status, self.total_steps)
+            self._step(rows, passes, step_log)
+            stopping = self._synchronize(time.monotonic() - started_at, bool(received))
+            advance(1, step_log.status, self.total_steps)
             finished = state.step == self.total_steps
             due = finished or state.step % valid_steps == 0
             if due or state.step == self._blank_step:
-                self._validate(monitor, passes[0], journal.status)
+                self._validate(monitor, passes[0], step_log.status)
             if due or stopping or state.seconds - saved_seconds > 60 * every.every_minutes:
-                journal.read()
+                step_log.read()
                 self._save()
                 saved_seconds = state.seconds
             if finished or stopping:
                 return
 
-    def _agree(self, seconds: float, signalled: bool) -> bool:
-        """Settle the run's time and last step, and whether to stop. Clocks differ, and a signal may reach one rank."""
+    def _synchronize(self, seconds: float, signalled: bool) -> bool:
+        """Agree on the time, the last step and whether to stop. Clocks differ, and a signal may reach one rank."""
         state, minutes = self.progress, self._settings.schedule.max_minutes
         shares = torch.tensor([signalled, seconds / self._group.size], dtype=torch.float64)
         stopping, state.seconds = self._group.sum(shares).tolist()
         state.last_step = max(state.step, int(state.step * 60 * minutes / state.seconds)) if minutes else None
         return bool(stopping)
 
-    def _step(self, rows: Rows, passes: list[Batch], journal: Journal) -> None:
+    def _step(self, rows: Rows, passes: list[Batch], step_log: StepLog) -> None:
         settings, state = self._settings, self.progress
-        journal.note_unreadable({problem for batch in passes for problem in batch.problems})
+        step_log.note_unreadable({problem for batch in passes for problem in batch.problems})
         rate = settings.optimizer.learning_rate * rate_share(settings.schedule, state.step, self.total_steps)
         target_count = int(self.corpus.target_lengths[rows.indices].clip(min=1).sum())
         figures = self.learner.step(passes, target_count, state.step, rate)
         state.step += 1
-        journal.record(state.step, figures, rate, int(self.corpus.samples[rows.indices].sum()) / SAMPLE_RATE)
+        step_log.record(state.step, figures, rate, int(self.corpus.samples[rows.indices].sum()) / SAMPLE_RATE)
 
     def _validate(self, monitor: Monitor, batch: Batch, status: str) -> None:
         state, augmenter = self.progress, self.learner.augmenter
@@ -169,12 +168,12 @@ class Trainer:
             self._group.note(_ONLY_BLANKS)
 
     def _save(self) -> None:
-        if self._group.leads:
+        if self._group.is_main:
             run, keep = self._settings.output, self._settings.checkpoints
             checkpoints.save_checkpoint(run, self._write_model, self.progress, self.learner.state(), keep)
 
     def _write_model(self, folder: Path) -> None:
-        model, tokenizer = self.learner.average.model, self._task.tokenizer
+        model, tokenizer = self.learner.average.model, self._objective.tokenizer
         if self._base and self._settings.model.adapted:
             write_adapter(folder, model.config, tokenizer, self._card(), self._base, changing_tensors(model))
         else:

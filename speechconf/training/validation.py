@@ -27,9 +27,9 @@ class Validation:
 
 class Validator:
     def __init__(
-        self, utterances: Sequence[Utterance], task: Objective, group: Group, pass_samples: int, workers: int
+        self, utterances: Sequence[Utterance], objective: Objective, group: Group, pass_samples: int, workers: int
     ) -> None:
-        self._utterances, self._task, self._group, self._workers = utterances, task, group, workers
+        self._utterances, self._objective, self._group, self._workers = utterances, objective, group, workers
         # Opening every file now finds a missing one before the first epoch and not after it.
         for path in {utterance.audio.path for utterance in utterances if utterance.duration_seconds}:
             probe(path)
@@ -46,12 +46,12 @@ class Validator:
     def run(self, model: SpeechModel) -> Validation:
         mine: dict[int, str] = {}
         for rows, batch in zip(self._batches, prefetched(self._load, self._batches, self._workers), strict=True):
-            texts = self._task.predict(model, *batch.on(self._group.device))
+            texts = self._objective.predict(model, *batch.on(self._group.device))
             mine.update(zip(rows.indices.tolist(), texts, strict=True))
         found = {index: text for part in self._group.gather(mine) for index, text in part.items()}
         predictions = [found[index] for index in range(len(self._utterances))]
         references = [utterance.text for utterance in self._utterances]
-        return Validation(self._task.measure(self._utterances, predictions), references, predictions)
+        return Validation(self._objective.measure(self._utterances, predictions), references, predictions)
 
     def _load(self, rows: Rows) -> Batch:
         return batch_of([read_clip(self._utterances[index].audio) for index in rows.indices], rows.width, [[]], [])

@@ -13,7 +13,7 @@ def test_the_default_model_becomes_a_small_adapter_and_keeps_its_style(test_data
     an4 = test_data / "an4-kaldi"
     done = cli("finetune", an4 / "train", "--valid", an4 / "test", "--output", tmp_path, "--max-minutes", 0.3)
     assert done.returncode == 0, done.stderr
-    assert "transcripts get their capitals or punctuation" in done.stderr and "Nothing is set aside" in done.stderr
+    assert "transcripts get their capitals or punctuation" in done.stderr and "Nothing is left out" in done.stderr
     assert "ONNX Runtime, int8" in done.stdout and "| WER " in done.stdout
     assert all(tensor.any() for tensor in load_file(tmp_path / "model.safetensors").values())
     assert json.loads((tmp_path / "config.json").read_text())["base"]["name"] == "nvidia/parakeet-tdt-0.6b-v3"

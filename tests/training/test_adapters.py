@@ -18,8 +18,7 @@ from speechconf.store import open_model
 from speechconf.store.weights import load_network, save_model
 from speechconf.text.vocabulary import extended
 from speechconf.training.group import Group
-from speechconf.training.optimization import int8
-from speechconf.training.optimization.adapters import AdaptedLinear
+from speechconf.training.optimization.adapters import AdaptedLinear, has_fast_int8
 from speechconf.training.run import create_trainer
 from speechconf.training.settings_file import read_settings
 
@@ -53,7 +52,7 @@ def assert_saved_as_trained(trainer, folder):
 
 
 @pytest.mark.parametrize("head", ["ctc", "tdt"])
-def test_an_adapter_names_its_base_and_holds_only_what_it_learnt(sung, on_hub, tmp_path, head):
+def test_an_adapter_names_its_base_and_holds_only_what_was_trained(sung, on_hub, tmp_path, head):
     assert TOKENIZER.uncovered("".join(TONES)) == ["f"]
     trainer = continuing(sung, tmp_path / "run", on_hub[head])
     folder = trainer.run()
@@ -80,9 +79,9 @@ def test_an_adapter_of_an_adapter_needs_only_the_first_base(sung, on_hub, tmp_pa
     assert_saved_as_trained(trainer, second)
     waveforms = torch.from_numpy(noise(2))[None]
     with torch.no_grad():
-        (wanted,) = trainer._task.predict(load_network(open_model(second)), waveforms, torch.tensor([32000]))
-    engine = speechconf.load(second, precision="float32").engine
-    ids = [token.id for token in engine.greedy([waveforms[0].numpy()])[0]]
+        (wanted,) = trainer._objective.predict(load_network(open_model(second)), waveforms, torch.tensor([32000]))
+    recognizer = speechconf.load(second, precision="float32")
+    ids = [token.id for token in recognizer.head.greedy(recognizer.engine, [waveforms[0].numpy()])[0]]
     assert " ".join(open_model(second).tokenizer.decode(ids).split()) == wanted
 
 
@@ -127,7 +126,7 @@ def test_adapters_resume_bit_for_bit(sung, on_hub, model_folders, tmp_path, hub)
 def test_the_best_checkpoint_outlives_later_ones(sung, on_hub, tmp_path):
     trainer = continuing(sung, tmp_path / "run", on_hub["ctc"], "checkpoints={every_epochs: 0.1, keep: 1, best: true}")
     errors = iter([50.0, 20.0, 30.0, 40.0])
-    trainer._task.measure = lambda *_: {"WER": next(errors)}
+    trainer._objective.measure = lambda *_: {"WER": next(errors)}
     folder = trainer.run()
     assert sorted(path.name for path in (tmp_path / "run" / "checkpoints").iterdir()) == ["step-2", "step-4"]
     assert "(2 steps)" in (folder / "README.md").read_text()
@@ -178,7 +177,7 @@ def check_int8():
             assert ((ours - theirs).norm(dim=1) <= 0.025 * theirs.norm(dim=1)).all()
 
 
-@pytest.mark.skipif(not int8.is_fast(torch.device("cpu")), reason="int8 training is for x86 CPUs")
+@pytest.mark.skipif(not has_fast_int8(torch.device("cpu")), reason="int8 training is for x86 CPUs")
 def test_int8_products_are_close_in_both_directions_with_and_without_vnni():
     check_int8()
     program = f"import runpy; runpy.run_path({__file__!r})['check_int8']()"

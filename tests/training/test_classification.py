@@ -40,14 +40,14 @@ def fit(data, output, *overrides, valid=None):
     return train(read_settings(str(config), [*paths, *overrides]))
 
 
-def heard(model):
+def predicted(model):
     classifier = speechconf.load_classifier(model, device="cpu", precision="float32")
     return [classifier.classify(sing([word]) + noise(0.32, 99, 0.01), sample_rate=RATE).label for word in WORDS]
 
 
 def test_a_classifier_learns_from_scratch_and_keeps_the_corpus_statistics(folders, tmp_path):
     model = fit(folders, tmp_path / "run")
-    assert heard(model) == WORDS
+    assert predicted(model) == WORDS
     clips = torch.stack([torch.from_numpy(speechconf.audio.read(one.audio)) for one in read_corpus(folders)])
     features = load_network(open_model(model)).frontend(clips)[0].flatten(0, 1)
     assert features.mean(0).abs().max() < 1e-3 and (features.std(0) - 1).abs().max() < 1e-3
@@ -71,7 +71,7 @@ def test_a_pretrained_encoder_stays_frozen_with_its_statistics(folders, model_fo
         ("aa", "a", "at least two labels"),
     ],
 )
-def test_labels_that_cannot_be_learnt_are_named(folders, tmp_path, labels, valid, message):
+def test_labels_that_cannot_be_trained_are_named(folders, tmp_path, labels, valid, message):
     paths = [
         write_manifest(tmp_path / name, [{"audio_filepath": str(folders / "do/0.wav"), "label": one} for one in names])
         for name, names in {"train.jsonl": labels, "valid.jsonl": valid}.items()

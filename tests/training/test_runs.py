@@ -3,12 +3,14 @@ import operator
 import os
 import shutil
 import signal
+import subprocess
+import sys
 import time
 
 import pytest
 import torch
 from safetensors.torch import load_file
-from singing import arguments, settings, trainer
+from singing import arguments, settings, sung_entries, trainer, write_manifest
 from support import sing
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from warm import Command, cli
@@ -108,7 +110,7 @@ def test_a_full_disk_spares_the_last_checkpoint_and_the_run_resumes_exactly(sung
 
 def test_a_signal_during_the_last_validation_still_stops_the_command(sung, tmp_path):
     made = trainer(sung, tmp_path, "schedule.epochs=0.2")
-    made._task.measure = lambda *_: signal.raise_signal(signal.SIGTERM) or {"WER": 1.0}
+    made._objective.measure = lambda *_: signal.raise_signal(signal.SIGTERM) or {"WER": 1.0}
     with pytest.raises(SystemExit, match="143"):
         made.run()
     assert read_progress(checkpoints_of(tmp_path)[-1]).step == made.total_steps
@@ -175,3 +177,16 @@ def test_different_models_have_no_average(finished, model_folders, tmp_path):
 def test_a_model_that_cannot_be_built_is_explained(sung, tmp_path, override, message):
     with pytest.raises(UsageError, match=message):
         trainer(sung, tmp_path, override)
+
+
+def test_a_real_preset_trains_on_several_threads(tmp_path):
+    """In the default precision, and on many shapes: oneDNN has hung on some in bfloat16, though never on one thread."""
+    manifest = write_manifest(tmp_path / "data.jsonl", sung_entries(tmp_path, 12, max_words=12))
+    paths = [f"output={tmp_path / 'run'}", f"data.train={manifest}", f"data.valid={manifest}"]
+    options = ["device=cpu", "threads=4", "data.batch_seconds=6", "schedule.epochs=1"]
+    command = [sys.executable, "-m", "speechconf", "train", "conformer-xs", *paths, *options]
+    environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    # Threads that spin would take minutes beside other tests.
+    subprocess.run(command, env=environment | {"OMP_WAIT_POLICY": "passive"}, timeout=120, check=True)
+    losses = read_progress(checkpoints_of(tmp_path / "run")[-1]).curves["train/loss"]
+    assert len(losses) >= 5 and losses[-1][1] < losses[0][1]

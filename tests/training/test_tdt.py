@@ -7,8 +7,8 @@ from singing import PLAIN, trainer
 import speechconf
 from speechconf.config import TdtConfig
 from speechconf.nn.heads import Joint
-from speechconf.training.objectives import tdt_loss as module
-from speechconf.training.objectives.tdt_loss import tdt_loss
+from speechconf.training.objectives import tdt as module
+from speechconf.training.objectives.tdt import tdt_loss
 
 TOKENS = 5
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from speechconf.nn.conformer import ConformerBlock
+from speechconf.nn.conformer import ConformerBlock, run_blocks
 from speechconf.nn.dropout import Dropout
 from speechconf.nn.masks import length_mask, zero_padding
 from speechconf.nn.pooled.pooling import PoolingChoice, make_pooling
@@ -51,9 +51,7 @@ class Conformer(nn.Module):
         mask = length_mask(lengths, x.shape[1])
         # A NaN in the padding would reach no output, but it would reach the weights' gradients.
         x = self.dropout(self.projection(zero_padding(x, mask)))
-        for block in self.blocks:
-            x = block(x, mask)
-        return self.pooling(self.norm(x), lengths, tame_padding=True)
+        return self.pooling(self.norm(run_blocks(self.blocks, x, mask)), lengths, tame_padding=True)
 
     def warm_up(
         self, batch_size: int = 1, *, padded: bool = False, backend: str | Callable[..., Any] = "inductor"

@@ -4,7 +4,7 @@ import hashlib
 import os
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -20,17 +20,19 @@ _CHUNK_UTTERANCES = 2048
 
 
 class TrainingSet:
-    def __init__(self, utterances: Iterable[Utterance], task: Objective, max_seconds: float, fastest: float) -> None:
+    def __init__(
+        self, utterances: Iterable[Utterance], objective: Objective, max_seconds: float, fastest: float
+    ) -> None:
         """Take the utterances of up to `max_seconds` whose targets fit their audio when it is `fastest` as fast."""
         self.left_out = Exclusions()
         self._paths, self._path_ends = bytearray(), array("q", [0])
-        self._tokens, self._token_ends = array(np.min_scalar_type(task.outputs).char), array("q", [0])
+        self._tokens, self._token_ends = array(np.min_scalar_type(objective.outputs).char), array("q", [0])
         self._spans = array("d")
         samples, needed = array("i"), array("i")
         timed = _timed(utterances, max_seconds, self.left_out)
-        chunks = iter(lambda: list(islice(timed, _CHUNK_UTTERANCES)), [])
+        chunks = batched(timed, _CHUNK_UTTERANCES)
         # One chunk is tokenised, outside the GIL, while the next is read.
-        for future in prefetch(lambda chunk: (chunk, task.targets([u for u, _ in chunk])), chunks, threads=1):
+        for future in prefetch(lambda chunk: (chunk, objective.targets([u for u, _ in chunk])), chunks, threads=1):
             for (utterance, count), target in zip(*future.result(), strict=True):
                 if target.fault:
                     self.left_out.add(utterance, *target.fault)

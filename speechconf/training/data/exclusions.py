@@ -1,4 +1,4 @@
-"""The account of the utterances that a run does not learn from."""
+"""The utterances that a run leaves out, and why."""
 
 from collections import Counter
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Reads batches in threads, ahead of the trainer. Decoding and copying release the GIL."""
+"""Reads and prefetches batches in threads. Decoding and copying release the GIL."""
 
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -1,1 +1,1 @@
-"""`speechconf finetune`: from the data that a person has to settings for the trainer, and then to proof."""
+"""`speechconf finetune`: from a user's data to the trainer's settings, and then to a model and its report."""

@@ -1,84 +1,99 @@
-"""From a corpus as it is to short utterances that can be learnt from. The rest is set aside, with the reason."""
+"""From a corpus as it is to short utterances that can be trained on. The rest is left out, with the reason."""
 
+import hashlib
+import heapq
+import json
 import math
+import random
+import sys
+import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from speechconf.alignment.words import MAX_WORDS
-from speechconf.audio import Excerpt, read
+from speechconf.audio import Excerpt, blocks, decoded_seconds, read
 from speechconf.corpora import Utterance, iter_corpus, seconds_in
 from speechconf.errors import AudioError, DataError
 from speechconf.pipeline import activity
+from speechconf.pipeline.recognizer import Recognizer
+from speechconf.results import Transcript, Word
 from speechconf.system import progress
 from speechconf.training.data.dataset import seconds_of
 from speechconf.training.data.exclusions import Exclusions, duration
-from speechconf.training.finetuning.agreement import Heard, disagreement, look_shuffled
-from speechconf.training.finetuning.alphabet import without_annotations
-from speechconf.training.finetuning.cutting import MAX_SECONDS, cut
-from speechconf.training.finetuning.transcribing import LEAST_SECONDS, Ear, by_lot, deaf, in_time
+from speechconf.training.finetuning.matching import MAX_SECONDS, Decoded, cut, look_shuffled, mismatch
+from speechconf.training.finetuning.spelling import without_annotations
 
 _EXAMPLES = 3
-# Mismatched data is refused once this many have been heard.
-_TRIAL_FILES = 40
+# Mismatched data is refused once this many have been transcribed.
+_SAMPLE_FILES = 40
 _LABELLED_SECONDS = 10
-_LEAST_SECONDS = 0.02
+_MIN_UTTERANCE_SECONDS = 0.02
+HYPOTHESES = "heard.jsonl"
+MIN_EXAMPLES = 3
+# This much is transcribed, whatever the limit on time.
+_MIN_CHECKED_SECONDS = 240
 
 
-def account(aside: Exclusions) -> str:
-    return f"Set aside {duration(aside.seconds)}: {aside.summary()}" if aside.lines else "Nothing is set aside."
+type Hypotheses = Iterator[Sequence[Word] | AudioError]
+type Transcriber = Callable[[Sequence[Utterance]], Hypotheses]
 
 
-def read_timed(data: Path, aside: Exclusions, most: int | None = None) -> list[Utterance]:
+def summary(left_out: Exclusions) -> str:
+    return f"Left out {duration(left_out.seconds)}: {left_out.summary()}" if left_out.lines else "Nothing is left out."
+
+
+def read_timed(data: Path, left_out: Exclusions, most: int | None = None) -> list[Utterance]:
     """The utterances whose audio opens, each with its duration. Of a larger corpus, only `most` are opened."""
-    listed = iter_corpus(data, lambda problem: aside.add(None, "faulty in the corpus", problem), audit=False)
-    if len(drawn := sorted(by_lot(listed, most))) == most:
-        progress.note(f"{most:,} utterances of {data} are drawn by lot, since --max-minutes leaves no time for more.")
+    listed = iter_corpus(data, lambda problem: left_out.add(None, "faulty in the corpus", problem), audit=False)
+    if len(sampled := sorted(stratified_sample(listed, most))) == most:
+        progress.note(f"{most:,} utterances of {data} are sampled, since --max-minutes leaves no time for more.")
     timed = []
-    for _, utterance in drawn:
+    for _, utterance in sampled:
         try:
             seconds = seconds_of(utterance.audio)
         except AudioError as error:
-            aside.add(replace(utterance, duration_seconds=None), "unreadable", str(error))
+            left_out.add(replace(utterance, duration_seconds=None), "unreadable", str(error))
             continue
         # A cue may run past the end of its recording.
         audio = replace(utterance.audio, duration_seconds=utterance.audio.duration_seconds and seconds)
         utterance = replace(utterance, audio=audio, duration_seconds=seconds)
-        if seconds < _LEAST_SECONDS:
-            aside.add(utterance, "with no audio", str(audio.path))
+        if seconds < _MIN_UTTERANCE_SECONDS:
+            left_out.add(utterance, "with no audio", str(audio.path))
         else:
             timed.append(utterance)
     return timed
 
 
-def with_text(utterances: Sequence[Utterance], aside: Exclusions) -> list[Utterance]:
+def with_text(utterances: Sequence[Utterance], left_out: Exclusions) -> list[Utterance]:
     kept, annotations = [], Counter[str]()
     for utterance in utterances:
         if utterance.text.count(" ") >= MAX_WORDS:
-            aside.add(utterance, f"with over {MAX_WORDS:,} words in one transcript", "Cut the recording into parts.")
+            left_out.add(utterance, f"with over {MAX_WORDS:,} words in one transcript", "Cut the recording into parts.")
             continue
         text, removed = without_annotations(utterance.text)
         annotations.update(removed)
         if any(map(str.isalnum, text)):
             kept.append(replace(utterance, text=text, label=None))
         else:
-            aside.add(utterance, "with no words in the transcript", utterance.text)
+            left_out.add(utterance, "with no words in the transcript", utterance.text)
     if annotations:
         examples = ", ".join(repr(text) for text, _ in annotations.most_common(_EXAMPLES))
         progress.note(f"{annotations.total():,} tags, names and times are taken as not spoken, such as {examples}.")
     return kept
 
 
-def with_labels(utterances: Sequence[Utterance], aside: Exclusions, allowed_seconds: float) -> Iterator[Utterance]:
+def with_labels(utterances: Sequence[Utterance], left_out: Exclusions, allowed_seconds: float) -> Iterator[Utterance]:
     """A long recording gives several examples of its label."""
     labelled = [replace(utterance, text=utterance.category, label=utterance.category) for utterance in utterances]
-    for _, (utterance, _) in sorted(in_time(deaf, labelled, aside, allowed_seconds)):
+    for _, (utterance, _) in sorted(transcribe_until(check_audio_only, labelled, left_out, allowed_seconds)):
         seconds, audio = seconds_in([utterance]), utterance.audio
         if not utterance.category.strip():
-            aside.add(utterance, "without a label")
+            left_out.add(utterance, "without a label")
             continue
         if seconds <= MAX_SECONDS:
             yield utterance
@@ -89,68 +104,148 @@ def with_labels(utterances: Sequence[Utterance], aside: Exclusions, allowed_seco
             yield replace(utterance, id=f"{utterance.id}@{part}", audio=excerpt, duration_seconds=part_seconds)
 
 
-def unheard(utterances: Sequence[Utterance], aside: Exclusions, allowed_seconds: float, trusted: bool) -> list[Heard]:
+def check_without_model(
+    utterances: Sequence[Utterance], left_out: Exclusions, allowed_seconds: float, trusted: bool
+) -> list[Decoded]:
     """For a language that the base model cannot write, and so can neither check nor cut."""
     kept, seconds = [], 0.0
-    for index, one in in_time(deaf, utterances, aside, allowed_seconds):
+    for index, one in transcribe_until(check_audio_only, utterances, left_out, allowed_seconds):
         seconds += one.seconds
         if one.seconds > MAX_SECONDS:
             advice = "The model cannot align a language that it does not know. Give it subtitles, or cut it."
-            aside.add(one.utterance, f"longer than {MAX_SECONDS} s, in a new alphabet", advice)
+            left_out.add(one.utterance, f"longer than {MAX_SECONDS} s, in a new alphabet", advice)
         elif not trusted and (fault := _fault(one)):
-            aside.add(one.utterance, fault, one.utterance.text)
+            left_out.add(one.utterance, fault, one.utterance.text)
         else:
             kept.append((index, one))
     usable = [one for _, one in sorted(kept)]
-    _refuse_mismatch(usable, seconds, math.inf, usable, aside)
+    _refuse_mismatch(usable, seconds, math.inf, usable, left_out)
     return usable
 
 
-def heard_and_cut(
-    ear: Ear, utterances: Sequence[Utterance], aside: Exclusions, allowed_seconds: float, trusted: bool = False
-) -> list[Heard]:
+def check_and_cut(
+    transcriber: Transcriber,
+    utterances: Sequence[Utterance],
+    left_out: Exclusions,
+    allowed_seconds: float,
+    trusted: bool = False,
+) -> list[Decoded]:
     """`trusted` utterances are only cut."""
-    kept: list[tuple[int, Heard]] = []
-    trial: list[Heard] = []
-    seconds, faulty_seconds, on_trial = 0.0, 0.0, True
-    for count, (index, whole) in enumerate(in_time(ear, utterances, aside, allowed_seconds), start=1):
+    kept: list[tuple[int, Decoded]] = []
+    sample: list[Decoded] = []
+    seconds, faulty_seconds, sampling = 0.0, 0.0, True
+    for count, (index, whole) in enumerate(
+        transcribe_until(transcriber, utterances, left_out, allowed_seconds), start=1
+    ):
         seconds += whole.seconds
         is_long = whole.seconds > MAX_SECONDS
         for piece, fault in cut(whole) if is_long else [(whole, None if trusted else _fault(whole))]:
             if fault:
                 faulty_seconds += piece.seconds
-                aside.add(piece.utterance, fault, f"written: {piece.utterance.text} | heard: {piece.text}")
+                left_out.add(piece.utterance, fault, f"written: {piece.utterance.text} | decoded: {piece.text}")
             else:
                 kept.append((index, piece))
-        trial += [whole] * (on_trial and not is_long)
-        if on_trial and seconds > LEAST_SECONDS and (count >= _TRIAL_FILES or seconds > 3600):
-            on_trial = False
-            _refuse_mismatch([piece for _, piece in kept], seconds, faulty_seconds, trial, aside)
+        sample += [whole] * (sampling and not is_long)
+        if sampling and seconds > _MIN_CHECKED_SECONDS and (count >= _SAMPLE_FILES or seconds > 3600):
+            sampling = False
+            _refuse_mismatch([piece for _, piece in kept], seconds, faulty_seconds, sample, left_out)
     pieces = [piece for _, piece in sorted(kept, key=lambda entry: entry[0])]
-    _refuse_mismatch(pieces, seconds, faulty_seconds, trial, aside)
+    _refuse_mismatch(pieces, seconds, faulty_seconds, sample, left_out)
     return pieces
 
 
-def _fault(short: Heard) -> str | None:
+def _fault(short: Decoded) -> str | None:
     if not short.words and np.ptp(activity.band_levels(read(short.utterance.audio)), axis=1).max(initial=0) < 10:
         return "with no speech in the audio"
-    return disagreement(short.utterance.text, short.words, short.seconds)
+    return mismatch(short.utterance.text, short.words, short.seconds)
 
 
 def _refuse_mismatch(
-    kept: Sequence[Heard], seconds: float, faulty_seconds: float, trial: Sequence[Heard], aside: Exclusions
+    kept: Sequence[Decoded], seconds: float, faulty_seconds: float, sample: Sequence[Decoded], left_out: Exclusions
 ) -> None:
-    """`kept` is what is left of `seconds`, and `trial` is a sample of whole utterances."""
-    if look_shuffled(trial):
-        example = trial[0]
-        heard = f"\n  heard:   {example.text[:200]}" if example.text else ""
+    """`kept` is what is left of `seconds`, and `sample` holds whole utterances."""
+    if look_shuffled(sample):
+        example = sample[0]
+        decoded = f"\n  decoded: {example.text[:200]}" if example.text else ""
         raise DataError(
             "The transcripts do not belong to their audio: they fit it no better than they fit other utterances. "
             "Check that the names or rows are paired rightly, and that the text is not a translation.\n"
-            f"  {example.utterance.id}\n  written: {example.utterance.text[:200]}{heard}"
+            f"  {example.utterance.id}\n  written: {example.utterance.text[:200]}{decoded}"
         )
     # Pauses are cut away too, so a low share alone proves nothing.
     if (left := sum(piece.seconds for piece in kept)) < min(seconds / 3, faulty_seconds) or not kept:
         raise DataError(
-            f"Only {duration(left)} of {duration(seconds)} can be used, so mend the cause first. {account(aside)}"
+            f"Only {duration(left)} of {duration(seconds)} can be used, so fix the cause first. {summary(left_out)}"
         )
+
+
+def stratified_sample(utterances: Iterable[Utterance], count: int | None = None) -> list[tuple[int, Utterance]]:
+    """`count` of them with their indices, in an order of which any start is a fair sample that has every label."""
+    generator, examples = random.Random(0), Counter[str | None]()
+
+    def rank(entry: tuple[int, Utterance]) -> tuple[bool, float]:
+        examples[label := entry[1].label] += 1
+        return label is None or examples[label] > MIN_EXAMPLES, generator.random()
+
+    return heapq.nsmallest(count or sys.maxsize, enumerate(utterances), key=rank)
+
+
+def transcribe_until(
+    transcriber: Transcriber, utterances: Sequence[Utterance], left_out: Exclusions, allowed_seconds: float
+) -> Iterator[tuple[int, Decoded]]:
+    """Each utterance's index and hypothesis, in random order. What is unreadable or not reached in time is left out."""
+    order, seconds, deadline = stratified_sample(utterances), 0.0, time.monotonic() + allowed_seconds
+    waiting = iter(order)
+    with progress.bar("Checking the data", seconds_in(utterances), audio_time=True) as advance:
+        for words, (index, utterance) in zip(transcriber([one for _, one in order]), waiting, strict=True):
+            advance(seconds_in([utterance]))
+            if isinstance(words, AudioError):
+                left_out.add(utterance, "unreadable", str(words))
+                continue
+            yield index, Decoded(utterance, words)
+            seconds += seconds_in([utterance])
+            if seconds > _MIN_CHECKED_SECONDS and time.monotonic() > deadline:
+                break
+    for _, utterance in sorted(waiting):
+        left_out.add(utterance, "for which --max-minutes leaves no time")
+
+
+def check_audio_only(utterances: Sequence[Utterance]) -> Hypotheses:
+    """Decode each file without transcribing it, to find truncated audio."""
+    for utterance in utterances:
+        try:
+            decoded_seconds(utterance.audio)
+            yield ()
+        except AudioError as error:
+            yield error
+
+
+def transcribe_cached(recognizer: Recognizer, cache: Path, utterances: Sequence[Utterance]) -> Hypotheses:
+    """Each hypothesis is added to `cache` at once, so that after an interruption only the rest is transcribed."""
+    model = _stamp(recognizer.model.weights)
+    stamps = (f"{model} {_stamp(u.audio.path)} {u.audio.offset_seconds} {u.audio.duration_seconds}" for u in utterances)
+    keys = [hashlib.sha256(stamp.encode()).hexdigest()[:32] for stamp in stamps]
+    with cache.open("a+", encoding="ascii", errors="replace") as file:
+        file.seek(0)
+        known = {}
+        for line in file:
+            with suppress(ValueError):  # A kill or a full disk has cut the line short.
+                key, words = json.loads(line)
+                known[key] = [Word(*word) for word in words]
+        new = (blocks(utterance.audio) for utterance, key in zip(utterances, keys, strict=True) if key not in known)
+        transcripts = recognizer.stream(new)
+        for key in keys:
+            try:
+                words = known[key] if key in known else Transcript.join(next(transcripts)).words
+            except AudioError as error:
+                yield error
+                continue
+            if key not in known:
+                file.write("\n" + json.dumps([key, [(w.text, w.start, w.end, w.confidence) for w in words]]))
+                file.flush()
+            yield words
+
+
+def _stamp(path: Path) -> str:
+    status = path.stat()
+    return ascii((str(path.absolute()), status.st_size, status.st_mtime_ns))

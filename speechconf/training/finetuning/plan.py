@@ -14,16 +14,16 @@ from speechconf.engines.choice import has_bfloat16, torch_device
 from speechconf.errors import UsageError
 from speechconf.store import StoredModel, hub
 from speechconf.store.folder import reading
-from speechconf.training.finetuning.alphabet import is_cased
-from speechconf.training.finetuning.cutting import MAX_SECONDS
+from speechconf.training.finetuning.matching import MAX_SECONDS
 from speechconf.training.finetuning.request import Request
+from speechconf.training.finetuning.spelling import is_cased
 from speechconf.training.run import SETTINGS
 from speechconf.training.settings import TrainSettings
 
 PLAN, TRAIN, VALID, RUN = "plan.json", "train.jsonl", "valid.jsonl", "run"
 FORMAT_VERSION = 1
 _HEAD_RATE = 3e-3
-# A guess at the seconds of audio that a Parakeet learns from in a second.
+# A guess at the seconds of audio that a Parakeet trains on in a second.
 _PACE = {"cpu": 25, "cuda": 1000}
 # The backward pass of 30 s keeps 38 and 43 numbers for each of a block's frames and channels. The rest is room.
 _ACTIVATIONS = {"adapters": 50, "full": 60}
@@ -38,7 +38,7 @@ class Plan(Settings):
     fingerprint: str
     """Of the data, the base model and the method."""
     most_utterances: int | None = None
-    """How many are drawn from a corpus that is too large for the time allowed."""
+    """How many are sampled from a corpus that is too large for the time allowed."""
     train_utterances: int
     train_seconds: float
     valid_seconds: float
@@ -46,9 +46,9 @@ class Plan(Settings):
     head: dict[str, Any]
     base_wer: float
     before: list[str]
-    """The base model's answer to each validation utterance."""
+    """The base model's prediction for each validation utterance."""
     overhead_seconds: float
-    """What preparing took, and what loading, exporting and the proof are expected to take."""
+    """What preparing took, and what loading, exporting and the report are expected to take."""
 
 
 def read_plan(request: Request) -> Plan | None:

@@ -11,20 +11,23 @@ from speechconf.text.normalize import Normalization
 
 _BETTER_SHOWN, _WORSE_SHOWN = 3, 2
 _USELESS_CER = 0.75
-_UNLEARNT = "Nothing improved enough to use: the new model gets most letters wrong. Give it more time, or more data."
+_UNUSABLE = "Nothing improved enough to use: the new model gets most letters wrong. Give it more time, or more data."
 _CONTROL = regex.compile(r"[\p{Cc}\p{Zl}\p{Zp}]")
 
 
-def proof(
+def report(
     valid: Sequence[Utterance], before: Sequence[str], after: Sequence[str], normalize: Normalization, labels: bool
 ) -> str:
     """With `labels`, `before` is the commonest training label throughout."""
     references, speakers = [utterance.text for utterance in valid], [utterance.speaker for utterance in valid]
 
-    def scored(answers: Sequence[str], cer: bool) -> Analysis:
+    def scored(predictions: Sequence[str], cer: bool) -> Analysis:
         if not labels:
-            return analyze(references, answers, speakers=speakers, normalize=normalize, cer=cer)
-        marks = ["right" if answer == label else "wrong" for answer, label in zip(answers, references, strict=True)]
+            return analyze(references, predictions, speakers=speakers, normalize=normalize, cer=cer)
+        marks = [
+            "right" if prediction == label else "wrong"
+            for prediction, label in zip(predictions, references, strict=True)
+        ]
         return analyze(["right"] * len(marks), marks, speakers=speakers)
 
     names = ["Errors"] if labels else ["WER", "CER"]
@@ -40,7 +43,7 @@ def proof(
     method = f"Brackets hold 95% intervals over the {unit}s" if unit else "The set is too small for an interval"
     method += "" if labels else f", and the normaliser is {normalize}"
     parts = [
-        _UNLEARNT if not labels and pairs[-1][1].score.wer > _USELESS_CER else _verdict(changes, labels),
+        _UNUSABLE if not labels and pairs[-1][1].score.wer > _USELESS_CER else _verdict(changes, labels),
         table,
         f"{method}. This set also chose the checkpoint, which flatters it a little.",
     ]
@@ -55,16 +58,16 @@ def _figure(value: float, interval: tuple[float, float], sign: str, resampled: b
 
 
 def _verdict(changes: Sequence[Comparison], labels: bool) -> str:
-    rival = "always guessing the commonest label" if labels else "the base model"
+    baseline = "always guessing the commonest label" if labels else "the base model"
     main, finest = changes[0], changes[-1]
     if main.difference < 0 and main.significant:
-        return f"The new model is better than {rival}."
+        return f"The new model is better than {baseline}."
     if finest.difference < 0 and finest.significant:
-        return f"The new model gets more characters right than {rival}, but not clearly more words."
+        return f"The new model gets more characters right than {baseline}, but not clearly more words."
     if main.difference < 0:
-        return f"The new model made fewer errors than {rival}, but on so little data that may be chance."
+        return f"The new model made fewer errors than {baseline}, but on so little data that may be chance."
     advice = "Give it more examples." if labels else "Keep using the base model, or try more or harder data."
-    return f"Nothing improved: the new model is no better than {rival}. {advice}"
+    return f"Nothing improved: the new model is no better than {baseline}. {advice}"
 
 
 def _examples(
@@ -73,7 +76,7 @@ def _examples(
     gains = sorted((new - old, index) for index, (old, new) in enumerate(zip(first.errors, second.errors, strict=True)))
     better = [index for change, index in gains[:_BETTER_SHOWN] if change < 0]
     worse = [index for change, index in gains[::-1][:_WORSE_SHOWN] if change > 0]
-    sides = {"said:  ": references, "before:": before, "after: ": after}
+    sides = {"reference:": references, "before:   ": before, "after:    ": after}
     # In an indented block, Markdown leaves the user's text as it is.
     return [
         "\n".join(f"    {name} {_CONTROL.sub(' ', texts[index])}".rstrip() for name, texts in sides.items())

@@ -1,4 +1,4 @@
-"""Prepare, train, prove and publish. Each step is kept once it is done, so the same command resumes."""
+"""Prepare, train, evaluate and publish. Each step is kept once it is done, so the same command resumes."""
 
 import gc
 import hashlib
@@ -13,22 +13,24 @@ from pathlib import Path
 from speechconf.corpora import Utterance, iter_corpus, read_corpus, seconds_in
 from speechconf.corpora.writing import manifest_lines
 from speechconf.errors import DataError, ModelError, UsageError
-from speechconf.pipeline.recognizer import Recognizer, load
+from speechconf.pipeline.classifier import LabelRecognizer
+from speechconf.pipeline.loading import load
+from speechconf.pipeline.recognizer import Recognizer
 from speechconf.store import StoredModel, hub, open_model
 from speechconf.system import progress, ranks
 from speechconf.system.atomic import copy_file, new_file, write_bytes
 from speechconf.training.checkpoints import run_lock
 from speechconf.training.data.exclusions import Exclusions, duration
-from speechconf.training.finetuning import filtering, splits, transcribing
+from speechconf.training.finetuning import filtering, preparation
 from speechconf.training.finetuning.plan import PLAN, RUN, TRAIN, VALID, Plan, read_plan, train_settings, within_memory
-from speechconf.training.finetuning.report import proof
+from speechconf.training.finetuning.report import report
 from speechconf.training.finetuning.request import WORK, Request
 from speechconf.training.run import train
 
-_SET_ASIDE = "set_aside.tsv"
+_LEFT_OUT = "set_aside.tsv"
 # To load a model for training and then export it: some 40 s for a Parakeet.
 _SECONDS_PER_WEIGHT = 7e-8
-# More than a GPU hears and learns from in a minute of the run, and few enough to be opened in a second or two.
+# More than a GPU transcribes and trains on in a minute of the run, and few enough to be opened in a second or two.
 _UTTERANCES_PER_MINUTE = 5000
 
 
@@ -41,7 +43,7 @@ def finetune(request: Request) -> str:
     with run_lock(output, "fine-tuning", marker=f"{WORK}/.lock", pattern=f"{WORK}/{PLAN}"):
         with _undone_if_refused(request, existed):
             plan, base = _planned(request)
-        (request.work / transcribing.NOTES).unlink(missing_ok=True)
+        (request.work / filtering.HYPOTHESES).unlink(missing_ok=True)
         if (output / hub.CONFIG).exists():
             progress.note(f"{output} is finished. For a longer run, or another one, name a new --output.")
         else:
@@ -60,7 +62,7 @@ def finetune(request: Request) -> str:
 @contextmanager
 def _undone_if_refused(request: Request, output_existed: bool) -> Iterator[None]:
     """But never an earlier command's work, which a mistyped option must not cost."""
-    is_new = not any((request.work / name).exists() for name in (PLAN, transcribing.NOTES))
+    is_new = not any((request.work / name).exists() for name in (PLAN, filtering.HYPOTHESES))
     try:
         yield
     except (DataError, ModelError, UsageError):
@@ -73,27 +75,27 @@ def _undone_if_refused(request: Request, output_existed: bool) -> Iterator[None]
 
 
 def _planned(request: Request) -> tuple[Plan, StoredModel]:
-    started, aside, plan = time.monotonic(), Exclusions(), read_plan(request)
+    started, left_out, plan = time.monotonic(), Exclusions(), read_plan(request)
     most = round(_UTTERANCES_PER_MINUTE * max(1, request.max_minutes)) if request.max_minutes else None
     most = plan.most_utterances if plan else most
-    corpus = filtering.read_timed(request.data, aside, most)
-    valid = filtering.read_timed(request.valid, aside, most) if request.valid else None
+    corpus = filtering.read_timed(request.data, left_out, most)
+    valid = filtering.read_timed(request.valid, left_out, most) if request.valid else None
     base = open_model(request.model)
     fingerprint = _fingerprint(request, base, [*corpus, *(valid or ())])
     if plan is None:
         within_memory(request, base)
-        made, before, to_come = _prepare(request, base, corpus, valid, aside)
+        splits, before, seconds_to_come = _prepare(request, base, corpus, valid, left_out)
         plan = Plan(
             fingerprint=fingerprint,
             most_utterances=most,
-            train_utterances=len(made.train),
-            train_seconds=seconds_in(made.train),
-            valid_seconds=seconds_in(made.valid),
-            valid_origin=made.valid_origin,
-            head=made.head,
-            base_wer=made.base_wer,
+            train_utterances=len(splits.train),
+            train_seconds=seconds_in(splits.train),
+            valid_seconds=seconds_in(splits.valid),
+            valid_origin=splits.valid_origin,
+            head=splits.head,
+            base_wer=splits.base_wer,
             before=before,
-            overhead_seconds=time.monotonic() - started + to_come,
+            overhead_seconds=time.monotonic() - started + seconds_to_come,
         )
         write_bytes(request.work / PLAN, plan.model_dump_json(indent=2).encode())
     elif plan.fingerprint != fingerprint:
@@ -123,43 +125,43 @@ def _fingerprint(request: Request, base: StoredModel, utterances: Sequence[Utter
 
 
 def _prepare(
-    request: Request, base: StoredModel, corpus: list[Utterance], valid: list[Utterance] | None, aside: Exclusions
-) -> tuple[splits.Material, list[str], float]:
-    """Write what training needs. Also give the base's answers, and the seconds that will go on all but training."""
+    request: Request, base: StoredModel, corpus: list[Utterance], valid: list[Utterance] | None, left_out: Exclusions
+) -> tuple[preparation.Splits, list[str], float]:
+    """Write what training needs. Also give the base's predictions, and the seconds that will go on all but training."""
     work = request.work
     recognizer = cache(lambda: _load(request, request.model))
     progress.note(f"{request.data}: {len(corpus):,} recordings or utterances, {duration(seconds_in(corpus))}.")
-    classifies = splits.wants_classifier(request, corpus)
+    classifies = preparation.wants_classifier(request, corpus)
     if classifies:
-        made = splits.for_classifier(request, corpus, valid, aside)
+        splits = preparation.for_classifier(request, corpus, valid, left_out)
     else:
-        made = splits.for_recognizer(request, corpus, valid, aside, base, recognizer)
-    progress.note(filtering.account(aside) + f"\n{work / _SET_ASIDE} lists them." * bool(aside.lines))
-    progress.note(f"Training: {_amount(made.train)}. Validation: {_amount(made.valid)}, {made.valid_origin}.")
-    aside.write(work / _SET_ASIDE)
-    for name, utterances in (TRAIN, made.train), (VALID, made.valid):
+        splits = preparation.for_recognizer(request, corpus, valid, left_out, base, recognizer)
+    progress.note(filtering.summary(left_out) + f"\n{work / _LEFT_OUT} lists them." * bool(left_out.lines))
+    progress.note(f"Training: {_amount(splits.train)}. Validation: {_amount(splits.valid)}, {splits.valid_origin}.")
+    left_out.write(work / _LEFT_OUT)
+    for name, utterances in (TRAIN, splits.train), (VALID, splits.valid):
         with new_file(work / name) as file:
             file.writelines(manifest_lines(utterances, work))
     (work / hub.TOKENIZER).unlink(missing_ok=True)  # An interrupted command may have had other data.
-    if made.tokenizer:
-        write_bytes(work / hub.TOKENIZER, bytes(made.tokenizer))
+    if splits.tokenizer:
+        write_bytes(work / hub.TOKENIZER, bytes(splits.tokenizer))
 
     if classifies:
-        before, pace = [Counter(u.text for u in made.train).most_common(1)[0][0]] * len(made.valid), 1 / 60
+        before, pace = [Counter(u.text for u in splits.train).most_common(1)[0][0]] * len(splits.valid), 1 / 60
     else:
-        listener, since = recognizer(), time.monotonic()
-        before = _answers(listener, made.valid)
-        pace = (time.monotonic() - since) / seconds_in(made.valid)
-    # The last validation is slower than the engine, and the proof follows it.
+        model, since = recognizer(), time.monotonic()
+        before = _predictions(model, splits.valid)
+        pace = (time.monotonic() - since) / seconds_in(splits.valid)
+    # The last validation is slower than the engine, and the report follows it.
     assert base.config.encoder is not None
-    return made, before, _SECONDS_PER_WEIGHT * base.config.encoder.block_weights + 3 * pace * seconds_in(made.valid)
+    return splits, before, _SECONDS_PER_WEIGHT * base.config.encoder.block_weights + 3 * pace * seconds_in(splits.valid)
 
 
 def _load(request: Request, model: str | Path) -> Recognizer:
     return load(model, device=request.device, precision=request.precision, threads=request.threads)
 
 
-def _answers(recognizer: Recognizer, utterances: Sequence[Utterance]) -> list[str]:
+def _predictions(recognizer: Recognizer, utterances: Sequence[Utterance]) -> list[str]:
     return [transcript.text for transcript in recognizer.transcribe_many(u.audio for u in utterances)]
 
 
@@ -169,7 +171,9 @@ def _amount(utterances: Sequence[Utterance]) -> str:
 
 def _card(request: Request, plan: Plan, base: StoredModel, model: Path) -> str:
     recognizer, valid = _load(request, model), read_corpus(request.work / VALID)
-    result = proof(valid, plan.before, _answers(recognizer, valid), request.normalize, bool(recognizer.classifier))
+    result = report(
+        valid, plan.before, _predictions(recognizer, valid), request.normalize, isinstance(recognizer, LabelRecognizer)
+    )
     origin = f"`{base.title}`" + (f", revision `{base.hub_name.revision}`" if base.hub_name else "")
     root = base.base or base
     licence = "Credit NVIDIA: its weights are under CC BY 4.0" if root.title in hub.PINNED_REVISIONS else ""

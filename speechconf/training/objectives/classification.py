@@ -16,7 +16,7 @@ from speechconf.training.settings import LossSettings
 
 
 def labels_of(train: Iterable[Utterance], valid: Iterable[Utterance], least: int = 2) -> tuple[str, ...]:
-    """The labels to learn, in order. Each must have `least` examples."""
+    """The labels, in order. Each must have `least` examples."""
     counts = Counter(utterance.category for utterance in train if utterance.category)
     if len(counts) < 2:
         raise DataError(f"A classifier needs at least two labels, and the training data has {sorted(counts)}.")
@@ -46,6 +46,9 @@ class ClassifierObjective:
         self.outputs = len(labels)
         self._labels, self._ids = labels, {label: index for index, label in enumerate(labels)}
         self._smoothing = settings.label_smoothing
+
+    def prepare_head(self, model: SpeechModel, base_tokenizer: Tokenizer | None) -> None:
+        """A classifier's head is always new, and torch's initialisation suits it."""
 
     def targets(self, utterances: Sequence[Utterance]) -> list[Target]:
         unlabelled = Target([], 0, ("without a label", ""))

@@ -40,6 +40,9 @@ class Objective(Protocol):
     @property
     def tokenizer(self) -> Tokenizer | None: ...
 
+    def prepare_head(self, model: SpeechModel, base_tokenizer: Tokenizer | None) -> None:
+        """Initialise a new head, or extend one that was trained with `base_tokenizer` to this objective's tokens."""
+
     def targets(self, utterances: Sequence[Utterance]) -> list[Target]: ...
 
     def remarks(self) -> list[str]:

@@ -1,22 +1,47 @@
-"""Training a token-and-duration transducer."""
+"""Training a token-and-duration transducer (Xu et al., 2023).
+
+A cell is a frame and a number of tokens emitted so far. From each, the next token leads any duration on, and the
+blank any but zero. A path ends with a blank that lands just past the last frame.
+
+The joint's output for all cells of 30 s would take gigabytes. So it is computed in chunks and cut down at once to
+the few scores that the lattice needs, and is computed again, for its gradient, only where a likely path passes.
+"""
+
+from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
-from speechconf.config import EncoderConfig, TdtConfig
+from speechconf.config import TdtConfig
 from speechconf.engines.device.tdt import GreedyTdt
-from speechconf.nn import SpeechModel, TdtHead
+from speechconf.nn import SpeechModel, TdtHead, length_mask
+from speechconf.nn.heads import Joint
 from speechconf.text.tokenizer import Tokenizer
 from speechconf.training.data.augment import Augmenter
 from speechconf.training.objectives.protocol import Targets
-from speechconf.training.objectives.tdt_loss import tdt_loss
 from speechconf.training.objectives.transcription import TranscriptionObjective
+
+_CHUNK_SCORES = 4_000_000
+# A cell that less of the probability passes through is left out of the gradient, though not of the loss.
+_LEAST_OCCUPANCY = 1e-6
+# Not minus infinity, whose gradients are NaN.
+_LOG_ZERO = -1e9
 
 
 class TdtObjective(TranscriptionObjective):
-    def __init__(self, tokenizer: Tokenizer, encoder: EncoderConfig, head: TdtConfig) -> None:
-        super().__init__(tokenizer, encoder.frame_samples, head.max_tokens_per_frame if 0 in head.durations else 1)
+    def __init__(self, tokenizer: Tokenizer, frame_samples: int, head: TdtConfig) -> None:
+        super().__init__(tokenizer, frame_samples, head.max_tokens_per_frame if 0 in head.durations else 1)
         self._head = head
+
+    def prepare_head(self, model: SpeechModel, base_tokenizer: Tokenizer | None) -> None:
+        if base_tokenizer is not None and len(base_tokenizer) < len(self.tokenizer):
+            head = cast(TdtHead, model.head)
+            embedding = head.predictor.embedding
+            embedding.weight = self._extended(embedding.weight, base_tokenizer)
+            self._extend_output(head.joint.output, base_tokenizer)
+            embedding.num_embeddings = head.joint.sizes[0] = self.outputs
 
     def _outputs_needed(self, ids: list[int]) -> int:
         return len(ids) + 1  # With the final blank.
@@ -24,8 +49,7 @@ class TdtObjective(TranscriptionObjective):
     def losses(
         self, model: SpeechModel, features: Tensor, lengths: Tensor, targets: Targets, augmenter: Augmenter, step: int
     ) -> Tensor:
-        head, config = model.head, self._head
-        assert isinstance(head, TdtHead)
+        head, config = cast(TdtHead, model.head), self._head
         encoded, frames = model.from_features(augmenter.mask(features, lengths), lengths)
         assert frames is not None
         ids, id_counts = targets.on(encoded.device)
@@ -40,7 +64,78 @@ class TdtObjective(TranscriptionObjective):
         return tdt_loss(head.joint, config.durations, encoded.float(), frames.clamp(min=1), stacked, ids, id_counts)
 
     def predict(self, model: SpeechModel, waveforms: Tensor, lengths: Tensor) -> list[str]:
-        assert isinstance(model.head, TdtHead)
         encoded, frames = model(waveforms, lengths)
-        search = GreedyTdt(model.head, self._head, encoded.device, graphs=False)
+        search = GreedyTdt(cast(TdtHead, model.head), self._head, encoded.device, graphs=False)
         return self._texts(search([row[:count] for row, count in zip(encoded, frames.tolist(), strict=True)]))
+
+
+def tdt_loss(
+    joint: Joint,
+    durations: Sequence[int],
+    encoded: Tensor,
+    frames: Tensor,
+    predictions: Tensor,
+    ids: Tensor,
+    id_counts: Tensor,
+) -> Tensor:
+    """Each row's negative log-likelihood.
+
+    `encoded` is `(batch, time, width)` with `frames` of at least 1, `ids` is `(batch, tokens)` with `id_counts`,
+    and `predictions` is `(batch, tokens + 1, width)`: the predictor's output before each token, and after the last.
+    """
+    next_ids = nn.functional.pad(ids, (0, 1))
+    time_mask, token_mask = length_mask(frames, encoded.shape[1]), length_mask(id_counts + 1, next_ids.shape[1])
+    assert time_mask is not None and token_mask is not None
+    real = time_mask[:, :, None] & token_mask[:, None, :]
+    chunk_cells = max(1, _CHUNK_SCORES * (16 if encoded.is_cuda else 1) // joint.sizes[0])
+
+    def scores_of(cells: Tensor) -> Tensor:
+        """`(cells, 2 + durations)`: the log-probabilities of the next token, the blank and each duration."""
+        row, frame, position = cells.T
+        tokens, moves = joint(encoded[row, frame], predictions[row, position])
+        return torch.cat([tokens.gather(1, next_ids[row, position, None]), tokens[:, -1:], moves], dim=1)
+
+    # In float64: along a frame, scores are summed and then subtracted again.
+    scores = encoded.new_zeros(*real.shape, 2 + len(durations), dtype=torch.float64)
+    with torch.no_grad():
+        scores[real] = torch.cat([scores_of(cells) for cells in real.nonzero().split(chunk_cells)]).double()
+    with torch.enable_grad():
+        losses = -_log_likelihoods(scores.requires_grad_(), durations, frames, id_counts)
+        (slopes,) = torch.autograd.grad(losses.sum(), scores)
+
+    likely = real & (slopes[..., :2].sum(-1) < -_LEAST_OCCUPANCY)
+    cells = likely.nonzero()
+    again = torch.cat([checkpoint(scores_of, part, use_reentrant=False) for part in cells.split(chunk_cells)])
+    # Zero in value, but with the loss's gradient.
+    tangents = ((again - again.detach()) * slopes[likely].float()).sum(1)
+    return losses.detach().float().index_add(0, cells[:, 0], tangents)
+
+
+def _log_likelihoods(scores: Tensor, durations: Sequence[int], frames: Tensor, id_counts: Tensor) -> Tensor:
+    """The forward algorithm, a frame at a time, over `(batch, time, tokens + 1, 2 + durations)`."""
+    moves = [duration for duration in durations if duration]
+    moving = scores[..., [2 + index for index, duration in enumerate(durations) if duration]]
+    by_token, by_blank = (scores[..., :1] + moving).unbind(1), (scores[..., 1:2] + moving).unbind(1)
+    staying = None
+    if 0 in durations:
+        # The score of emitting every token up to each without leaving the frame.
+        steps = scores[..., :-1, 0] + scores[..., :-1, 2 + durations.index(0)]
+        staying = nn.functional.pad(steps.cumsum(-1), (1, 0)).unbind(1)
+
+    nowhere = torch.full_like(scores[:, 0, :, 0], _LOG_ZERO)
+    start = nn.functional.pad(nowhere[:, 1:], (1, 0))
+    arrivals = [[start], *([nowhere] for _ in range(scores.shape[1] + max(moves)))]
+    blanks = []
+    for frame in range(scores.shape[1]):
+        here = torch.stack(arrivals[frame]).logsumexp(0)
+        if staying:
+            here = (here - staying[frame]).logcumsumexp(-1) + staying[frame]
+        blanks.append(here[..., None] + by_blank[frame])
+        emitted = nn.functional.pad((here[..., None] + by_token[frame])[:, :-1], (0, 0, 1, 0), value=_LOG_ZERO)
+        for move, leaving in zip(moves, torch.logaddexp(blanks[-1], emitted).unbind(-1), strict=True):
+            arrivals[frame + move].append(leaving)
+
+    rows, kinds = torch.arange(len(frames), device=frames.device), torch.arange(len(moves), device=frames.device)
+    last = frames[:, None] - frames.new_tensor(moves)
+    endings = torch.stack(blanks, dim=1)[rows[:, None], last.clamp(min=0), id_counts[:, None], kinds]
+    return endings.masked_fill(last < 0, _LOG_ZERO).logsumexp(1)

@@ -1,14 +1,20 @@
-"""What the tasks of the two recognising heads have in common."""
+"""What the CTC and transducer objectives have in common."""
 
+import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cache
+
+import torch
+from torch import Tensor, nn
 
 from speechconf.config import HOP_SAMPLES
 from speechconf.corpora import Utterance
 from speechconf.results import Token
 from speechconf.scoring import wer
 from speechconf.text.tokenizer import Tokenizer
+from speechconf.text.vocabulary import pieces
 from speechconf.training.objectives.protocol import Target
 
 
@@ -43,6 +49,38 @@ class TranscriptionObjective(ABC):
             listed = ", ".join(f"{character!r} ({count:,})" for character, count in self._uncovered.most_common(100))
             remarks.append(f"The tokenizer lacks {len(self._uncovered):,} of the corpus's characters: {listed}.")
         return remarks
+
+    def _extend_output(self, output: nn.Linear, old: Tokenizer, groups: int = 1) -> None:
+        """A new token starts a little less likely than the one that it is copied from."""
+        output.weight, output.bias = (
+            self._extended(output.weight, old, groups),
+            self._extended(output.bias, old, groups, -2.0),
+        )
+        output.out_features = len(output.bias)
+
+    def _extended(self, weight: Tensor, old: Tokenizer, groups: int = 1, offset: float = 0.0) -> nn.Parameter:
+        """`weight` has `groups` runs of rows, each of which starts with those of the `old` tokens.
+
+        The new tokens' rows follow those. An accented letter starts as its plain one, and any other as the mean.
+        """
+        rows, count = weight.detach().unflatten(0, (groups, -1)), len(old)
+        known, starts = {piece: id for id, piece in enumerate(pieces(old))}, []
+        for id in range(count, len(self.tokenizer)):
+            plain = unicodedata.normalize("NFKD", self.tokenizer.decode([id]))[:1]
+            source = known.get(plain, known.get(plain.lower()))
+            starts.append(rows[:, :count].mean(1) if source is None else rows[:, source])
+        added = torch.stack(starts, dim=1)
+
+        def inserted(kept: Tensor, new: Tensor) -> Tensor:
+            return torch.cat([kept[:, :count], new, kept[:, count:]], dim=1).flatten(0, 1)
+
+        extended = nn.Parameter(inserted(rows, added + offset))
+        if not weight.requires_grad:
+            # Only the new rows are trained. AdamW would steadily push down every token that the data happens to lack.
+            is_new = inserted(torch.zeros_like(rows), torch.ones_like(added)).bool()
+            is_new_on = cache(is_new.to)  # A copy in every step would wait for the device.
+            extended.register_hook(lambda gradient: gradient * is_new_on(gradient.device))
+        return extended
 
     def _texts(self, decoded: Iterable[Sequence[Token]]) -> list[str]:
         return [" ".join(self.tokenizer.decode([token.id for token in tokens]).split()) for tokens in decoded]

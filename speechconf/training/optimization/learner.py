@@ -1,4 +1,4 @@
-"""One optimiser step: augment, accumulate, exchange gradients, clip, update and average."""
+"""One optimiser step: augment, accumulate, all-reduce, clip, update and average."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -24,20 +24,20 @@ from speechconf.training.optimization.optimizers import RunningAverage, changing
 from speechconf.training.settings import TrainSettings
 
 
-class _Objective(nn.Module):
+class _BatchLoss(nn.Module):
     """From a batch to its summed loss. DistributedDataParallel needs that to be one module's forward pass."""
 
     def __init__(
-        self, model: SpeechModel, task: Objective, augmenter: Augmenter, device: torch.device, bfloat16: bool
+        self, model: SpeechModel, objective: Objective, augmenter: Augmenter, device: torch.device, bfloat16: bool
     ) -> None:
         super().__init__()
-        self.model, self.task, self.augmenter = model, task, augmenter
+        self.model, self.objective, self.augmenter = model, objective, augmenter
         self.device, self.autocast = device, bfloat16
 
     def forward(self, batch: Batch, step: int, speed: float) -> Tensor:
         features, lengths = self.augmenter.features(self.model.frontend, *batch.on(self.device), speed)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.autocast):
-            losses = self.task.losses(self.model, features, lengths, batch.targets, self.augmenter, step)
+            losses = self.objective.losses(self.model, features, lengths, batch.targets, self.augmenter, step)
         return (losses * (lengths > 0)).sum()
 
 
@@ -45,18 +45,18 @@ class Learner:
     """Trains the parameters of `model` that require a gradient. Wholly frozen modules stay in evaluation mode."""
 
     def __init__(
-        self, model: SpeechModel, task: Objective, settings: TrainSettings, group: Group, bfloat16: bool
+        self, model: SpeechModel, objective: Objective, settings: TrainSettings, group: Group, bfloat16: bool
     ) -> None:
         self.model, self._settings, self._group = model.to(group.device).train(), settings, group
         for module in model.modules():
             if (weights := list(module.parameters())) and not any(weight.requires_grad for weight in weights):
                 module.eval()
         self.augmenter = Augmenter(settings.augment, group.device)
-        self._objective: nn.Module = _Objective(model, task, self.augmenter, group.device, bfloat16)
+        self._loss: nn.Module = _BatchLoss(model, objective, self.augmenter, group.device, bfloat16)
         if group.size > 1:
             # The strides of a depthwise weight's gradient differ only in dimensions of size 1, which costs nothing.
             warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
-            self._objective = DistributedDataParallel(self._objective)
+            self._loss = DistributedDataParallel(self._loss)
         self.average = RunningAverage(model, settings.optimizer.average_share, settings.model.adapter_strength)
         # Validation keeps the plain model, which the average has copied by now.
         if "kernels" in group.fast_paths:
@@ -73,7 +73,7 @@ class Learner:
         self._statistics = [tensor for name, tensor in changing_tensors(model).items() if name not in self._parameters]
 
     def step(self, passes: Sequence[Batch], target_count: int, step: int, learning_rate: float) -> Tensor:
-        """Learn from this rank's `passes`. `target_count` is that of the whole global batch.
+        """Train on this rank's `passes`. `target_count` is that of the whole global batch.
 
         It returns the loss and the gradient's norm, still on the device. Every rank sees the same two, so when either
         is not finite they all skip the update.
@@ -101,15 +101,15 @@ class Learner:
         self._seed(step)
         total = torch.zeros((), device=self._group.device)
         for batch in passes:
-            with self._exchanging(batch is passes[-1]), self._explaining_memory(batch):
-                loss = self._objective(batch, step, speed or self.augmenter.draw_speed()) / target_count
-                # The exchange takes the mean over the ranks.
+            with self._gradient_sync(batch is passes[-1]), self._explaining_memory(batch):
+                loss = self._loss(batch, step, speed or self.augmenter.draw_speed()) / target_count
+                # The all-reduce takes the mean over the ranks.
                 (loss * self._group.size).backward()
             total += loss.detach()
         return self._group.sum(total)
 
-    def rehearse(self, batch: Batch) -> None:
-        """Need as much memory as `batch` ever will, and learn nothing."""
+    def probe_memory(self, batch: Batch) -> None:
+        """Allocate as much memory as training on `batch` ever will, and leave the weights as they are."""
         statistics = [tensor.clone() for tensor in self._statistics]
         with self._explaining_memory(batch):
             # An earlier pass's gradients, and the two moments that the optimiser has yet to allocate.
@@ -154,8 +154,8 @@ class Learner:
         if self._group.device.type == "cuda":
             torch.cuda.manual_seed(seed)
 
-    def _exchanging(self, last: bool) -> AbstractContextManager[None]:
-        shared = self._objective
+    def _gradient_sync(self, last: bool) -> AbstractContextManager[None]:
+        shared = self._loss
         return shared.no_sync() if isinstance(shared, DistributedDataParallel) and not last else nullcontext()
 
     @contextmanager

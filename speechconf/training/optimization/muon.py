@@ -44,8 +44,8 @@ class Muon(torch.optim.Optimizer):
             if not applied.is_cpu:  # To ask would wait for the device.
                 gradients = list(torch.stack(gradients).where(applied, torch.stack(momenta)))
             torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
-            ahead = torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM))
-            updates = _orthogonalized(ahead, self._dtype).float().mul_(applied.float()).unbind()
+            nesterov = torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM))
+            updates = _orthogonalized(nesterov, self._dtype).float().mul_(applied.float()).unbind()
             torch._foreach_mul_(weights, torch.where(applied, 1 - rate * group["weight_decay"], 1.0))
             torch._foreach_add_(weights, updates, alpha=-rate * _UPDATE_RMS * max(weights[0].shape) ** 0.5)
 

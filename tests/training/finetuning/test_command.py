@@ -6,25 +6,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-import torch
 from support import RATE, TONES, melody, noise, sing
 from warm import cli
 
 import speechconf
 from speechconf.errors import DataError, ModelError, UsageError
 from speechconf.store import open_model
-from speechconf.training.finetuning import plan, run, transcribing
+from speechconf.training.finetuning import filtering, plan, run
 from speechconf.training.finetuning.request import Request
 from speechconf.training.optimization.learner import Learner
 
 KOREAN = dict(zip(TONES, "도레미파솔라시", strict=True))
-
-
-@pytest.fixture(autouse=True)
-def one_thread():
-    threads = torch.get_num_threads()
-    yield
-    torch.set_num_threads(threads)
 
 
 @pytest.fixture
@@ -45,7 +37,7 @@ def request(data, base, **changes):
     return replace(Request(data, data.parent / "out", str(base), precision="float32", threads=1), **changes)
 
 
-def test_long_recordings_become_a_model_with_its_proof(base, tmp_path):
+def test_long_recordings_become_a_model_with_its_report(base, tmp_path):
     (data := tmp_path / "my audio").mkdir()
     for name in "ab":
         songs = [melody(4, ord(name) * 100 + index) for index in range(16)]
@@ -72,7 +64,7 @@ def test_long_recordings_become_a_model_with_its_proof(base, tmp_path):
         run.finetune(request(data, base, output=output))
 
 
-def test_a_new_alphabet_is_learnt_across_an_interruption(base, tmp_path, monkeypatch, capsys):
+def test_a_new_alphabet_is_trained_across_an_interruption(base, tmp_path, monkeypatch, capsys):
     wanted, step, steps = request(pairs(tmp_path / "data", 80, 4, KOREAN.get), base), Learner.step, []
 
     def dying(self, passes, count, number, rate):
@@ -97,29 +89,29 @@ def test_a_new_alphabet_is_learnt_across_an_interruption(base, tmp_path, monkeyp
     assert "Resuming from step" in capsys.readouterr().err and 0 < steps[40] < 40
     assert "The new model is better" in card
     songs = [melody(4, seed) for seed in range(10)]
-    heard = speechconf.load(wanted.output, precision="float32").transcribe_many(map(sing, songs), sample_rate=RATE)
-    assert speechconf.wer([" ".join(map(KOREAN.get, song)) for song in songs], [one.text for one in heard]).wer < 0.6
-    assert all(0.9 < one.words[-1].end <= 1.28 for one in heard)
+    decoded = speechconf.load(wanted.output, precision="float32").transcribe_many(map(sing, songs), sample_rate=RATE)
+    assert speechconf.wer([" ".join(map(KOREAN.get, song)) for song in songs], [one.text for one in decoded]).wer < 0.6
+    assert all(0.9 < one.words[-1].end <= 1.28 for one in decoded)
 
 
-def test_listening_outlives_an_interruption_and_a_mistyped_command(base, tmp_path, monkeypatch):
-    wanted, blocks, opened = request(pairs(tmp_path / "data", 30, 4), base), transcribing.blocks, []
+def test_checking_outlives_an_interruption_and_a_mistyped_command(base, tmp_path, monkeypatch):
+    wanted, blocks, opened = request(pairs(tmp_path / "data", 30, 4), base), filtering.blocks, []
 
     def interrupt(*_):
         with pytest.raises(UsageError, match="Another process is fine-tuning"):
             run.finetune(wanted)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(transcribing, "blocks", lambda audio: opened.append(audio.path.name) or blocks(audio))
-    monkeypatch.setattr(run, "_answers", interrupt)
+    monkeypatch.setattr(filtering, "blocks", lambda audio: opened.append(audio.path.name) or blocks(audio))
+    monkeypatch.setattr(run, "_predictions", interrupt)
     with pytest.raises(KeyboardInterrupt):
         run.finetune(wanted)
     prepared = (wanted.work / "train.jsonl").read_text()
     with pytest.raises(DataError, match="Cannot read"):
         run.finetune(replace(wanted, data=tmp_path / "dtaa"))
 
-    # Only a recording that has changed, and the one whose note was cut short, are heard again.
-    last, notes = opened[-1], wanted.work / transcribing.NOTES
+    # Only a recording that has changed, and the one whose hypothesis was cut short, are transcribed again.
+    last, notes = opened[-1], wanted.work / filtering.HYPOTHESES
     notes.write_text(notes.read_text()[:-9])
     (wanted.data / (changed := opened[0])).touch()
     opened.clear()
@@ -174,7 +166,7 @@ def test_an_output_that_holds_something_else_is_refused(base, tmp_path):
 @pytest.mark.parametrize(
     ("count", "spell", "cause"),
     [
-        (3, str, "too little to learn from: 3 usable utterances"),
+        (3, str, "too little to train on: 3 usable utterances"),
         (30, lambda _: "[noise]", "30 with no words in the transcript"),
         (30, KOREAN.get, "A new alphabet needs at least 2.0 minutes"),
         (30, lambda word: word * 20, "more text than fits"),
@@ -187,5 +179,5 @@ def test_unusable_data_is_refused_with_the_cause_and_leaves_nothing(base, tmp_pa
 
 
 def test_validating_on_the_training_data_is_refused(base, tmp_path):
-    with pytest.raises(DataError, match="would prove nothing"):
+    with pytest.raises(DataError, match="would measure nothing"):
         run.finetune(request(data := pairs(tmp_path / "data", 30, 4), base, valid=data))

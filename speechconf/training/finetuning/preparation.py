@@ -19,19 +19,20 @@ from speechconf.store import StoredModel
 from speechconf.system import progress
 from speechconf.text.tokenizer import Tokenizer
 from speechconf.training.data.exclusions import Exclusions, duration
-from speechconf.training.finetuning import alphabet, filtering, style, transcribing
-from speechconf.training.finetuning.agreement import Heard
+from speechconf.training.finetuning import filtering, spelling
+from speechconf.training.finetuning.matching import Decoded
 from speechconf.training.finetuning.request import Request
 from speechconf.training.objectives.classification import labels_of
 
 _LEAST_SECONDS, _LEAST_NEW_ALPHABET_SECONDS, _LEAST_UTTERANCES = 30, 120, 5
 _VALID_SHARE = 0.1
 _MAX_VALID_SECONDS = 3600
-_LISTENING_SHARE = 0.25
+# The base model transcribes the data first, for at most this share of the time limit.
+_TRANSCRIBING_SHARE = 0.25
 
 
 @dataclass
-class Material:
+class Splits:
     train: list[Utterance]
     valid: list[Utterance]
     valid_origin: str
@@ -54,96 +55,97 @@ def wants_classifier(request: Request, corpus: Sequence[Utterance]) -> bool:
 
 
 def for_classifier(
-    request: Request, corpus: Sequence[Utterance], valid: Sequence[Utterance] | None, aside: Exclusions
-) -> Material:
-    allowed_seconds = _LISTENING_SHARE * request.max_seconds
-    train = list(filtering.with_labels(corpus, aside, allowed_seconds))
-    labels_of(train, (), transcribing.LEAST_EXAMPLES if valid is None else 2)  # One more, to hold out.
-    material = _split(request, train, valid and list(filtering.with_labels(valid, aside, allowed_seconds)))
-    progress.note(f"Training a classifier for {len(labels_of(material.train, material.valid)):,} labels.")
-    material.head = {"kind": "classifier", "block": "pooling", "pooling": "mean-std"}
-    return material
+    request: Request, corpus: Sequence[Utterance], valid: Sequence[Utterance] | None, left_out: Exclusions
+) -> Splits:
+    allowed_seconds = _TRANSCRIBING_SHARE * request.max_seconds
+    train = list(filtering.with_labels(corpus, left_out, allowed_seconds))
+    labels_of(train, (), filtering.MIN_EXAMPLES if valid is None else 2)  # One more, to hold out.
+    splits = _split(request, train, valid and list(filtering.with_labels(valid, left_out, allowed_seconds)))
+    progress.note(f"Training a classifier for {len(labels_of(splits.train, splits.valid)):,} labels.")
+    splits.head = {"kind": "classifier", "block": "pooling", "pooling": "mean-std"}
+    return splits
 
 
 def for_recognizer(
     request: Request,
     corpus: Sequence[Utterance],
     valid: Sequence[Utterance] | None,
-    aside: Exclusions,
+    left_out: Exclusions,
     base: StoredModel,
     recognizer: Callable[[], Recognizer],
-) -> Material:
+) -> Splits:
     if base.tokenizer is None:
         raise UsageError(f"{base.name} is a classifier, and the data has transcripts. Name a recogniser as --model.")
-    corpus = filtering.with_text(corpus, aside)
-    afresh = alphabet.is_new([utterance.text for utterance in corpus], base.tokenizer)
-    _require_enough(request, corpus, afresh, aside)
+    corpus = filtering.with_text(corpus, left_out)
+    new_alphabet = spelling.is_new_alphabet([utterance.text for utterance in corpus], base.tokenizer)
+    _require_enough(request, corpus, new_alphabet, left_out)
 
-    def checked(utterances: Sequence[Utterance], trusted: bool) -> list[Heard]:
-        allowed_seconds = _LISTENING_SHARE * request.max_seconds
-        if afresh:
-            return filtering.unheard(utterances, aside, allowed_seconds, trusted)
-        ear = partial(transcribing.noting, recognizer(), request.work / transcribing.NOTES)
-        return filtering.heard_and_cut(ear, utterances, aside, allowed_seconds, trusted)
+    def checked(utterances: Sequence[Utterance], trusted: bool) -> list[Decoded]:
+        allowed_seconds = _TRANSCRIBING_SHARE * request.max_seconds
+        if new_alphabet:
+            return filtering.check_without_model(utterances, left_out, allowed_seconds, trusted)
+        transcriber = partial(filtering.transcribe_cached, recognizer(), request.work / filtering.HYPOTHESES)
+        return filtering.check_and_cut(transcriber, utterances, left_out, allowed_seconds, trusted)
 
     if valid is not None:
         try:
             valid = [
-                one.utterance for one in checked(_sampled(request, filtering.with_text(valid, aside)), trusted=True)
+                one.utterance for one in checked(_sampled(request, filtering.with_text(valid, left_out)), trusted=True)
             ]
         except DataError as error:
             raise DataError(f"--valid {request.valid}: {error}") from None
-    heard = checked(corpus, trusted=False)
-    _require_enough(request, [one.utterance for one in heard], afresh, aside, _LEAST_UTTERANCES)
-    material = _split(request, [one.utterance for one in heard], valid)
+    decoded = checked(corpus, trusted=False)
+    _require_enough(request, [one.utterance for one in decoded], new_alphabet, left_out, _LEAST_UTTERANCES)
+    splits = _split(request, [one.utterance for one in decoded], valid)
 
-    by_id = {one.utterance.id: one for one in heard}
-    texts = [utterance.text for utterance in material.train]
-    if not afresh and alphabet.is_cased(base.tokenizer):
-        texts, written = style.restored([by_id[utterance.id] for utterance in material.train]), texts
+    by_id = {one.utterance.id: one for one in decoded}
+    texts = [utterance.text for utterance in splits.train]
+    if not new_alphabet and spelling.is_cased(base.tokenizer):
+        texts, written = spelling.restore_style([by_id[utterance.id] for utterance in splits.train]), texts
         if changed := sum(map(str.__ne__, texts, written)):
-            progress.note(f"{changed:,} transcripts get their capitals or punctuation from what the model hears.")
-    spelling = (alphabet.spelt_afresh if afresh else alphabet.spelt_for)(texts, base.tokenizer)
-    progress.note("\n".join(spelling.remarks))
-    material.train = [replace(u, text=text) for u, text in zip(material.train, spelling.texts, strict=True)]
-    material.tokenizer = spelling.tokenizer
-    if afresh:
-        material.head = {"kind": "ctc", "upsampling": _upsampling(material.train, base)}
+            progress.note(f"{changed:,} transcripts get their capitals or punctuation from the base model.")
+    spelt = (spelling.with_new_tokenizer if new_alphabet else spelling.with_base_tokenizer)(texts, base.tokenizer)
+    progress.note("\n".join(spelt.remarks))
+    splits.train = [replace(u, text=text) for u, text in zip(splits.train, spelt.texts, strict=True)]
+    splits.tokenizer = spelt.tokenizer
+    if new_alphabet:
+        splits.head = {"kind": "ctc", "upsampling": _upsampling(splits.train, base)}
     else:
-        material.base_wer = wer([one.utterance.text for one in heard], [one.text for one in heard]).wer
-    return material
+        splits.base_wer = wer([one.utterance.text for one in decoded], [one.text for one in decoded]).wer
+    return splits
 
 
 def _require_enough(
-    request: Request, utterances: Sequence[Utterance], afresh: bool, aside: Exclusions, least_count: int = 1
+    request: Request, utterances: Sequence[Utterance], new_alphabet: bool, left_out: Exclusions, least_count: int = 1
 ) -> None:
-    least = _LEAST_NEW_ALPHABET_SECONDS if afresh else _LEAST_SECONDS
+    job, least = ("A new alphabet", _LEAST_NEW_ALPHABET_SECONDS) if new_alphabet else ("Fine-tuning", _LEAST_SECONDS)
     if (seconds := seconds_in(utterances)) < least or len(utterances) < least_count:
+        details = filtering.summary(left_out) if left_out.lines else ""
         raise DataError(
-            f"{request.data} has too little to learn from: {len(utterances):,} usable utterances, {duration(seconds)}. "
-            f"{'A new alphabet' if afresh else 'Fine-tuning'} needs at least {duration(least)} in {_LEAST_UTTERANCES} "
-            f"utterances, and does well with 15 minutes or more. {aside.summary() if aside.lines else ''}".strip()
+            f"{request.data} has too little to train on: {len(utterances):,} usable utterances, {duration(seconds)}. "
+            f"{job} needs at least {duration(least)} in {_LEAST_UTTERANCES} "
+            f"utterances, and does well with 15 minutes or more. {details}".strip()
         )
 
 
-def _split(request: Request, corpus: list[Utterance], valid: Sequence[Utterance] | None) -> Material:
+def _split(request: Request, corpus: list[Utterance], valid: Sequence[Utterance] | None) -> Splits:
     if valid is None:
         share = min(_VALID_SHARE, _valid_seconds(request) / seconds_in(corpus))
-        # Of a few speakers, a whole one may be more than training can spare, or too little to prove anything.
+        # Of a few speakers, a whole one may be more than training can spare, or too little to measure on.
         train, held, unit = hold_out(corpus, share, within=2)
-        return Material(train, _sampled(request, held), f"held out by {unit.removesuffix('s')}")
+        return Splits(train, _sampled(request, held), f"held out by {unit.removesuffix('s')}")
     if not valid:
         raise DataError(f"{request.valid} has nothing that can be used for validation.")
-    places = {_place(utterance) for utterance in valid}
-    if not (train := [utterance for utterance in corpus if _place(utterance) not in places]):
-        raise DataError("--valid holds all of the training data, and would prove nothing. Leave it out.")
+    locations = {_location(utterance) for utterance in valid}
+    if not (train := [utterance for utterance in corpus if _location(utterance) not in locations]):
+        raise DataError("--valid holds all of the training data, and would measure nothing. Leave it out.")
     if shared := len(corpus) - len(train):
         progress.note(f"{shared:,} utterances are in the validation data too, and are not trained on.")
     assert request.valid is not None
-    return Material(train, _sampled(request, valid), f"from {request.valid.resolve().name}")
+    return Splits(train, _sampled(request, valid), f"from {request.valid.resolve().name}")
 
 
-def _place(utterance: Utterance) -> tuple[object, float]:
+def _location(utterance: Utterance) -> tuple[object, float]:
     return utterance.audio.path.resolve(), round(utterance.audio.offset_seconds, 2)
 
 
