@@ -27,9 +27,9 @@ test-install: | $(UV)
 	UV="$(abspath $(UV))" tools/check_install.sh wheel
 	UV="$(abspath $(UV))" tools/check_install.sh git
 
-# Against transformers and torchaudio, offline. For example: ARGS="--rows clip --json clip.json"
+# Against transformers and torchaudio, offline. For example: ROWS=clip ARGS="--json clip.json"
 benchmark-gpu: .venv/.installed-dev
-	$(BIN)/python -m tools.benchmark_gpu $(ARGS)
+	$(BIN)/python -m tools.benchmark $(or $(ROWS),gpu) $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

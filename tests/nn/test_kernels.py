@@ -41,7 +41,7 @@ def test_on_a_gpu():
 
 @needs_triton
 def test_every_kernel_compiles_and_fits_a_card(monkeypatch, tmp_path):
-    import benchmark_kernels as tool
+    from tools.benchmark.gpu import kernels as tool
 
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     rows = []

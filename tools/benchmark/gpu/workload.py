@@ -1,6 +1,7 @@
 """Synthetic audio of LibriSpeech's lengths, and random Parakeet models that emit tokens at a real rate."""
 
 import json
+import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from functools import cached_property
 from itertools import islice, product
 from pathlib import Path
 from string import ascii_lowercase
+from typing import Literal, get_args
 
 import numpy as np
 import soundfile
@@ -15,10 +17,11 @@ import torch
 import transformers
 
 from speechconf.audio import SAMPLE_RATE
+from speechconf.engines.choice import FAST_VARIABLE, fast_paths, torch_device
 
 TOKENS_A_SECOND = 4.6
 _FRAMES_A_SECOND = 12.5
-# Logits this far apart are as sure as a trained model's. The recogniser would listen to doubtful words again.
+# Logits this far apart are as sure as a trained model's. The recogniser would decode doubtful words again.
 _LOGIT_SPREAD = 100
 _SOUND_SECONDS = 60
 
@@ -47,13 +50,28 @@ REAL = Size(_encoder(24, 1024, 8, 256), {}, {"ctc": 1024, "tdt": 8192}, 640, 262
 TINY = Size(_encoder(1, 32, 2, 4), _TINY_ENCODER, {"ctc": 128, "tdt": 128}, 16, 4, 0.25, 3, repeats=1)
 
 
-@dataclass
+System = Literal["speechconf", "speechconf-fast", "transformers", "transformers-compiled", "torchaudio"]
+
+
 class Workload:
-    size: Size
-    folder: Path
-    device: torch.device
-    fast: frozenset[str]
-    systems: Sequence[str]
+    """`fast` lists the fast paths of `speechconf-fast`. `tiny` has tiny models and little audio, to try the tool."""
+
+    def __init__(
+        self,
+        work: Path,
+        device: str = "cuda",
+        tiny: bool = False,
+        fast: str = "all",
+        systems: Sequence[System] = get_args(System),
+    ) -> None:
+        self.size, self.folder = (TINY, work / "tiny") if tiny else (REAL, work / "real")
+        self.folder.mkdir(exist_ok=True)
+        os.environ[FAST_VARIABLE] = fast
+        self.device, self.fast, self.systems = torch_device(device), fast_paths(), systems
+        if self.device.type == "cuda":
+            torch.cuda.set_device(self.device.index or 0)
+            print(torch.cuda.get_device_name())
+        transformers.logging.disable_progress_bar()
 
     @cached_property
     def sound(self) -> np.ndarray:

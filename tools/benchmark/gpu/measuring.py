@@ -4,16 +4,15 @@ import gc
 import statistics
 import time
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from functools import cache
 from itertools import pairwise
 
 import torch
 
 from speechconf.audio import SAMPLE_RATE
 from speechconf.config import EncoderConfig
-
-SYSTEMS = ["speechconf", "speechconf-fast", "transformers", "transformers-compiled", "torchaudio"]
-Results = Iterator[tuple[str, dict]]
+from tools.benchmark import Result, Results
 
 
 class Laps:
@@ -47,27 +46,33 @@ class Laps:
     def seconds(self) -> float:
         return statistics.median(end - start for start, end in pairwise(self._marks[self.WARM_UPS :]))
 
-    def figures(self, audio_seconds: float, flops_an_audio_second: float) -> dict:
+    def figures(self, audio_seconds: float, flops_an_audio_second: float) -> Result:
         """The warm-up is what the first passes took beyond the usual."""
-        return {
-            "rtfx": audio_seconds / self.seconds,
-            "flops": flops_an_audio_second * audio_seconds / self.seconds,
-            "warm_up_seconds": max(0, self._marks[self.WARM_UPS] - self._marks[0] - self.WARM_UPS * self.seconds),
-            "peak_bytes": torch.cuda.max_memory_allocated(self._device) if self._device.type == "cuda" else None,
-        }
+        rtfx, warm_up = audio_seconds / self.seconds, self._marks[self.WARM_UPS] - self._marks[0]
+        figures = {"rtfx": rtfx, "warm_up_seconds": max(0, warm_up - self.WARM_UPS * self.seconds)}
+        if self._device.type == "cuda":
+            figures["peak_gib"] = torch.cuda.max_memory_allocated(self._device) / 2**30
+            figures["matrix_share"] = flops_an_audio_second * rtfx / _matrix_rate(self._device)
+        return figures
 
 
-def each(chosen: Iterable[str], systems: dict[str, Callable[[str], Results]]) -> Results:
-    """The results of the chosen systems, each on an empty card. One that fails does not cost the others theirs."""
-    for name in filter(systems.__contains__, chosen):
+def side_by_side(chosen: Iterable[str], systems: dict[str, Callable[[str], Results]]) -> Results:
+    """The chosen systems' results, each from an empty card. The peers go first, so that ours come with ratios."""
+    peers = {}
+    for name in sorted(filter(systems.__contains__, chosen), key=lambda name: name.startswith("speechconf")):
         torch.compiler.reset()
         gc.collect()
         torch.cuda.empty_cache()
         try:
-            yield from systems[name](name)
-        except Exception as error:
+            for result in systems[name](name):
+                if name.startswith("speechconf"):
+                    result |= {f"ratio_to_{peer}": result["rtfx"] / rtfx for peer, rtfx in peers.items()}
+                elif "rtfx" in result:
+                    peers[name] = result["rtfx"]
+                yield {"system": name} | result
+        except Exception as error:  # The other systems still get their turn.
             traceback.print_exc()
-            yield name, {"failed": repr(error)[:300]}
+            yield {"system": name, "failed": repr(error)[:300]}
 
 
 def block_flops(encoder: EncoderConfig) -> float:
@@ -76,9 +81,10 @@ def block_flops(encoder: EncoderConfig) -> float:
     return 2 * weights * SAMPLE_RATE / encoder.frame_samples
 
 
-def matrix_rate(device: torch.device, width: int) -> float:
+@cache
+def _matrix_rate(device: torch.device) -> float:
     """FLOP/s in bfloat16, for a feed-forward layer's product on a large batch."""
-    x, weight = (torch.randn(rows * width, width, device=device, dtype=torch.bfloat16) for rows in (16, 4))
-    laps, count = Laps(device, repeats=3), 50 if device.type == "cuda" else 1
+    x, weight = (torch.randn(rows * 1024, 1024, device=device, dtype=torch.bfloat16) for rows in (16, 4))
+    laps, count = Laps(device, repeats=3), 50
     laps.run(lambda: [(x @ weight.T).shape for _ in range(count)])
     return count * 2 * len(x) * weight.numel() / laps.seconds

@@ -1,6 +1,6 @@
-"""The systems that `benchmark.py` compares. Run as a script, it transcribes files with one of them.
+"""The systems that the row `speed` compares. Run as a script, it transcribes files with one of them.
 
-    python tools/systems.py SYSTEM MODEL THREADS FILE...
+    python tools/peers/transcribers.py SYSTEM MODEL THREADS FILE...
 
 The last line that it prints is one JSON object: the texts, and the seconds from files to texts once the model is
 loaded.
@@ -14,8 +14,12 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import platformdirs
+
+if TYPE_CHECKING:
+    import numpy as np
 
 Transcriber = Callable[[list[str]], list[str]]
 
@@ -29,7 +33,7 @@ def ours(model: str, threads: int, one_by_one: bool = False) -> Transcriber:
     return lambda files: [transcript.text for transcript in recognizer.transcribe_many(files)]
 
 
-def read(file: str):
+def read(file: str) -> "np.ndarray":
     import soundfile
 
     samples, rate = soundfile.read(file, dtype="float32")
@@ -74,7 +78,7 @@ def export_onnx_peer(model: str) -> None:
             super().__init__()
             self.model = AutoModelForCTC.from_pretrained(model, dtype=torch.float32, attn_implementation="eager")
 
-        def forward(self, features):
+        def forward(self, features: torch.Tensor) -> torch.Tensor:
             return self.model(input_features=features).logits
 
     module, path = Logits().eval(), onnx_peer_path(model)

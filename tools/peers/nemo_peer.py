@@ -4,7 +4,7 @@ NeMo brings over a hundred packages, so it has an environment of its own, in whi
 
     python -m venv ~/nemo && ~/nemo/bin/pip install "nemo_toolkit[asr]"
 
-`systems.py` transcribes with it. Run as a script, it takes the training steps of `benchmark_training.py`.
+`transcribers.py` transcribes with it. Run as a script, it takes the training steps of the row `train-step`.
 """
 
 import json
@@ -12,6 +12,7 @@ import os
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -70,20 +71,17 @@ def create_model(encoder: dict) -> EncDecCTCModelBPE:
         return EncDecCTCModelBPE(OmegaConf.create(config))
 
 
-def transcriber(threads: int, bfloat16: bool):
+def transcriber(threads: int, bfloat16: bool) -> Callable[[list[str]], list[str]]:
     """A model of the CTC Parakeet's shape, behind NeMo's `transcribe`."""
     torch.set_num_threads(threads)
     model = create_model(PARAKEET).eval().requires_grad_(False)
-    model.decoder.decoder_layers[0].bias[-1] = (
-        100  # Only blanks: random words would cost more to decode than real ones.
-    )
+    # Only blanks: random words would cost more to decode than real ones.
+    model.decoder.decoder_layers[0].bias[-1] = 100
     if bfloat16:  # Cast once, which is faster than under autocast alone.
         model.encoder.bfloat16()
 
     def transcribe(files: list[str]) -> list[str]:
-        by_length = sorted(
-            files, key=lambda file: soundfile.info(file).frames
-        )  # NeMo pads the batches that it is given.
+        by_length = sorted(files, key=lambda file: soundfile.info(file).frames)  # NeMo pads its batches.
         with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
             hypotheses = model.transcribe(by_length, verbose=False)
         texts = {file: hypothesis.text for file, hypothesis in zip(by_length, hypotheses, strict=True)}
@@ -95,10 +93,15 @@ def transcriber(threads: int, bfloat16: bool):
 def take_steps(encoder: str, threads: str, answers: str) -> None:
     """For each line of standard input, which names a batch's file and a precision, answer with a step's seconds."""
     torch.set_num_threads(int(threads))
-    model = create_model(json.loads(encoder)).train()
+    ours = json.loads(encoder)
+    names = {"n_layers": "layers", "d_model": "width", "n_heads": "heads", "conv_kernel_size": "kernel_size"}
+    names |= {"subsampling_conv_channels": "subsampling_channels", "dropout_att": "dropout", "use_pytorch_sdpa": "sdpa"}
+    shape = {theirs: ours[name] for theirs, name in names.items()} | {"conv_norm_type": f"{ours['conv_norm']}_norm"}
+    kind, factor = ("striding", 4) if ours["subsampling"] == "conv4" else ("dw_striding", 8)
+    model = create_model(shape | {"subsampling": kind, "subsampling_factor": factor, "dropout_emb": 0.0}).train()
     optimizer = torch.optim.AdamW(model.parameters(), 1e-5, fused=True)
     with os.fdopen(int(answers), "w") as answer:
-        print(sum(weight.numel() for weight in model.parameters()), file=answer, flush=True)
+        print(f"NeMo has {sum(weight.numel() for weight in model.parameters()):,} parameters", flush=True)
         for line in sys.stdin:
             path, bfloat16 = json.loads(line)
             waveforms, lengths, ids, id_counts = map(torch.from_numpy, np.load(path).values())

@@ -1,18 +1,13 @@
-"""Time each Triton kernel against its plain method, eager and compiled, on a GPU.
+"""The Triton kernels against their plain methods. With TRITON_INTERPRET=1, a CPU can try the timing row."""
 
-python tools/benchmark_kernels.py
-python tools/benchmark_kernels.py --compile-for 90        # no GPU: shared memory, registers and spills
-TRITON_INTERPRET=1 python tools/benchmark_kernels.py --models tiny --batch 1 --seconds 0.2 --repeats 1 --eager-only
-"""
-
-import argparse
 import copy
 import re
 import subprocess
 import tempfile
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, product
+from typing import Any, Literal
 from unittest import mock
 
 import torch
@@ -23,8 +18,11 @@ from triton.compiler import ASTSource
 
 from speechconf.audio import SAMPLE_RATE
 from speechconf.config import CONFORMER_M, CONFORMER_S, HOP_SAMPLES, CtcConfig, EncoderConfig
+from speechconf.engines.choice import torch_device
 from speechconf.nn import ConformerEncoder, CtcHead, length_mask
 from speechconf.nn.kernels import activation, modules, use_kernels
+from tools.benchmark import Results
+from tools.benchmark.gpu.measuring import Laps
 
 _FAST = {"subsampling": "depthwise8", "kernel_size": 9, "layers": 1}
 MODELS = {
@@ -33,6 +31,8 @@ MODELS = {
     "medium": CONFORMER_M,
     "parakeet": EncoderConfig(width=1024, heads=8, feed_forward_width=4096, subsampling_channels=256, **_FAST),
 }
+Model = Literal["tiny", "small", "medium", "parakeet"]
+Dtype = Literal["bfloat16", "float16", "float32"]
 _POINTERS = {
     torch.float32: "*fp32",
     torch.float16: "*fp16",
@@ -51,7 +51,7 @@ class Case:
     method: str
     arguments: tuple[Tensor, ...]
 
-    def prepare(self, dtype: torch.dtype, *, training: bool, kernels: bool, compiled: bool = False):
+    def prepare(self, dtype: torch.dtype, *, training: bool, kernels: bool, compiled: bool = False) -> Callable:
         """A function that runs it once: under autocast and with its backward pass, or cast for inference."""
         module = copy.deepcopy(self.module).train(training).to(torch.float32 if training else dtype)
         if kernels:
@@ -77,7 +77,7 @@ class Case:
         return run
 
 
-def cases(config: EncoderConfig, batch: int, seconds: float, device: str) -> Iterator[Case]:
+def cases(config: EncoderConfig, batch: int, seconds: float, device: torch.device | str) -> Iterator[Case]:
     """On a batch as sorting makes it, whose shortest utterance is nine tenths of the longest."""
     encoder = ConformerEncoder(config.model_copy(update={"layers": 1})).to(device)
     block = encoder.blocks[0]
@@ -97,36 +97,32 @@ def cases(config: EncoderConfig, batch: int, seconds: float, device: str) -> Ite
     yield Case("ctc", head, "loss", (log_probs, (shares * frames).long(), ids, (shares * tokens).long()))
 
 
-def milliseconds(run, repeats: int) -> float:
-    wait = torch.cuda.synchronize if torch.cuda.is_available() else lambda: None
-    for count in min(repeats, 3), repeats:  # The first round compiles.
-        wait()
-        start = time.perf_counter()
-        for _ in range(count):
-            run()
-        wait()
-    return 1000 * (time.perf_counter() - start) / repeats
+def timings(
+    models: Sequence[Model] = ("medium", "parakeet"),
+    dtype: Dtype = "bfloat16",
+    batch: int = 48,
+    seconds: float = 12.8,
+    repeats: int = 50,
+    eager_only: bool = False,
+) -> Results:
+    """Milliseconds, and the relative error against float32, of the plain method and of the kernel."""
+    device, kind = torch_device("cpu" if modules.ON_CPU else "cuda"), getattr(torch, dtype)
 
+    def milliseconds(run: Callable[[], Tensor]) -> float:
+        (laps := Laps(device, repeats=1)).run(lambda: [run().shape for _ in range(repeats)])
+        return 1000 * laps.seconds / repeats
 
-def timings(case: Case, dtype: torch.dtype, repeats: int, eager_only: bool) -> Iterator[list]:
-    exact = case.prepare(torch.float32, training=False, kernels=False)()
-    errors = [
-        f"{(case.prepare(dtype, training=False, kernels=kernels)() - exact).norm() / exact.norm():.1e}"
-        for kernels in (False, True)
-    ]
-    for training in False, True:
-        row = ["training" if training else "inference"]
-        for compiled in [False] if eager_only else [False, True]:
-            if compiled and case.name == "ctc":  # Training never compiles the loss.
-                row += ["", "", ""]
-                continue
+    torch.manual_seed(0)
+    for model, case in ((name, one) for name in models for one in cases(MODELS[name], batch, seconds, device)):
+        exact = case.prepare(torch.float32, training=False, kernels=False)()
+        compiling = [False] if eager_only or case.name == "ctc" else [False, True]  # Training never compiles the loss.
+        for training, compiled in product((False, True), compiling):
             torch.compiler.reset()
-            plain, fused = (
-                milliseconds(case.prepare(dtype, training=training, kernels=kernels, compiled=compiled), repeats)
-                for kernels in (False, True)
-            )
-            row += [f"{plain:.3f}", f"{fused:.3f}", f"{plain / fused:.2f}x"]
-        yield row + (["", ""] if training else errors)
+            plain, fused = (case.prepare(kind, training=training, kernels=k, compiled=compiled) for k in (False, True))
+            result = {"model": model, "part": case.name, "training": training, "compiled": compiled}
+            result |= {"plain_ms": milliseconds(plain), "kernel_ms": milliseconds(fused)}
+            errors = None if training else [float((run() - exact).norm() / exact.norm()) for run in (plain, fused)]
+            yield result | {"gain": result["plain_ms"] / result["kernel_ms"], "errors": errors}
 
 
 def resources(case: Case, dtype: torch.dtype, capability: int, modes: Sequence[bool] = (False, True)) -> list[list]:
@@ -136,7 +132,7 @@ def resources(case: Case, dtype: torch.dtype, capability: int, modes: Sequence[b
     """
     rows = []
 
-    def compile_only(kernel, *arguments, grid, warmup, **options) -> None:
+    def compile_only(kernel: triton.JITFunction, *arguments: Any, grid: object, warmup: bool, **options: Any) -> None:
         signature, constants, aligned = {}, {}, {}
         for index, (parameter, value) in enumerate(zip(kernel.params, arguments, strict=True)):
             if parameter.is_constexpr or value is None:
@@ -164,45 +160,10 @@ def resources(case: Case, dtype: torch.dtype, capability: int, modes: Sequence[b
     return rows
 
 
-def show(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=["medium", "parakeet"])
-    parser.add_argument("--dtype", choices=["bfloat16", "float16", "float32"], default="bfloat16")
-    parser.add_argument("--batch", type=int, default=48)
-    parser.add_argument("--seconds", type=float, default=12.8)
-    parser.add_argument("--repeats", type=int, default=50)
-    parser.add_argument("--eager-only", action="store_true")
-    parser.add_argument("--compile-for", type=int, metavar="CAPABILITY", help="such as 80 or 90; times nothing")
-    options = parser.parse_args(argv)
-    dtype = getattr(torch, options.dtype)
-    if options.compile_for:
-        shape, columns = (1, 0.2, "cpu"), ["Kernel", "Shared bytes", "Registers", "Spilled bytes"]
-    elif modules.ON_CPU or torch.cuda.is_available():
-        shape = options.batch, options.seconds, "cpu" if modules.ON_CPU else "cuda"
-        columns = ["Plain ms", "Kernel ms", "Gain", "Compiled: plain ms", "Kernel ms", "Gain"]
-        columns = [*columns[: 3 if options.eager_only else 6], "Error against float32: plain", "Kernel"]
-        if modules.ON_CPU and dtype == torch.bfloat16:  # The interpreter cannot multiply it.
-            dtype = torch.float16
-        device = "Triton's interpreter, whose times mean nothing" if modules.ON_CPU else torch.cuda.get_device_name()
-        print(f"{device}; torch {torch.__version__}, Triton {triton.__version__}, {dtype}\n")
-    else:
-        parser.error("There is no GPU to time. --compile-for needs none.")
-    show("Model", "Part", "Pass", *columns)
-    show(*["---"] * (3 + len(columns)))
-    torch.manual_seed(0)
-    for model in options.models:
-        for case in cases(MODELS[model], *shape):
-            if options.compile_for:
-                rows = resources(case, dtype, options.compile_for)
-            else:
-                rows = timings(case, dtype, options.repeats, options.eager_only)
-            for row in rows:
-                show(model, case.name, *row)
-
-
-if __name__ == "__main__":
-    main()
+def compiled_resources(
+    capability: int = 90, models: Sequence[Model] = ("medium", "parakeet"), dtype: Dtype = "bfloat16"
+) -> Results:
+    for model in models:
+        found = (resources(case, getattr(torch, dtype), capability) for case in cases(MODELS[model], 1, 0.2, "cpu"))
+        for row in chain.from_iterable(found):
+            yield {"model": model} | dict(zip(["pass", "kernel", "shared", "registers", "spilled"], row, strict=True))

@@ -1,20 +1,21 @@
 """The rows that transcribe."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from itertools import groupby
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import soundfile
 import torch
 import transformers
-from speechconf.pipeline.greedy import greedy
 
 import speechconf
 from speechconf.audio import SAMPLE_RATE
 from speechconf.config import CtcConfig, ModelConfig
+from speechconf.engines import Engine
 from speechconf.engines.choice import gpu_dtype
 from speechconf.engines.pytorch import GPU_BATCH_SAMPLES, GPU_READERS, GPU_WORKERS, TorchEngine
 from speechconf.results import Token
@@ -22,9 +23,9 @@ from speechconf.store import open_model
 from speechconf.store.parakeet import convert_tokenizer
 from speechconf.store.weights import load_network
 from speechconf.training.settings import PRESETS
-
-from .measuring import Laps, Results, block_flops, each
-from .workload import TOKENS_A_SECOND, Workload, tokenizer_json
+from tools.benchmark import Result, Results
+from tools.benchmark.gpu.measuring import Laps, block_flops, side_by_side
+from tools.benchmark.gpu.workload import TOKENS_A_SECOND, Workload, tokenizer_json
 
 _CHECKED_CLIPS = 16
 # Our distance from float32 may be this many times that of transformers in bfloat16. FP8 has four bits fewer.
@@ -35,15 +36,15 @@ _DIFFERING_WORDS_SHARE = 0.02
 class Peer:
     """A Parakeet model of transformers. It is given sorted batches, and files are read in threads."""
 
-    def __init__(self, work: Workload, head: str, dtype: torch.dtype, compiled: bool = False) -> None:
+    def __init__(self, workload: Workload, head: str, dtype: torch.dtype, compiled: bool = False) -> None:
         kind = transformers.ParakeetForCTC if head == "ctc" else transformers.ParakeetForTDT
-        self.model = kind.from_pretrained(folder := work.model(head), dtype=dtype).to(work.device).eval()
+        self.model = kind.from_pretrained(folder := workload.model(head), dtype=dtype).to(workload.device).eval()
         self._extractor = transformers.ParakeetFeatureExtractor.from_pretrained(folder)
-        self._tokenizer, self._head, self._batch_clips = open_model(folder).tokenizer, head, work.size.batch_clips
+        self._tokenizer, self._head, self._batch_clips = open_model(folder).tokenizer, head, workload.size.batch_clips
         for block in self.model.encoder.layers if compiled else ():
             block.compile(dynamic=True)
 
-    def batches(self, clips: Sequence[np.ndarray]):
+    def batches(self, clips: Sequence[np.ndarray]) -> Iterator[transformers.BatchFeature]:
         clips = sorted(clips, key=len, reverse=True)
         for start in range(0, len(clips), self._batch_clips):
             batch = clips[start : start + self._batch_clips]
@@ -51,7 +52,7 @@ class Peer:
             yield inputs.to(self.model.device, self.model.dtype)
 
     @torch.no_grad()
-    def ids(self, inputs) -> torch.Tensor:
+    def ids(self, inputs: transformers.BatchFeature) -> torch.Tensor:
         if self._head == "ctc":
             return self.model.generate(**inputs).cpu()
         blank, durations = self.model.config.blank_token_id, len(self.model.config.durations)
@@ -83,72 +84,75 @@ class Peer:
         return [output[0].float().cpu().numpy() for output in outputs]
 
 
-def arrays(work: Workload) -> Results:
-    return _row(work, "ctc", [work.clips])
+def ctc_arrays(workload: Workload) -> Results:
+    return _row(workload, "ctc", [workload.clips])
 
 
-def files(work: Workload, head: str) -> Results:
-    return _row(work, head, [work.clips], work.files)
+def ctc_files(workload: Workload) -> Results:
+    return _row(workload, "ctc", [workload.clips], workload.files)
 
 
-def clip(work: Workload) -> Results:
-    samples = round(6 * work.size.length_scale * SAMPLE_RATE)
-    return _row(work, "ctc", [[work.sound[start : start + samples]] for start, _ in work.spans()[:50]])
+def tdt_files(workload: Workload) -> Results:
+    return _row(workload, "tdt", [workload.clips], workload.files)
 
 
-def _row(work: Workload, head: str, calls: list[list[np.ndarray]], paths: Sequence | None = None) -> Results:
+def clip(workload: Workload) -> Results:
+    samples = round(6 * workload.size.length_scale * SAMPLE_RATE)
+    return _row(workload, "ctc", [[workload.sound[start : start + samples]] for start, _ in workload.spans()[:50]])
+
+
+def _row(workload: Workload, head: str, calls: list[list[np.ndarray]], paths: Sequence | None = None) -> Results:
     """Each of `calls` is one call's clips. Unless there are `paths` to read, the peer starts from features."""
-    stored, checked = open_model(work.model(head)), calls[0][:_CHECKED_CLIPS]
+    stored, checked = open_model(workload.model(head)), calls[0][:_CHECKED_CLIPS]
     seconds = sum(len(clip) for call in calls for clip in call) / SAMPLE_RATE
-    timed = partial(_timed, work, seconds, block_flops(stored.config.encoder))
+    timed = partial(_timed, workload, seconds, block_flops(stored.config.encoder))
 
     @cache
     def peer_outputs(dtype: torch.dtype) -> list[np.ndarray]:
         with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            return Peer(work, head, dtype).encode(checked)
+            return Peer(workload, head, dtype).encode(checked)
 
     def ours(name: str) -> Results:
-        fast = work.fast if name.endswith("fast") else frozenset()
-        on_gpu = work.device.type == "cuda"
-        dtype = gpu_dtype(work.device, "auto", fast) if on_gpu else torch.bfloat16
+        fast = workload.fast if name.endswith("fast") else frozenset()
+        on_gpu = workload.device.type == "cuda"
+        dtype = gpu_dtype(workload.device, "auto", fast) if on_gpu else torch.bfloat16
         fast = fast if on_gpu else fast - {"graphs"}
-        engine = TorchEngine(load_network(stored), work.device, dtype, fast, compile_after_seconds=0)
+        engine = TorchEngine(load_network(stored), workload.device, dtype, fast, compile_after_seconds=0)
         recognizer = speechconf.Recognizer(stored, engine)
 
-        def texts(decoded: list[list[Token]]) -> list[str]:
-            return [stored.tokenizer.decode([token.id for token in tokens]) for tokens in decoded]
+        def texts(engine: Engine, clips: Sequence[np.ndarray]) -> list[str]:
+            return [stored.tokenizer.decode([t.id for t in tokens]) for tokens in recognizer.head.greedy(engine, clips)]
 
         def transcribe(audios: Sequence) -> list[str]:
             return [transcript.text for transcript in recognizer.transcribe_many(audios, sample_rate=SAMPLE_RATE)]
 
-        results = {name: timed(lambda: [text for call in calls for text in transcribe(paths or call)])}
+        result = timed(lambda: [text for call in calls for text in transcribe(paths or call)])
         if not paths:
-            results[f"{name}, engine"] = timed(lambda: [text for call in calls for text in texts(engine.greedy(call))])
+            result["engine_rtfx"] = timed(lambda: [text for call in calls for text in texts(engine, call)])["rtfx"]
 
         outputs, exact = engine.encode(checked), peer_outputs(torch.float32)
         error = _error(outputs, exact)
         limit = _error(peer_outputs(torch.bfloat16), exact) * (_FP8_ERROR_RATIO if "fp8" in fast else _ERROR_RATIO)
         host_only = SimpleNamespace(encode=lambda *_, alone: outputs, predict=engine.predict, joint=engine.joint)
-        on_host = texts(greedy(host_only, stored.config, checked, alone=False))
-        differing = speechconf.wer(on_host, texts(engine.greedy(checked)), normalize="none").wer
-        check = {"error": error, "error_limit": limit, "words_unlike_host_search": differing}
-        check["right"] = error <= limit and differing <= _DIFFERING_WORDS_SHARE
-        yield from ((key, result | check) for key, result in results.items())
+        differing = speechconf.wer(texts(host_only, checked), texts(engine, checked), normalize="none").wer
+        result |= {"error": error, "error_limit": limit, "words_unlike_host_search": differing}
+        is_right = error <= limit and differing <= _DIFFERING_WORDS_SHARE
+        yield result if is_right else result | {"failed": "its output is wrong"}
 
     def theirs(name: str) -> Results:
-        peer = Peer(work, head, torch.bfloat16, compiled=name.endswith("compiled"))
+        peer = Peer(workload, head, torch.bfloat16, compiled=name.endswith("compiled"))
         if paths:
-            yield name, timed(lambda: peer.transcribe(paths))
+            yield timed(lambda: peer.transcribe(paths))
         else:
             batches = [inputs for call in calls for inputs in peer.batches(call)]
-            yield name, timed(lambda: [peer.ids(inputs) for inputs in batches])
+            yield timed(lambda: [peer.ids(inputs) for inputs in batches])
 
     systems = {"speechconf": ours, "speechconf-fast": ours, "transformers": theirs, "transformers-compiled": theirs}
-    return each(work.systems, systems)
+    return side_by_side(workload.systems, systems)
 
 
-def _timed(work: Workload, audio_seconds: float, flops: float, one_pass: Callable[[], list]) -> dict:
-    results = (laps := Laps(work.device, work.size.repeats)).run(one_pass)
+def _timed(workload: Workload, audio_seconds: float, flops: float, one_pass: Callable[[], list]) -> Result:
+    results = (laps := Laps(workload.device, workload.size.repeats)).run(one_pass)
     figures = laps.figures(audio_seconds, flops)
     if isinstance(results[0], str):  # It shows that both sides had as much to decode.
         figures["words_a_second"] = sum(len(text.split()) for text in results) / audio_seconds
@@ -163,21 +167,23 @@ def _error(outputs: Sequence[np.ndarray], exact: Sequence[np.ndarray]) -> float:
     return float(np.linalg.norm(found - wanted) / np.linalg.norm(wanted))
 
 
-def host(work: Workload) -> Results:
+def host(work: Path, tiny: bool = False) -> Results:
     """The recogniser around an engine that takes no time: no GPU can make one process faster than this."""
-    tokenizer = convert_tokenizer(tokenizer_json(work.size.vocabularies["ctc"]))
+    workload = Workload(work, "cpu", tiny)
+    tokenizer = convert_tokenizer(tokenizer_json(workload.size.vocabularies["ctc"]))
     ids = np.random.default_rng(0).integers(2, len(tokenizer), 1000).tolist()
     head = CtcConfig(vocabulary_size=len(tokenizer))
     config = ModelConfig(encoder=PRESETS["fastconformer"], head=head)
     step = SAMPLE_RATE / config.frame_samples / TOKENS_A_SECOND
     tokens = [Token(id, round(index * step), round(index * step) + 1, 1.0) for index, id in enumerate(ids)]
 
-    def decode(waveforms: Sequence[np.ndarray]) -> list[list[Token]]:
+    def decode(waveforms: Sequence[np.ndarray], blank: int) -> list[list[Token]]:
         return [tokens[: int(len(waveform) / SAMPLE_RATE * TOKENS_A_SECOND)] for waveform in waveforms]
 
-    engine = SimpleNamespace(greedy=decode, expect=lambda _: None, batch_samples=GPU_BATCH_SAMPLES)
-    engine.workers, engine.readers = GPU_WORKERS, GPU_READERS
+    engine = SimpleNamespace(greedy_ctc=decode, greedy_tdt=decode, expect=lambda _: None)
+    engine.workers, engine.readers, engine.batch_samples = GPU_WORKERS, GPU_READERS, GPU_BATCH_SAMPLES
     recognizer = speechconf.Recognizer(SimpleNamespace(config=config, tokenizer=tokenizer), engine)
-    for name, audios in {"speechconf, arrays": work.clips, "speechconf, files": work.files}.items():
+    seconds = sum(map(len, workload.clips)) / SAMPLE_RATE
+    for name, audios in {"arrays": workload.clips, "files": workload.files}.items():
         one_pass = partial(recognizer.transcribe_many, audios, sample_rate=SAMPLE_RATE)
-        yield name, _timed(work, sum(map(len, work.clips)) / SAMPLE_RATE, 0, one_pass)
+        yield {"input": name} | _timed(workload, seconds, 0, one_pass)
