@@ -29,6 +29,8 @@ def evaluate(
     compare: wer.CompareOption = None,
     details: wer.DetailsOption = 0,
     report: wer.ReportOption = None,
+    reference_column: wer.ReferenceColumnOption = None,
+    compare_column: wer.CompareColumnOption = None,
     hotwords: decoding.HotwordsOption = None,
     beam: decoding.BeamOption = None,
     lm: decoding.LmOption = None,
@@ -53,7 +55,8 @@ def evaluate(
         raise UsageError("The n-best lists need a file to go to. Add --output FILE.jsonl.")
     weights = Weights(hotword_weight, lm_weight, word_bonus, unknown_penalty)
     options = decoding.Decoding(hotwords, beam, lm, nbest, weights)
-    evaluation = Evaluation(data, scorer := Scorer(normalize, cer, compare, details, report))
+    scorer = Scorer(normalize, cer, compare, details, report, reference_column, compare_column)
+    evaluation = Evaluation(data, scorer)
     recognizer = load(model, device=device, precision=precision, threads=threads)
     if confusion and not recognizer.head.labels:
         raise UsageError(f"--confusion is for a classifier, and {model} is a speech recogniser. Leave it out.")

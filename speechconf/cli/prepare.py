@@ -28,6 +28,9 @@ def prepare(
     valid_speakers: Annotated[str | None, typer.Option(metavar="A,B", help="Hold out these speakers instead.")] = None,
     seed: Annotated[int, typer.Option(help="Chooses what a share holds out.")] = 0,
     decode: Annotated[bool, typer.Option("--decode", help="Read every sample, to find damage inside files.")] = False,
+    text_column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The column, or TextGrid tier, that holds the text.")
+    ] = None,
     overwrite: shared.OverwriteOption = False,
 ) -> None:
     """Check corpora, describe them, and write them as one manifest."""
@@ -38,7 +41,13 @@ def prepare(
     _check_split(output, valid, valid_share, valid_speakers)
     check_outputs(output, valid, overwrite=overwrite)
     problems = shared.ProblemTally()
-    utterances = survey(data, problems.report, lambda message: progress.note(f"warning: {message}"), decode=decode)
+    utterances = survey(
+        data,
+        problems.report,
+        lambda message: progress.note(f"warning: {message}"),
+        decode=decode,
+        text_column=text_column,
+    )
 
     manifests = {output: utterances} if output else {}
     if output and valid:

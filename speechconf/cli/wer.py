@@ -25,6 +25,10 @@ DetailsOption = Annotated[
 ReportOption = Annotated[
     Path | None, typer.Option(metavar="FILE.html", help="Write the analysis as one page, in a new file.")
 ]
+ReferenceColumnOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The column, or TextGrid tier, that holds the references.")
+]
+CompareColumnOption = Annotated[str | None, typer.Option(metavar="NAME", help="The column of HYP2 to score.")]
 
 
 def wer(
@@ -44,6 +48,9 @@ def wer(
             show_default=False,
         ),
     ] = None,
+    reference_column: ReferenceColumnOption = None,
+    hypothesis_column: Annotated[str | None, typer.Option(metavar="NAME", help="The column of HYP to score.")] = None,
+    compare_column: CompareColumnOption = None,
 ) -> None:
     """Score transcripts against references.
 
@@ -54,9 +61,11 @@ def wer(
     from speechconf.scoring.summary import Scorer
 
     check_outputs(report)
-    scorer = Scorer(normalize, cer, compare, details, report)
+    scorer = Scorer(normalize, cer, compare, details, report, reference_column, compare_column)
     with _only_computing():
-        results = scorer.of_files(reference, Path("/dev/stdin") if hypothesis == Path("-") else hypothesis, ids)
+        results = scorer.of_files(
+            reference, Path("/dev/stdin") if hypothesis == Path("-") else hypothesis, ids, hypothesis_column
+        )
         figures = json.dumps(results.as_dict()) if as_json else results.summary()
     try:
         print(figures, flush=True)

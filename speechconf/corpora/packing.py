@@ -11,7 +11,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from speechconf.audio import SAMPLE_RATE, Excerpt, blocks
+from speechconf.audio import SAMPLE_RATE, Excerpt, blocks, probe
 from speechconf.corpora.utterance import Utterance
 from speechconf.corpora.writing import manifest_lines
 from speechconf.errors import AudioError, DataError
@@ -41,7 +41,7 @@ def pack(
     packed = []
     with (
         closing(_Shards(folder, capacity)) as shards,
-        closing(prefetch(lambda one: _decode(one.audio, folder, capacity), utterances, threads)) as decoded,
+        closing(prefetch(lambda one: _decode(one, folder, capacity), utterances, threads)) as decoded,
         progress.bar("Packing", len(utterances)) as advance,
     ):
         for utterance, future in zip(utterances, decoded, strict=True):
@@ -66,7 +66,10 @@ class _Decoded(NamedTuple):
     gain: float
 
 
-def _decode(audio: Excerpt, folder: Path, capacity: int) -> _Decoded:
+def _decode(utterance: Utterance, folder: Path, capacity: int) -> _Decoded:
+    if utterance.may_end_early and utterance.duration_seconds:
+        utterance = utterance.within(probe(utterance.audio).duration_seconds)
+    audio = utterance.audio
     with ExitStack() as on_error:
         buffer = on_error.enter_context(SpooledTemporaryFile(_BUFFER_BYTES, dir=str(folder)))
         samples, peak, is_16_bit = 0, 0.0, True

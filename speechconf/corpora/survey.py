@@ -32,13 +32,24 @@ _MAX_CHARACTERS_PER_SECOND, _SLACK_CHARACTERS = 35, 10
 _MAX_SECONDS_PER_CHARACTER, _SLACK_SECONDS = 1.0, 5.0
 
 
-def survey(corpora: Sequence[Path], on_problem: Report, on_warning: Report, *, decode: bool = False) -> list[Utterance]:
+def survey(
+    corpora: Sequence[Path],
+    on_problem: Report,
+    on_warning: Report,
+    *,
+    decode: bool = False,
+    text_column: str | None = None,
+) -> list[Utterance]:
     """The usable utterances of `corpora`, with true durations and unique ids.
 
     `on_problem` is told of each entry that is left out, and `on_warning` of what is odd about those that are kept.
     `decode` reads every sample, even of files whose header gives the exact length.
     """
-    listed = [(corpus, utterance) for corpus in corpora for utterance in read_corpus(corpus, on_problem=on_problem)]
+    listed = [
+        (corpus, utterance)
+        for corpus in corpora
+        for utterance in read_corpus(corpus, on_problem, text_column=text_column)
+    ]
     lengths = _measure(list(dict.fromkeys(utterance.audio.path for _, utterance in listed)), decode)
     originals = _originals({path: length for path, length in lengths.items() if isinstance(length, float)})
     taken = {utterance.id for _, utterance in listed}
@@ -52,6 +63,10 @@ def survey(corpora: Sequence[Path], on_problem: Report, on_warning: Report, *, d
             on_problem(f"{place}: {error}")
             continue
         warnings = list(_warnings(stated, utterance.duration_seconds or 0))
+        if utterance.audio.duration_seconds and not stated.audio.duration_seconds:
+            warnings.append(
+                f"only the first {stated.duration_seconds:g} s of {stated.audio.path} are taken, as stated."
+            )
         sound = originals[utterance.audio.path], utterance.audio.offset_seconds, utterance.duration_seconds
         if duplicate := first_with_audio.get(sound):
             if (duplicate.id, duplicate.text) == (utterance.id, utterance.text):
@@ -128,6 +143,7 @@ def _fitted(utterance: Utterance, file_seconds: float | str) -> Utterance:
         raise DataError(file_seconds)
     if not file_seconds:
         raise DataError(f"{audio.path} has no samples. Export it again, or remove the entry.")
+    audio = utterance.within(file_seconds).audio
     seconds = file_seconds - audio.offset_seconds
     if seconds <= 0 or (audio.duration_seconds or 0) > seconds + _MAX_OVERSHOOT_SECONDS:
         end = f" to {audio.offset_seconds + audio.duration_seconds:g}" if audio.duration_seconds else ""

@@ -1,6 +1,7 @@
 """Recognise what a file or folder of transcripts holds, for scoring, which needs no audio."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
@@ -44,18 +45,34 @@ class Transcripts(NamedTuple):
     def named(self) -> bool:
         return bool(self.entries) and all(entry.id or entry.audio for entry in self.entries)
 
+    @property
+    def is_segmented(self) -> bool:
+        return bool(self.entries) and all(entry.audio and entry.offset_seconds is not None for entry in self.entries)
+
+    def by_recording(self) -> "Transcripts":
+        """The segments of each channel of each recording as one record, in order of time."""
+        groups = defaultdict(list)
+        for entry in self.entries:
+            groups[entry.audio, entry.channel].append(entry)
+        entries = []
+        for group in groups.values():
+            text = "\n".join(entry.text for entry in sorted(group, key=lambda entry: entry.offset_seconds or 0))
+            speaker = group[0].speaker if len({entry.speaker for entry in group}) == 1 else None
+            entries.append(group[0]._replace(text=text, id="", offset_seconds=None, speaker=speaker))
+        return self._replace(entries=entries)
+
     def first_words(self) -> list[str]:
         return [words[0] for entry in self.entries if (words := entry.text.split(maxsplit=1))]
 
 
-def read_transcripts(path: Path, role: Role) -> Transcripts:
-    """Read a file or folder. `role` chooses the text where a record has a reference and a hypothesis."""
+def read_transcripts(path: Path, role: Role, column: str | None = None) -> Transcripts:
+    """Read a file or folder. `column`, or else `role`, chooses the text where a record has several."""
     if (path / "text").is_file():
         return _read_kaldi(path, role)
     if path.is_dir():
-        return Transcripts(path, "records", _read_folder(path, role))
+        return Transcripts(path, "records", _read_folder(path, role, column))
     is_kaldi = path.name == "text" and any(path.with_name(name).is_file() for name in ("wav.scp", "utt2spk"))
-    return _read_kaldi(path.parent, role) if is_kaldi else _read_file(path, role)
+    return _read_kaldi(path.parent, role) if is_kaldi else _read_file(path, role, column)
 
 
 def split_ids(side: Transcripts) -> Transcripts:
@@ -66,14 +83,14 @@ def split_ids(side: Transcripts) -> Transcripts:
     return Transcripts(side.path, "records", entries)
 
 
-def _read_file(path: Path, role: Role, *, one_recording: bool = False) -> Transcripts:
+def _read_file(path: Path, role: Role, column: str | None = None, *, one_recording: bool = False) -> Transcripts:
     # Content counts for more than the name, since redirected output is saved under any name.
     lines = list(read_lines(path))
     numbered = list(islice((pair for pair in lines if pair[1].strip() and not pair[1].startswith(";;")), 20))
     head, name = [line for _, line in numbered], unpacked_name(path)
     suffix = name.suffix
     if suffix in (".json", ".jsonl") or is_json(numbered):
-        return _records(_json_table(path, lines, role))
+        return _records(_json_table(path, lines, role, column))
     if suffix in subtitles.SUFFIXES or subtitles.is_subtitles(numbered):
         text = " ".join(cue.text for cue in subtitles.read_cues(path, lines, _STRICT))
         return Transcripts(path, "document", [Record(text, path)])
@@ -84,7 +101,7 @@ def _read_file(path: Path, role: Role, *, one_recording: bool = False) -> Transc
     if not one_recording:
         if suffix == ".trn" or is_trn(head):
             return Transcripts(path, "records", list(read_trn(path, lines, _STRICT)))
-        if table := read_table(path, lines, role, _STRICT):
+        if table := read_table(path, lines, role, _STRICT, column):
             return _records(table)
         if suffix == ".csv" and (first := next(filled_lines(lines), None)):
             raise DataError(f"{path}, line {first[0]}: found no columns. Add a header row, such as id,text.")
@@ -92,13 +109,14 @@ def _read_file(path: Path, role: Role, *, one_recording: bool = False) -> Transc
     return split_ids(side) if name.match("*.trans.txt") else side
 
 
-def _json_table(path: Path, lines: Lines, role: Role) -> Table:
+def _json_table(path: Path, lines: Lines, role: Role, column: str | None) -> Table:
     rows = []
     for number, row in read_objects(lines):
         if isinstance(row, dict) and list in map(type, row.values()):  # Word times would take thirty times the memory.
             row = {key: [] if type(value) is list else value for key, value in row.items()}
         rows.append((number, row))
-    return Table(path, rows, role, rows)
+    with _STRICT.at(path, rows[0][0] if rows else 1):
+        return Table(path, rows, role, rows, column=column)
 
 
 def _records(table: Table) -> Transcripts:
@@ -124,7 +142,7 @@ def _read_kaldi(folder: Path, role: Role) -> Transcripts:
     return Transcripts(side.path, "records", entries)
 
 
-def _read_folder(folder: Path, role: Role) -> list[Record]:
+def _read_folder(folder: Path, role: Role, column: str | None) -> list[Record]:
     from speechconf.audio import files_under
 
     paths = [path for path in files_under(folder) if path.name.lower().endswith(_DOCUMENT_SUFFIXES)]
@@ -136,7 +154,7 @@ def _read_folder(folder: Path, role: Role) -> list[Record]:
         if NOT_A_TRANSCRIPT.fullmatch(path.stem):
             logger.warning("Left out %s, whose name says that it is not a transcript.", path)
             continue
-        for entry in _read_recording(path, "/".join((*path.parts[len(folder.parts) : -1], path.stem)), role):
+        for entry in _read_recording(path, "/".join((*path.parts[len(folder.parts) : -1], path.stem)), role, column):
             # The same words saved in two formats count once. Differing ones are refused as a repeated id.
             key = (entry.id, entry.audio, entry.channel or 1, entry.offset_seconds, " ".join(entry.text.split()))
             entries.setdefault(key, entry)
@@ -148,9 +166,9 @@ def _read_folder(folder: Path, role: Role) -> list[Record]:
     return list(entries.values())
 
 
-def _read_recording(path: Path, name: str, role: Role) -> list[Record]:
+def _read_recording(path: Path, name: str, role: Role, column: str | None) -> list[Record]:
     """The text of one file in a folder, under the file's name, unless it lists utterances of its own."""
-    side = _read_file(path, role, one_recording=True)
+    side = _read_file(path, role, column, one_recording=True)
     if side.kind == "lines":
         words = side.first_words()
         if (len(set(words)) == len(words) > 1 or words == [path.stem]) and all(map(looks_like_id, words)):

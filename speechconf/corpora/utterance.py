@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from speechconf.text.hotwords import Hotword
@@ -24,11 +24,24 @@ class Utterance:
     duration_seconds: float | None = None
     """As the corpus states it. `None` means that the audio must be asked."""
     hotwords: tuple[Hotword, ...] = ()
+    may_end_early: bool = field(default=False, compare=False, repr=False)
+    """Whether a duration that is stated without an offset may mean only the start of the file. See `within`."""
 
     @property
     def category(self) -> str:
         """What a classifier should say: the label, or else the text."""
         return self.text if self.label is None else self.label
+
+    def within(self, file_seconds: float | None) -> "Utterance":
+        """The utterance once its file's length is known: cut to a stated duration that is clearly shorter.
+
+        NeMo always cuts there. But a whole file's duration is often rounded down into its last word.
+        """
+        if not (self.may_end_early and (stated := self.duration_seconds) and file_seconds):
+            return self
+        if file_seconds < stated + (1.0 if stated % 1 == 0 else 0.25):
+            return self
+        return replace(self, audio=replace(self.audio, duration_seconds=stated), may_end_early=False)
 
 
 def seconds_in(utterances: Iterable[Utterance]) -> float:

@@ -35,11 +35,12 @@ class Evaluation:
         self._data, self._scorer, self.unreadable = data, scorer, 0
         self.utterances: list[Utterance] = []
         self.scored: list[Utterance] = []
-        corpus, durations = read_corpus(data, self._leave_out, audit=False), []
+        corpus, durations = read_corpus(data, self._leave_out, audit=False, text_column=scorer.reference_column), []
         for utterance in corpus:
             try:
-                durations.append(probe(utterance.audio).duration_seconds)
-                self.utterances.append(utterance)
+                seconds = probe(utterance.audio).duration_seconds
+                self.utterances.append(cut := utterance.within(seconds))
+                durations.append(seconds if cut is utterance else cut.duration_seconds)
             except AudioError as error:
                 self._leave_out(error)
         if not self.utterances:
@@ -106,7 +107,7 @@ class Evaluation:
         """Another system's text for each id."""
         audio = {u.id: u.audio for u in corpus}
         side = Transcripts(self._data, "records", self._entries(corpus), is_optional=lambda e: _unreadable(audio[e.id]))
-        entries, (texts,) = pair_systems(side, [path])
+        entries, (texts,) = pair_systems(side, [path], columns=[self._scorer.compare_column], join=False)
         return {entry.id: text for entry, text in zip(entries, texts, strict=True)}
 
     def _texts(self, recognizer: Recognizer, searches: Iterable[Search | None], advance: _Advance) -> Iterator[_Answer]:

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
-from itertools import compress
+from itertools import compress, zip_longest
 from pathlib import Path
 
 from speechconf.corpora.readers.lines import looks_like_id
@@ -27,14 +27,21 @@ logger = logging.getLogger(__name__)
 
 
 def pair_systems(
-    references: Transcripts, hypotheses: Sequence[Path], *, ids: bool | None = None
+    references: Transcripts,
+    hypotheses: Sequence[Path],
+    *,
+    ids: bool | None = None,
+    columns: Sequence[str | None] = (),
+    join: bool = True,
 ) -> tuple[list[Record], list[list[str]]]:
     """Read each system's file or folder. Return the references, and each system's texts in their order.
 
     `ids` says whether the lines of a text file start with an id. With None that is worked out from both
-    sides, and `DataError` is raised if they leave a doubt.
+    sides, and `DataError` is raised if they leave a doubt. `columns` has the choice of text for each system.
+    With `join`, the timed segments of a recording are scored as one against a transcript of all of it.
     """
-    systems = [_pair(references, read_transcripts(path, "hypothesis"), ids) for path in hypotheses]
+    sides = (read_transcripts(path, "hypothesis", column) for path, column in zip_longest(hypotheses, columns))
+    systems = [_pair(references, side, ids, join) for side in sides]
     entries, outputs = systems[0][0], [texts for _, texts in systems]
     if any(others != entries for others, _ in systems):
         raise DataError(
@@ -55,13 +62,15 @@ def speakers_of(references: Sequence[Record]) -> list[str | None]:
     return [entry.speaker for entry in references]
 
 
-def _pair(references: Transcripts, hypotheses: Transcripts, ids: bool | None) -> _Pairs:
+def _pair(references: Transcripts, hypotheses: Transcripts, ids: bool | None, join: bool) -> _Pairs:
     sides = [references, hypotheses]
     were_lines = {side.path for side in sides if side.kind == "lines"}
     for index in 0, 1:
         side, other = sides[index], sides[1 - index]
         if side.kind == "lines" and _starts_with_ids(side, other, ids):
             sides[index] = split_ids(side)
+    if join:
+        sides = [_joined_for(side, other, ids) for side, other in (sides, sides[::-1])]
     references, hypotheses = sides
     if references.named and hypotheses.named:
         return references.entries, match_ids(references, hypotheses)
@@ -76,6 +85,17 @@ def _pair(references: Transcripts, hypotheses: Transcripts, ids: bool | None) ->
                 f"Give both sides the same ids, or pass --no-ids {purpose}."
             )
     return _pair_in_order(references, hypotheses)
+
+
+def _joined_for(side: Transcripts, other: Transcripts, ids: bool | None) -> Transcripts:
+    """With a record for each recording, if `side` has timed segments and `other` knows only whole recordings."""
+    if not side.is_segmented or other.is_segmented:
+        return side
+    whole = side.by_recording()
+    if not other.named:
+        return whole if len(whole.entries) == 1 and (ids is not False or other.kind == "document") else side
+    same_ids = {entry.id for entry in side.entries if entry.id} & {entry.id for entry in other.entries}
+    return whole if not same_ids and share_ids(whole, other) else side
 
 
 def _starts_with_ids(side: Transcripts, other: Transcripts, ids: bool | None) -> bool:

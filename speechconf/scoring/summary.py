@@ -199,10 +199,13 @@ class Scorer:
     compare: Path | None
     details: int
     report: Path | None
+    reference_column: str | None = None
+    compare_column: str | None = None
 
-    def of_files(self, reference: Path, hypothesis: Path, ids: bool | None) -> Results:
+    def of_files(self, reference: Path, hypothesis: Path, ids: bool | None, column: str | None) -> Results:
         paths = [hypothesis, self.compare] if self.compare else [hypothesis]
-        entries, systems = pair_systems(read_transcripts(reference, "reference"), paths, ids=ids)
+        references = read_transcripts(reference, "reference", self.reference_column)
+        entries, systems = pair_systems(references, paths, ids=ids, columns=[column, self.compare_column][: len(paths)])
         return self.of_texts(entries, str(hypothesis), systems)
 
     def of_texts(self, entries: Sequence[Record], name: str, systems: Sequence[Sequence[str]]) -> Results:

@@ -119,3 +119,43 @@ def test_a_signal_need_not_wait_for_an_alignment(run, monkeypatch):
     run({"ref": "the cat", "hyp": "the hat"})
     assert not callable(*during)
     assert (signal.getsignal(signal.SIGINT), gc.isenabled()) == (before, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "table", "column"),
+    [
+        ("t.csv", "id,text,asr_text\na,the cat,the bat\nb,a mat,a hat\n", "asr_text"),
+        ("t.csv", "id,text,mine\na,the cat,xx yy\nb,a mat,zz ww\n", "mine"),
+        ("t.csv", "id,text,run 2\na,the cat,the bat\nb,a mat,a hat\n", "run 2"),
+        ("t.csv", "id,reference,mine\na,the cat,x\nb,a mat,\n", "mine"),
+        ("t.csv", "id,text,hyp,prediction\na,the cat,the cat,x\nb,a mat,a mat,y\n", "prediction"),
+        ("t.json", '{"audio_filepath": "a.wav", "text": "the cat", "transcript": "x"}', "transcript"),
+    ],
+)
+def test_an_uncertain_column_is_refused_by_name_and_can_be_picked(run, name, table, column):
+    files = {"ref.csv": "a,the cat\n" + "b,a mat\n" * name.endswith("csv"), name: table}
+    with pytest.raises(DataError, match=f"line 1: cannot tell.*'{column}'.*--hypothesis-column"):
+        run(files)
+    assert run(files, hypothesis_column=column, as_json=True)["errors"] >= 2
+    with pytest.raises(DataError, match="no column 'absent'"):
+        run(files, hypothesis_column="absent")
+
+
+def test_one_table_may_hold_the_references_and_two_systems(run):
+    files = {"t.csv": "id,human,prediction,new\na,the cat,a bat,the bat\n", "./t.csv": ""}
+    files["./t.csv"] = files["t.csv"]
+    with pytest.raises(DataError, match=r"'human'.*--reference-column"):
+        run(files)
+    figures = run(files, reference_column="human", compare=Path("t.csv"), compare_column="new", as_json=True)
+    assert (figures["errors"], figures["comparison"]["second"]["errors"]) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "id,asr_text\na,the bat\nb,a mat\n",
+        "id,text,asr_model,language,made\na,the bat,my model,en,1 Jan 10:00\nb,a mat,my model,de,2 Jan 11:00\n",
+    ],
+)
+def test_columns_that_are_not_text_leave_no_doubt(run, table):
+    assert run({"ref.csv": "a,the cat\nb,a mat\n", "t.csv": table}, as_json=True)["errors"] == 1

@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
+import soundfile
 
 from speechconf import DataError, SpeechconfError
 
@@ -35,3 +36,13 @@ def test_a_bad_result_file_is_refused_before_the_corpus_is_read(run, options, me
     with pytest.raises(SpeechconfError, match=message):
         run(f"evaluate absent.jsonl {options}")
     assert [path.read_text() for path in Path().iterdir()] == ["kept"]
+
+
+def test_a_duration_without_an_offset_takes_the_start_of_a_long_file(run, record):
+    seconds = soundfile.info(record("short.wav", "do mi")).duration
+    record("long.wav", "do mi" + " la re" * 10)
+    Path("a.jsonl").write_text(json.dumps({"audio_filepath": "long.wav", "text": "do mi", "duration": seconds}))
+    run("prepare a.jsonl --output prepared.jsonl")
+    run("pack a.jsonl --output packed")
+    for data in "a.jsonl", "prepared.jsonl", "packed":
+        assert json.loads(run(f"evaluate {data} --json").stdout)["errors"] == 0

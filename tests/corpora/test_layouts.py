@@ -89,6 +89,40 @@ class TestKaldi:
         check("k", ["a"], *patterns)
         assert not Path("ran").exists()
 
+    @pytest.mark.parametrize(
+        ("command", "channel"),
+        [
+            ("flac -c -d -s 'a b.flac'", None),
+            ("/usr/bin/flac -dcs a\\ b.flac", None),
+            ('sox -t flac "a b.flac" -t wav -r 16k -b 16 -c 1 -e signed-integer -', None),
+            ("../tools/sph2pipe -f wav -p -c 2 'a b.flac'", 1),
+            ("ffmpeg -v 8 -i 'a b.flac' -f wav -ar 16000 -ac 1 -acodec pcm_s16le -", None),
+        ],
+    )
+    def test_a_command_that_only_decodes_stands_for_its_file(self, command, channel):
+        write("a b.flac", text="u A", segments="u r 1 3", **{"wav.scp": f"r {command} |"})
+        assert read(".")[0].audio == Excerpt(Path("a b.flac"), 1, 2, channel=channel)
+
+    @pytest.mark.parametrize(
+        "command",
+        [
+            "sox a.wav -t wav - speed 0.9",
+            "sox -r 8000 a.wav -t wav -",
+            "sox a.wav a.wav -t wav -",
+            "flac -cds --skip=100 a.wav",
+            "flac -cs a.wav",
+            "flac -cds a.wav | sox - -t wav - trim 1",
+            "sph2pipe -f wav -t 1:2 a.wav",
+            "ffmpeg -ss 5 -i a.wav -f wav -",
+            "ffmpeg -i a.wav -af volume=2 -f wav -",
+            "sox 'a.wav -t wav -",
+            "",
+        ],
+    )
+    def test_a_command_with_effects_is_refused(self, command):
+        write("a.wav", text="a A\nb B", **{"wav.scp": f"a a.wav\nb {command} |"})
+        check("wav.scp", ["a"], "line 2: .*never run")
+
     def test_faulty_segments(self):
         segments = "a r 0 1\nb r 2 1\nc x 0 1\nd r 0 1 B\n"
         write("r.wav", text="a\nb\nc\nd", segments=segments, **{"wav.scp": "r r.wav"})
@@ -122,6 +156,17 @@ class TestTables:
             Utterance("b", excerpt("clips/b.mp3"), 'Now," he said', "c2"),
         ]
 
+    @pytest.mark.parametrize(
+        ("name", "row"), [("t.csv", 'a.wav,"Yes, no"'), ("t.tsv", "a\tYes, no"), ("t", "a.wav|Yes, no")]
+    )
+    def test_two_columns_need_no_header(self, name, row):
+        write("a.wav", **{name: row})
+        assert read(name) == [Utterance("a", excerpt("a.wav"), "Yes, no")]
+
+    def test_the_text_column_is_picked(self):
+        write("a.wav", **{"t.csv": "file,text,checked,asr\na.wav,the cat sat,the bat sat,a cat sat"})
+        assert read_corpus(Path("t.csv"), text_column="Checked")[0].text == "the bat sat"
+
     def test_labels_and_ids(self):
         write("a.wav", **{"t.csv": "id,file,class,duration\nu,a.wav,3,1.2\n"})
         assert read("t.csv") == [Utterance("u", excerpt("a.wav"), "3", None, "3", 1.2)]
@@ -135,7 +180,9 @@ class TestTables:
     @pytest.mark.parametrize(
         ("text", "cause"),
         [
-            ("a.wav,hello", "found no header"),
+            ("a.wav hello", "found no header"),
+            ("file,gender\na.wav,f", "line 1: found no column of text among 'file', 'gender'"),
+            ("file,text,checked\na.wav,the cat sat,the bat sat", "line 1: cannot tell which of 'text', 'checked'"),
             ("file,text,start,end\na.wav,x,,2", "line 2: .*an end but no start"),
             ("file,text,Text\na.wav,x,y", "line 1: two columns are named 'text'"),
             ("file,text,start_sample\na.wav,x,8000", "line 1: .*not in seconds"),
@@ -190,6 +237,11 @@ class TestLhotse:
             Utterance("y", excerpt("r.wav", 3.5, 1), "y", "7", duration_seconds=1),
         ]
 
+    @pytest.mark.parametrize("indent", [None, 2])
+    def test_an_array(self, indent):
+        write("r.wav", **{"cuts.json": json.dumps([json.loads(cut(id=name)) for name in "ab"], indent=indent)})
+        assert [utterance.id for utterance in read("cuts.json")] == ["a", "b"]
+
     def test_what_cannot_be_represented_is_named(self):
         faults = {
             "'command'": cut(source="command"),
@@ -204,6 +256,29 @@ class TestLhotse:
         }
         write("r.wav", **{"cuts.jsonl": cut() + "".join(faults.values())})
         check("cuts.jsonl", ["c"], *faults)
+
+
+@pytest.mark.parametrize(
+    "lists",
+    [
+        {"set/t.tsv": "path\ttext\na.wav\tA\nb.wav\tB"},
+        {"set/t.jsonl": '{"audio_filepath": "a.wav", "text": "A"}\n{"audio_filepath": "b.wav", "text": "B"}'},
+        {"set/wav.scp": "a a.wav\nb b.wav", "set/text": "a A\nb B"},
+        {"set/c.jsonl": cut(id="a").replace("r.wav", "a.wav") + cut(id="b").replace("r.wav", "b.wav")},
+    ],
+)
+def test_a_missing_first_recording_does_not_move_the_list_to_the_folder_above(lists):
+    write("a.wav", "b.wav", "set/b.wav", **lists)
+    problems = []
+    assert [one.audio.path for one in read_corpus(Path(next(iter(lists))), problems.append)] == [Path("set/b.wav")]
+    assert len(problems) == 1 and "a.wav" in problems[0]
+
+
+def test_a_manifests_paths_may_start_at_the_working_directory():
+    write(
+        "data/b.wav", **{"lists/t.json": "".join(f'{{"audio_filepath": "data/{n}.wav", "text": ""}}\n' for n in "ab")}
+    )
+    assert [one.audio.path for one in read("lists/t.json")] == [Path("data/a.wav"), Path("data/b.wav")]
 
 
 def test_long_runs_are_refused_without_backtracking():

@@ -108,3 +108,12 @@ def test_every_problem_is_reported(manifest, tmp_path):
     path = manifest("title", GOOD, GOOD, {"audio_filepath": "b.wav", "text": ""}, {"audio_filepath": "a.wav"})
     assert [utterance.id for utterance in read_corpus(path, problems.append)] == ["first"]
     assert [problem.split(": ")[0] for problem in problems] == [f"{path}, line {line}" for line in (1, 3, 4, 5)]
+
+
+@pytest.mark.parametrize(
+    ("stated", "actual", "cut"),
+    [(2.5, 60, 2.5), (2, 3.5, 2), (2, 2.9, None), (2.4, 2.49, None), (9, 2, None), (2, None, None)],
+)
+def test_a_duration_without_an_offset_cuts_a_clearly_longer_file(manifest, stated, actual, cut):
+    (utterance,) = read_corpus(manifest({"audio_filepath": "a.wav", "text": "", "duration": stated}))
+    assert utterance.within(actual).audio.duration_seconds == cut

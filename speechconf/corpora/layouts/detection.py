@@ -1,6 +1,7 @@
 """Recognise a corpus's layout from what is there."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
@@ -19,12 +20,13 @@ from speechconf.corpora.layouts.sphinx import is_transcription, read_sphinx
 from speechconf.corpora.problems import Problems
 from speechconf.corpora.readers import subtitles, table
 from speechconf.corpora.readers.jsonl import EXAMPLE, first_object, is_json, read_objects
+from speechconf.corpora.readers.lines import AUDIO_SUFFIX
 from speechconf.corpora.readers.record import Lines
 from speechconf.corpora.readers.rows import Table
 from speechconf.corpora.utterance import Utterance
 from speechconf.errors import DataError
 from speechconf.text.files import read_lines
-from speechconf.text.tables import plain_name
+from speechconf.text.tables import filled_lines, plain_name
 
 _HEADER_ADVICE = "Start it with a header row that names the columns file_name and text, or file_name and label."
 _LIST_SUFFIXES = (*table.SUFFIXES, ".json", ".jsonl", ".gz", ".manifest", ".txt")
@@ -35,12 +37,12 @@ _KNOWN = (
 )
 
 
-def read_layout(path: Path, problems: Problems) -> Iterator[Utterance]:
+def read_layout(path: Path, problems: Problems, column: str | None) -> Iterator[Utterance]:
     read = _read_folder if os.path.isdir(path) else _read_file  # noqa: PTH112 - Path's own may raise.
-    return read(path, problems)
+    return read(path, problems, column)
 
 
-def _read_file(path: Path, problems: Problems) -> Iterator[Utterance]:
+def _read_file(path: Path, problems: Problems, column: str | None) -> Iterator[Utterance]:
     suffix = path.suffix.lower()
     if is_transcript(path):
         return read_librispeech([path], files_under(path.parent), problems)
@@ -49,29 +51,30 @@ def _read_file(path: Path, problems: Problems) -> Iterator[Utterance]:
     if is_wav_scp(path):
         return read_kaldi(path, problems)
     if is_audio(path) or suffix in subtitles.SUFFIXES:
-        return _read_pair(path, problems)
+        return _read_pair(path, problems, column)
     if suffix in (".xls", ".xlsx", ".ods", ".parquet"):
         raise DataError(f"{path}: {suffix} files are not read. Save the table as CSV in UTF-8.")
     # The file is opened once, so that it may be a pipe. Its content counts for more than its name.
     rest = read_lines(path)
     head = list(islice(rest, _HEAD_LINES))
     if is_json(head) or first_object(head) or (suffix in (".json", ".jsonl") and not _is_table(head)):
-        return _read_json(path, chain(head, rest), problems)
-    if suffix in table.SUFFIXES or _is_table(head):
-        if not table.find_header(head, "corpus"):
+        return _read_json(path, chain(head, rest), problems, column)
+    if suffix in table.SUFFIXES or _is_table(head, column) or _starts_with_recordings(head):
+        if not (rows := table.read_table(path, [*head, *rest], "corpus", problems, column)):
             raise DataError(f"{path}: found no header with a column of recordings and one of texts. {_HEADER_ADVICE}")
-        if rows := table.read_table(path, [*head, *rest], "corpus", problems):
-            return read_listed(rows, problems)
+        return read_listed(rows, problems)
     if path.name == "text" and (wav_scp := Finder([path.parent]).file("wav.scp")):
         return read_kaldi(wav_scp, problems)
     if suffix == ".txt" and Finder([path.parent]).file(path.stem):
-        return _read_pair(path, problems)
+        return _read_pair(path, problems, column)
     if any(line.strip() for _, line in head):
         raise DataError(f"{path} is not in a known corpus layout. {_KNOWN} Is it a table? {_HEADER_ADVICE}")
     return iter(())
 
 
-def _read_json(path: Path, lines: Iterable[tuple[int, str]], problems: Problems) -> Iterator[Utterance]:
+def _read_json(
+    path: Path, lines: Iterable[tuple[int, str]], problems: Problems, column: str | None
+) -> Iterator[Utterance]:
     objects = read_objects(lines)
     head = list(islice(objects, _HEAD_LINES))
     first = next((row for _, row in head if isinstance(row, dict)), {})
@@ -81,20 +84,20 @@ def _read_json(path: Path, lines: Iterable[tuple[int, str]], problems: Problems)
         if is_half_of_cuts(first) and not _lists_utterances(first):
             raise DataError(f"{path} has lhotse's recordings or supervisions. Join the two with `lhotse cut simple`.")
     with Problems(None).at(path, head[0][0] if head else 1):
-        rows = Table(path, chain(head, objects), "corpus")
+        rows = Table(path, chain(head, objects), "corpus", column=column)
         if first and not (rows.columns.audio or rows.columns.id):
             raise DataError(f'there is no "audio_filepath" among the keys {list(first)}. Write lines like {EXAMPLE}.')
     return read_listed(rows, problems)
 
 
-def _read_pair(path: Path, problems: Problems) -> Iterator[Utterance]:
+def _read_pair(path: Path, problems: Problems, column: str | None) -> Iterator[Utterance]:
     if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises where access is denied.
         raise DataError(f"Cannot read {path}: there is no such file. Check the path.")
     groups = pair_files(sorted(path.parent.iterdir()))
     return read_pairs(path.parent, [one for one in groups if path in one.recordings + one.transcripts], problems)
 
 
-def _read_folder(folder: Path, problems: Problems) -> Iterator[Utterance]:
+def _read_folder(folder: Path, problems: Problems, column: str | None) -> Iterator[Utterance]:
     files = files_under(folder)
     if transcripts := [file for file in files if is_transcript(file)]:
         return read_librispeech(transcripts, files, problems)
@@ -112,13 +115,15 @@ def _read_folder(folder: Path, problems: Problems) -> Iterator[Utterance]:
             f"Name that list, or move it out of the folder to use the transcripts."
         )
     if lists:
-        return _read_only_list(lists[0], recordings, problems)
+        return _read_only_list(lists[0], recordings, problems, column)
     if paired:
         return read_pairs(folder, groups, problems)
     # Transcripts that were not understood must not turn the folders of speakers into labels.
-    if unknown := next((file for file in files if file.suffix.lower() in table.SUFFIXES), None):
-        list(islice(read_lines(unknown), _HEAD_LINES))  # It may not be text at all.
-        raise DataError(f"{unknown} names no recordings and texts. {_HEADER_ADVICE} Or move it out of {folder}.")
+    if tables := [file for file in files if file.suffix.lower() in table.SUFFIXES]:
+        head = list(islice(read_lines(tables[0]), _HEAD_LINES))
+        if len(tables) == 1 and (_starts_with_recordings(head) or _is_table(head, column)):
+            return _read_only_list(tables[0], recordings, problems, column)
+        raise DataError(f"{tables[0]} names no recordings and texts. {_HEADER_ADVICE} Or move it out of {folder}.")
     if recordings and any(file.parent != folder for group in groups for file in group.transcripts):
         return read_pairs(folder, groups, problems)
     if len(top_folders(folder, recordings)) > 1:  # One subfolder alone is only where the audio is kept.
@@ -127,10 +132,10 @@ def _read_folder(folder: Path, problems: Problems) -> Iterator[Utterance]:
     raise DataError(f"{folder} is not in a known corpus layout. {_KNOWN}{hint}")
 
 
-def _read_only_list(path: Path, recordings: list[Path], problems: Problems) -> Iterator[Utterance]:
+def _read_only_list(path: Path, recordings: list[Path], problems: Problems, column: str | None) -> Iterator[Utterance]:
     """A folder was named, so its recordings that the list lacks are worth a word."""
     unlisted = {os.path.realpath(recording): recording for recording in recordings}
-    for utterance in _read_file(path, problems):
+    for utterance in _read_file(path, problems, column):
         if unlisted:
             unlisted.pop(os.path.realpath(utterance.audio.path), None)
         yield utterance
@@ -153,9 +158,15 @@ def _is_list(path: Path) -> bool:
     return False
 
 
-def _is_table(head: Lines) -> bool:
+def _starts_with_recordings(head: Lines) -> bool:
+    """As a table without a header does."""
+    cells = [re.split("[\t,;|]", line, maxsplit=1) for _, line in filled_lines(head)]
+    return bool(cells) and all(len(row) == 2 and AUDIO_SUFFIX.search(row[0].strip(' "')) for row in cells)
+
+
+def _is_table(head: Lines, column: str | None = None) -> bool:
     start = next((line.lstrip() for _, line in head if line.strip()), "")
-    return not start.startswith(("{", "[")) and table.find_header(head, "corpus") is not None
+    return not start.startswith(("{", "[")) and table.find_header(head, "corpus", column) is not None
 
 
 def _lists_utterances(first: dict[str, Any]) -> bool:

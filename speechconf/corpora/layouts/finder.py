@@ -1,5 +1,6 @@
 """Find the files that a corpus names, also where it was written on another system."""
 
+import logging
 import os
 import unicodedata
 from collections import defaultdict
@@ -10,6 +11,10 @@ from pathlib import Path
 
 from speechconf.audio import is_audio
 from speechconf.errors import DataError
+
+_SAMPLE_NAMES = 200
+
+logger = logging.getLogger(__name__)
 
 
 def folded(name: str) -> str:
@@ -29,15 +34,33 @@ def usual_roots(folder: Path) -> list[Path]:
 
 
 class Finder:
-    """Looks under each of `roots` in turn, and keeps to the first that holds a file.
+    """Keeps to the first of `roots` that holds any of a list's `names`, or else any file that is asked for.
 
     So a missing recording is never replaced by a file of the same name in another place.
     """
 
-    def __init__(self, roots: Sequence[Path]) -> None:
+    def __init__(self, roots: Sequence[Path], names: Sequence[str] = ()) -> None:
         self._roots = list(roots)
         self._listing = cache(_listing)
         self.audio = lru_cache(maxsize=16_384)(self._audio)  # The excerpts of a recording each name it.
+        names = [name for name in names[:: len(names) // _SAMPLE_NAMES + 1] if name and name[0] not in "/~"]
+        for root in roots:
+            if found := next((name for name in names if self._holds(root, name)), None):
+                self._roots = [root]
+                if root in folders_above(roots[0]) and not any("/" in name or "\\" in name for name in names):
+                    logger.warning("Found %s not in %s but in %s, and so look for all there.", found, roots[0], root)
+                break
+
+    def _holds(self, root: Path, name: str) -> bool:
+        try:
+            return self._under(root, name) is not None
+        except DataError:  # Several files fit.
+            return True
+
+    def _under(self, root: Path, name: str) -> Path | None:
+        # Path.is_file raises where access is denied.
+        path = root / name
+        return path if os.path.isfile(path) else self._follow(root, Path(name.replace("\\", "/")).parts)  # noqa: PTH113
 
     def _audio(self, name: str) -> Path:
         """The recording `name`, which may lack its extension."""
@@ -53,10 +76,7 @@ class Finder:
     def file(self, name: str) -> Path | None:
         name = os.path.expanduser(name)  # noqa: PTH111 - Path's own raises on a file named "~a.wav".
         for root in self._roots:
-            path = root / name
-            # Path.is_file raises where access is denied.
-            found = path if os.path.isfile(path) else self._follow(root, Path(name.replace("\\", "/")).parts)  # noqa: PTH113
-            if found:
+            if found := self._under(root, name):
                 if not name.startswith("/"):
                     self._roots = [root]
                 return found

@@ -1,6 +1,8 @@
 """Kaldi's data folder: wav.scp and text, and optionally segments, utt2spk and utt2dur."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +10,7 @@ from speechconf.audio import Excerpt
 from speechconf.corpora.layouts.finder import Finder, usual_roots
 from speechconf.corpora.problems import Ids, Problems
 from speechconf.corpora.readers.lines import read_id_lines
+from speechconf.corpora.readers.pipes import decoded_file
 from speechconf.corpora.readers.record import Record, Times, duration_between
 from speechconf.corpora.utterance import Utterance
 from speechconf.errors import DataError
@@ -63,13 +66,20 @@ def _read_list(path: Path, problems: Problems) -> _List:
 
 
 def _recordings(wav_scp: _List, problems: Problems) -> dict[str, Excerpt]:
-    finder, recordings = Finder(usual_roots(wav_scp.path.parent)), {}
-    for name, (value, _, number, *_) in wav_scp.lines.items():
-        with problems.at(wav_scp.path, number):
-            if value.endswith("|"):
-                raise DataError(f"{value!r} is a command, and a corpus's commands are never run. Give a file's path.")
-            recordings[name] = Excerpt(finder.audio(value.strip("\"'")))
+    sources = {}
+    for name, line in wav_scp.lines.items():
+        with suppress(DataError):  # It is reported below, in its turn.
+            sources[name] = _source(line.text)
+    finder, recordings = Finder(usual_roots(wav_scp.path.parent), [file for file, _ in sources.values()]), {}
+    for name, line in wav_scp.lines.items():
+        with problems.at(line.path, line.line):
+            file, channel = sources.get(name) or _source(line.text)
+            recordings[name] = Excerpt(finder.audio(file), channel=channel)
     return recordings
+
+
+def _source(value: str) -> tuple[str, int | None]:
+    return decoded_file(value) if value.endswith("|") else (value.strip("\"'"), None)
 
 
 def _segments(
@@ -88,13 +98,9 @@ def _segments(
                 raise DataError(f"the recording {recording!r} is not in wav.scp. Add it, or remove this line.")
             if recording not in recordings:
                 raise DataError(f"its recording, line {wav_scp.lines[recording].line} of wav.scp, is faulty. Fix that.")
-            path, start_seconds = recordings[recording].path, times.seconds(start, "start")
-            if end.rstrip("0").rstrip(".,") == "-1":  # Kaldi's "to the end".
-                excerpts[name] = Excerpt(path, start_seconds)
-            else:
-                excerpts[name] = Excerpt(
-                    path, start_seconds, duration_between(start_seconds, times.seconds(end, "end"))
-                )
+            start_seconds, to_the_end = times.seconds(start, "start"), end.rstrip("0").rstrip(".,") == "-1"
+            seconds = None if to_the_end else duration_between(start_seconds, times.seconds(end, "end"))
+            excerpts[name] = replace(recordings[recording], offset_seconds=start_seconds, duration_seconds=seconds)
     problems.unlisted([whole.path for name, whole in recordings.items() if name not in used], str(segments.path))
     return excerpts
 

@@ -1,6 +1,8 @@
 """lhotse's cuts: one utterance for each supervision."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +10,7 @@ from speechconf.audio import Excerpt
 from speechconf.corpora.layouts.finder import Finder, usual_roots
 from speechconf.corpora.problems import Ids, Problems
 from speechconf.corpora.readers.record import name_in, seconds_in
-from speechconf.corpora.readers.rows import Row
+from speechconf.corpora.readers.rows import SAMPLE_ROWS, Row
 from speechconf.corpora.utterance import Utterance
 from speechconf.errors import DataError
 
@@ -26,8 +28,12 @@ def is_half_of_cuts(entry: dict[str, Any]) -> bool:
 
 
 def read_cuts(path: Path, cuts: Iterable[Row], problems: Problems) -> Iterator[Utterance]:
-    finder, ids = Finder(usual_roots(path.parent)), Ids()
-    for number, cut in cuts:
+    first, names = list(islice(cuts := iter(cuts), SAMPLE_ROWS)), []
+    for _, cut in first:
+        with suppress(DataError):
+            names += [_source(cut)] if isinstance(cut, dict) else []
+    finder, ids = Finder(usual_roots(path.parent), names), Ids()
+    for number, cut in chain(first, cuts):
         with problems.at(path, number):
             if isinstance(cut, DataError):
                 raise cut

@@ -20,22 +20,28 @@ _AUDIO_FOLDERS = ("clips", "wavs", "wav", "audio")
 def read_listed(table: Table, problems: Problems) -> Iterator[Utterance]:
     folder, *others = usual_roots(table.path.parent)
     if table.is_manifest:
-        locate = _locator(folder, problems.all_wanted)
+        locate = _locator(_manifest_root(table), problems.all_wanted)
     else:
-        locate = Finder([folder, *(folder / name for name in _AUDIO_FOLDERS), *others]).audio
+        locate = Finder([folder, *(folder / name for name in _AUDIO_FOLDERS), *others], table.audio_names()).audio
     ids, has_audio = Ids(), bool(table.columns.audio)
     for record in table.records(problems):
         try:
             path = locate(record.audio if has_audio else record.id)  # An id is often the file's stem.
             start, duration = record.offset_seconds, record.duration_seconds
-            # Without an offset, a duration only describes the file, and is often rounded down into the last word.
             audio = Excerpt(path) if start is None else Excerpt(path, start, duration)
             hotwords = _hotwords(record.hotwords) if record.hotwords else ()
             name = ids.given(record.id, record.line) if record.id and has_audio else ids.default(path.stem, record.line)
         except DataError as error:
             problems.report(str(error), record.path, record.line)
         else:
-            yield Utterance(name, audio, record.text, record.speaker, record.label, duration, hotwords)
+            yield Utterance(name, audio, record.text, record.speaker, record.label, duration, hotwords, start is None)
+
+
+def _manifest_root(table: Table) -> Path:
+    """Its own folder, or the working directory if only that holds its recordings."""
+    names = [name.replace("\\", "/") for name in table.audio_names() if not name.startswith(("/", "~"))]
+    roots = (root for root in (table.path.parent, Path()) if any(os.path.isfile(root / name) for name in names))  # noqa: PTH113
+    return next(roots, table.path.parent)
 
 
 def _locator(root: Path, must_exist: bool) -> Callable[[str], Path]:

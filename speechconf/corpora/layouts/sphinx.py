@@ -28,7 +28,8 @@ def read_sphinx(path: Path, problems: Problems) -> Iterator[Utterance]:
         if name := line.strip():
             listed[_key(name)].append((number, name))
     homes = [*folders_above(path.parent)[:1], path.parent]
-    finder, ids = Finder([home / folder for home in homes for folder in ("wav", "WAV", "")]), Ids()
+    roots = [home / folder for home in homes for folder in ("wav", "WAV", "")]
+    finder, ids = Finder(roots, [names[0][1] for names in listed.values()]), Ids()
     for record in read_trn(path, lines, problems):
         with problems.at(path, record.line):
             if not (names := listed.get(_key(record.id))):

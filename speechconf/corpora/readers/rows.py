@@ -31,11 +31,17 @@ _TOLERANCE_SECONDS = 0.11
 class Table:
     """`rows`, read once. The fields of `sample` decide the columns: by default, those of the first rows.
 
-    `times` is for a file whose cells are all text.
+    `times` is for a file whose cells are all text. `column` is the user's choice for the text.
     """
 
     def __init__(
-        self, path: Path, rows: Iterable[Row], role: Role, sample: Sequence[Row] = (), times: Times | None = None
+        self,
+        path: Path,
+        rows: Iterable[Row],
+        role: Role,
+        sample: Sequence[Row] = (),
+        times: Times | None = None,
+        column: str | None = None,
     ) -> None:
         if not sample:
             sample = list(islice(rows := iter(rows), SAMPLE_ROWS))
@@ -45,7 +51,11 @@ class Table:
         self.keys = tuple(dict.fromkeys(chain.from_iterable(self.sample)))
         self.is_manifest = not times and "audiofilepath" in map(plain_name, self.keys)
         # One key serves the whole file, or a line without `pred_text` would be scored as its own reference.
-        self._text = "text" if self.is_manifest and role == "corpus" else text_column(self.keys, role)
+        if self.is_manifest and not column and (role == "corpus" or (role == "reference" and self._has_nemo_text())):
+            column = "text"
+        else:
+            column = text_column(self.keys, self.sample, role, column)
+        self._text = column
         self._columns_of = lru_cache(64)(self._find_columns)
         self.columns = self._columns_of(self.keys)
 
@@ -59,6 +69,15 @@ class Table:
                 problems.report(str(error), self.path, number)
             else:
                 yield record
+
+    def audio_names(self) -> list[str]:
+        """Those of the sample."""
+        names = (row.get(self.columns.audio or self.columns.id or "") for row in self.sample)
+        names = (name.get("path") if isinstance(name, dict) else name for name in names)
+        return [str(name) for name in names if name not in (None, "")]
+
+    def _has_nemo_text(self) -> bool:
+        return text_column(self.keys, (), "reference", None) == "text"
 
     def _find_columns(self, keys: tuple[str, ...]) -> Columns:
         return find_columns(keys, self._text, self.role, manifest=self.is_manifest)

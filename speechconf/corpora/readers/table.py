@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from speechconf.corpora.problems import Problems
-from speechconf.corpora.readers.columns import Role, is_naming, is_text, is_time
+from speechconf.corpora.readers.columns import Role, is_naming, is_speaker, is_text, is_time, pick
 from speechconf.corpora.readers.lines import AUDIO_SUFFIX, looks_like_id
 from speechconf.corpora.readers.record import Lines, Times
 from speechconf.corpora.readers.rows import SAMPLE_ROWS, Row, Table
@@ -17,26 +17,26 @@ from speechconf.text.tables import Rows, filled_lines, plain_name, possible_head
 SUFFIXES = (".csv", ".tsv")
 
 
-def find_header(lines: Lines, role: Role) -> tuple[int, str] | None:
+def find_header(lines: Lines, role: Role, column: str | None = None) -> tuple[int, str] | None:
     """The line and the delimiter of a header that names utterances and their texts. A title may come before it."""
     for number, delimiter, names in possible_headers(lines):
-        if any(map(is_naming, names)) and any(is_text(name, role) for name in names):
+        if any(map(is_naming, names)) and any(is_text(name, role, column) for name in names):
             return number, delimiter
     return None
 
 
-def read_table(path: Path, lines: Lines, role: Role, problems: Problems) -> Table | None:
-    """None if the lines are not a table."""
+def read_table(path: Path, lines: Lines, role: Role, problems: Problems, column: str | None = None) -> Table | None:
+    """None if the lines are not a table. `column` is the user's choice for the text."""
     declared = unpacked_name(path).suffix in SUFFIXES
     filled = list(islice(filled_lines(lines), 1000))
-    if found := find_header(filled, role) or (_header_without_ids(filled[:1], role) if declared else None):
+    if found := find_header(filled, role, column) or (_other_header(filled[:1], role, column) if declared else None):
         number, delimiter = found
         rows = _split(path, lines[number - 1 :], delimiter, problems)
         with Problems(None).at(path, number):  # No row can be read without the header.
             header = rows.pop(0)[1] if rows and rows[0][0] == number else []
-            names = _names(header, role)
+            names = _names(header, role, column)
             rows = [row for row in rows if row[1] != header]  # Files were joined end to end.
-            return _table(path, names, rows, delimiter, role, headed=True)
+            return _table(path, names, rows, delimiter, role, column, headed=True)
     if not (delimiter := _find_delimiter(filled, declared)):
         return None
     rows = _split(path, lines, delimiter, problems)
@@ -46,7 +46,7 @@ def read_table(path: Path, lines: Lines, role: Role, problems: Problems) -> Tabl
             f"{path}, line {rows[0][0]}: cannot tell whether this row is a header. "
             "Start the table with a header row that names the columns 'id' and 'text'."
         )
-    return _table(path, ["id", "text"], rows, delimiter, role, headed=False)
+    return _table(path, ["id", "text"], rows, delimiter, role, None, headed=False)
 
 
 def _split(path: Path, lines: Lines, delimiter: str, problems: Problems) -> Rows:
@@ -56,10 +56,15 @@ def _split(path: Path, lines: Lines, delimiter: str, problems: Problems) -> Rows
     return split_rows(path, lines, delimiter, unquoted=unquoted, on_problem=problems.report)
 
 
-def _header_without_ids(first: Lines, role: Role) -> tuple[int, str] | None:
-    # Somebody may have said the word "text", so more evidence is needed.
-    headers = possible_headers((number, line) for number, line in first if not re.search(r"\d|\.\w", line))
-    return next(((at, mark) for at, mark, names in headers if any(is_text(name, role) for name in names)), None)
+def _other_header(first: Lines, role: Role, column: str | None) -> tuple[int, str] | None:
+    """One that names only the text or only the ids. Somebody may have said "text", so more evidence is needed."""
+    found = [
+        (len(names), number, delimiter)
+        for number, delimiter, names in possible_headers(first)
+        if (names[1:] and is_naming(names[0]))
+        or (any(is_text(name, role, column) for name in names) and (column or not re.search(r"\d|\.\w", first[0][1])))
+    ]
+    return max(found, key=lambda one: one[0])[1:] if found else None
 
 
 def _find_delimiter(filled: Lines, declared: bool) -> str:
@@ -75,7 +80,7 @@ def _find_delimiter(filled: Lines, declared: bool) -> str:
     return max(",;|", key=delimiters.count) if 2 * len(splits) > len(sample) else ""
 
 
-def _names(header: list[str], role: Role) -> list[str]:
+def _names(header: list[str], role: Role, column: str | None) -> list[str]:
     names = header.copy()
     while names and not plain_name(names[-1]):
         names.pop()
@@ -83,9 +88,16 @@ def _names(header: list[str], role: Role) -> list[str]:
     for name in plain:
         if (is_text(name, role) or is_naming(name) or is_time(name)) and plain.count(name) > 1:
             raise DataError(f"two columns are named {name!r}. Rename or remove one.")
-    if not any(is_text(name, role) for name in plain):
-        raise DataError("no column is named 'text'. Name one so.")
-    others = [index for index, name in enumerate(plain) if not is_text(name, role)]
+    if not any(is_text(name, role, column) for name in plain):
+        if column or len(names) != 2 or role == "corpus":
+            raise DataError(f"found no column {column or 'of text'} among {', '.join(map(repr, names))}. {pick(role)}")
+        return [names[0], "text"]
+    is_timed = any(map(is_time, plain))  # The segments of one recording need no ids.
+    others = [
+        index
+        for index, name in enumerate(plain)
+        if not (is_text(name, role, column) or is_time(name) or (is_timed and is_speaker(name)))
+    ]
     if others and not any(map(is_naming, plain)):
         if len(others) > 1:
             raise DataError("cannot tell which column has the ids. Name it 'id'.")
@@ -93,10 +105,12 @@ def _names(header: list[str], role: Role) -> list[str]:
     return names
 
 
-def _table(path: Path, names: list[str], rows: Rows, delimiter: str, role: Role, *, headed: bool) -> Table:
+def _table(
+    path: Path, names: list[str], rows: Rows, delimiter: str, role: Role, column: str | None, *, headed: bool
+) -> Table:
     plain = list(map(plain_name, names))
     # Editors drop the empty cells at the end of a row.
-    fewest = 1 + min(index for index, name in enumerate(plain) if is_text(name, role))
+    fewest = 1 + min(index for index, name in enumerate(plain) if is_text(name, role, column))
     ends_in_text = headed and fewest == len(names) <= 2
 
     def fields(rows: Sequence[tuple[int, list[str]]]) -> Iterator[Row]:
@@ -117,8 +131,8 @@ def _table(path: Path, names: list[str], rows: Rows, delimiter: str, role: Role,
 
     timed = [index for index, name in enumerate(names) if is_time(name)]
     times = Times(cells[index] for index in timed for _, cells in rows if index < len(cells))
-    sample = [(0, dict.fromkeys(names, "")), *fields(rows[:: len(rows) // SAMPLE_ROWS + 1])]
-    return Table(path, fields(rows), role, sample, times)
+    sample = [(0, dict.fromkeys(names)), *fields(rows[:: len(rows) // SAMPLE_ROWS + 1])]
+    return Table(path, fields(rows), role, sample, times, column)
 
 
 def _is_prose(cell: str) -> bool:
