@@ -13,7 +13,7 @@ from speechconf.system import progress
 from speechconf.system.atomic import check_outputs, new_file
 from speechconf.text.files import read_lines
 
-_CORPUS_ENDINGS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".scp", ".srt", ".vtt", ".trans.txt", ".transcription")
+_CORPUS_NAME = re.compile(r"\.([ct]sv(\.gz)?|scp|srt|vtt|stm|textgrid|tar|parquet|trans\.txt|transcription)$")
 
 
 def lm(
@@ -43,7 +43,7 @@ def _sentences(path: Path, on_problem: Callable[[str], None]) -> Iterator[str]:
     from speechconf.corpora.readers.lines import looks_like_id
 
     is_kaldi = path.name == "text" and path.with_name("wav.scp").exists()
-    if not (path.is_dir() or is_kaldi or path.name.lower().endswith(_CORPUS_ENDINGS)):
+    if not (path.is_dir() or is_kaldi or _CORPUS_NAME.search(path.name.lower())):
         lines = (line for _, line in read_lines(path) if line.strip())
         head = list(islice(lines, 20))
         if not re.match(r'\s*\{\s*"', "".join(head)):

@@ -19,7 +19,8 @@ class Problems:
 
     def report(self, message: str, path: Path | None = None, line: int | None = None) -> None:
         if path is not None:
-            message = f"{path}, line {line}: {message}"
+            unit = "sample" if path.suffix.lower() in (".tar", ".parquet") else "line"
+            message = f"{path}, {unit} {line}: {message}"
         if self._on_problem is None:
             raise DataError(message) from None
         self._on_problem(message)

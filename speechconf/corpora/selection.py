@@ -20,8 +20,8 @@ class Split(NamedTuple):
 
 # The first is the fairest test of a model: the others put the validation set's voices or rooms into training.
 _UNITS: dict[str, Callable[[Utterance], Hashable]] = {
-    "speakers": lambda utterance: utterance.speaker or utterance.audio.path,
-    "recordings": lambda utterance: utterance.audio.path,
+    "speakers": lambda utterance: utterance.speaker or (utterance.audio.path, utterance.audio.member),
+    "recordings": lambda utterance: (utterance.audio.path, utterance.audio.member),
     "utterances": lambda utterance: utterance.audio,
 }
 

@@ -8,11 +8,13 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from io import BufferedReader
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
-from speechconf.audio import SAMPLE_RATE, decoded_seconds
+from speechconf.audio import SAMPLE_RATE, Excerpt, decoded_seconds
 from speechconf.audio.sndfile import SndfileDecoder
 from speechconf.audio.sources import opened
 from speechconf.corpora import read_corpus
@@ -50,15 +52,15 @@ def survey(
         for corpus in corpora
         for utterance in read_corpus(corpus, on_problem, text_column=text_column)
     ]
-    lengths = _measure(list(dict.fromkeys(utterance.audio.path for _, utterance in listed)), decode)
+    lengths = _measure(list(dict.fromkeys(_whole(utterance.audio) for _, utterance in listed)), decode)
     originals = _originals({path: length for path, length in lengths.items() if isinstance(length, float)})
     taken = {utterance.id for _, utterance in listed}
     kept: dict[str, Utterance] = {}
-    first_with_audio: dict[tuple[Path, float, float | None], Utterance] = {}
+    first_with_audio: dict[tuple[object, ...], Utterance] = {}
     for corpus, stated in listed:
         place = f"{corpus}, utterance {stated.id}"
         try:
-            utterance = _fitted(stated, lengths[stated.audio.path])
+            utterance = _fitted(stated, lengths[_whole(stated.audio)])
         except DataError as error:
             on_problem(f"{place}: {error}")
             continue
@@ -67,7 +69,8 @@ def survey(
             warnings.append(
                 f"only the first {stated.duration_seconds:g} s of {stated.audio.path} are taken, as stated."
             )
-        sound = originals[utterance.audio.path], utterance.audio.offset_seconds, utterance.duration_seconds
+        audio = utterance.audio
+        sound = originals[_whole(audio)], audio.channel, audio.offset_seconds, utterance.duration_seconds
         if duplicate := first_with_audio.get(sound):
             if (duplicate.id, duplicate.text) == (utterance.id, utterance.text):
                 on_problem(f"{place}: an earlier corpus has the same id, audio and text. Name each corpus once.")
@@ -90,32 +93,36 @@ def survey(
     return list(kept.values())
 
 
-def _measure(paths: list[Path], decode: bool) -> dict[Path, float | str]:
-    """Each file's seconds, or why it cannot be read."""
-    lengths: dict[Path, float | str] = {}
+def _whole(audio: Excerpt) -> Excerpt:
+    return Excerpt(audio.path, member=audio.member)
 
-    def record(path: Path, measure: Callable[[], float | None]) -> None:
+
+def _measure(files: list[Excerpt], decode: bool) -> dict[Excerpt, float | str]:
+    """Each file's seconds, or why it cannot be read."""
+    lengths: dict[Excerpt, float | str] = {}
+
+    def record(audio: Excerpt, measure: Callable[[], float | None]) -> None:
         try:
             if (seconds := measure()) is None:
                 return
-            lengths[path] = seconds
+            lengths[audio] = seconds
         except AudioError as error:
-            lengths[path] = str(error)
+            lengths[audio] = str(error)
         advance(1)
 
-    with progress.bar("Checking audio", len(paths)) as advance:
+    with progress.bar("Checking audio", len(files)) as advance:
         # Reading a header is mostly Python, which threads only slow down. Decoding runs outside the GIL.
-        for path in () if decode else paths:
-            record(path, partial(_header_seconds, path))
-        rest = [path for path in paths if path not in lengths]
-        for path, future in zip(rest, prefetch(decoded_seconds, rest, ranks.usable_cores()), strict=True):
-            record(path, future.result)
+        for audio in () if decode else files:
+            record(audio, partial(_header_seconds, audio))
+        rest = [audio for audio in files if audio not in lengths]
+        for audio, future in zip(rest, prefetch(decoded_seconds, rest, ranks.usable_cores()), strict=True):
+            record(audio, future.result)
     return lengths
 
 
-def _header_seconds(path: Path) -> float | None:
+def _header_seconds(audio: Excerpt) -> float | None:
     """None for formats such as MP3, whose header only estimates the length."""
-    with opened(path, None, allow_pipe=False) as decoder:
+    with opened(audio, None, allow_pipe=False) as decoder:
         if not isinstance(decoder, SndfileDecoder):
             return None
         # Only its last samples tell whether a FLAC file is whole.
@@ -123,17 +130,17 @@ def _header_seconds(path: Path) -> float | None:
         return decoder.duration_seconds
 
 
-def _originals(lengths: dict[Path, float]) -> dict[Path, Path]:
+def _originals(lengths: dict[Excerpt, float]) -> dict[Excerpt, Excerpt]:
     """For each file the first with the same content. Only files of equal size and length are read."""
-    shapes = {path: (path.stat().st_size, seconds) for path, seconds in lengths.items()}
+    shapes = {audio: (audio.path.stat().st_size * (not audio.member), seconds) for audio, seconds in lengths.items()}
     counts = Counter(shapes.values())
-    by_digest: dict[bytes, Path] = {}
+    by_digest: dict[bytes, Excerpt] = {}
 
-    def original(path: Path) -> Path:
-        with path.open("rb") as file:
-            return by_digest.setdefault(hashlib.file_digest(file, "sha256").digest(), path)
+    def original(audio: Excerpt) -> Excerpt:
+        with audio.member.open() if audio.member else audio.path.open("rb") as file:
+            return by_digest.setdefault(hashlib.file_digest(cast(BufferedReader, file), "sha256").digest(), audio)
 
-    return {path: original(path) if counts[shape] > 1 else path for path, shape in shapes.items()}
+    return {audio: original(audio) if counts[shape] > 1 else audio for audio, shape in shapes.items()}
 
 
 def _fitted(utterance: Utterance, file_seconds: float | str) -> Utterance:

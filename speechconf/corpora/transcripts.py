@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from speechconf.corpora.problems import Problems
-from speechconf.corpora.readers import subtitles
+from speechconf.corpora.readers import subtitles, textgrid
 from speechconf.corpora.readers.columns import Role, is_naming, is_text
 from speechconf.corpora.readers.jsonl import is_json, read_objects
 from speechconf.corpora.readers.lines import NOT_A_TRANSCRIPT, is_trn, looks_like_id, read_id_lines, read_trn
-from speechconf.corpora.readers.nist import CTM_LINE, read_ctm
+from speechconf.corpora.readers.nist import CTM_LINE, read_ctm, read_stm
 from speechconf.corpora.readers.record import Lines, Record
 from speechconf.corpora.readers.rows import Table
 from speechconf.corpora.readers.table import read_table
@@ -21,6 +21,8 @@ from speechconf.text.files import read_lines, unpacked_name
 from speechconf.text.tables import filled_lines, plain_name
 
 _DOCUMENT_SUFFIXES = (".txt", ".lab", ".json", ".srt", ".vtt", ".ctm")
+# An aligner leaves these beside the transcripts that it was given, so they count only where there are no others.
+_OTHER_SUFFIXES = (".stm", textgrid.SUFFIX)
 _STRICT = Problems(None)  # A score that left a line out would be wrong.
 
 logger = logging.getLogger(__name__)
@@ -84,6 +86,11 @@ def split_ids(side: Transcripts) -> Transcripts:
 
 
 def _read_file(path: Path, role: Role, column: str | None = None, *, one_recording: bool = False) -> Transcripts:
+    if path.suffix.lower() in (".tar", ".parquet"):
+        from speechconf.corpora.readers.shards import shard_table, shards_named
+
+        tables = (shard_table(shard, role, column) for shard in shards_named(path))
+        return Transcripts(path, "records", [entry for table in tables for entry in _records(table).entries])
     # Content counts for more than the name, since redirected output is saved under any name.
     lines = list(read_lines(path))
     numbered = list(islice((pair for pair in lines if pair[1].strip() and not pair[1].startswith(";;")), 20))
@@ -92,12 +99,13 @@ def _read_file(path: Path, role: Role, column: str | None = None, *, one_recordi
     if suffix in (".json", ".jsonl") or is_json(numbered):
         return _records(_json_table(path, lines, role, column))
     if suffix in subtitles.SUFFIXES or subtitles.is_subtitles(numbered):
-        text = " ".join(cue.text for cue in subtitles.read_cues(path, lines, _STRICT))
-        return Transcripts(path, "document", [Record(text, path)])
+        return _document(path, subtitles.read_cues(path, lines, _STRICT))
+    if suffix == textgrid.SUFFIX or textgrid.is_textgrid(numbered):
+        return _document(path, textgrid.read_textgrid(path, lines, column))
+    if suffix == ".stm":
+        return Transcripts(path, "records", read_stm(path, lines, _STRICT))
     if suffix == ".ctm" or (head and all(map(CTM_LINE.match, head))):
         return Transcripts(path, "records", read_ctm(path, lines), omits_empty=True)
-    if suffix == ".stm":
-        raise DataError(f"{path}: STM is not read. Give its text as a table with the columns id and text.")
     if not one_recording:
         if suffix == ".trn" or is_trn(head):
             return Transcripts(path, "records", list(read_trn(path, lines, _STRICT)))
@@ -107,6 +115,10 @@ def _read_file(path: Path, role: Role, column: str | None = None, *, one_recordi
             raise DataError(f"{path}, line {first[0]}: found no columns. Add a header row, such as id,text.")
     side = Transcripts(path, "lines", [Record(line, path, number) for number, line in lines])
     return split_ids(side) if name.match("*.trans.txt") else side
+
+
+def _document(path: Path, parts: list[Record]) -> Transcripts:
+    return Transcripts(path, "document", [Record("\n".join(part.text for part in parts), path)])
 
 
 def _json_table(path: Path, lines: Lines, role: Role, column: str | None) -> Table:
@@ -145,7 +157,10 @@ def _read_kaldi(folder: Path, role: Role) -> Transcripts:
 def _read_folder(folder: Path, role: Role, column: str | None) -> list[Record]:
     from speechconf.audio import files_under
 
-    paths = [path for path in files_under(folder) if path.name.lower().endswith(_DOCUMENT_SUFFIXES)]
+    files = files_under(folder)
+    paths = [path for path in files if path.name.lower().endswith(_DOCUMENT_SUFFIXES)]
+    if all(NOT_A_TRANSCRIPT.fullmatch(path.stem) for path in paths):
+        paths += [path for path in files if path.suffix.lower() in _OTHER_SUFFIXES]
     # LibriSpeech's other text files describe the corpus.
     if chapters := [path for path in paths if path.name.endswith(".trans.txt")]:
         return [entry for path in chapters for entry in _read_file(path, role, one_recording=True).entries]
@@ -160,7 +175,7 @@ def _read_folder(folder: Path, role: Role, column: str | None) -> list[Record]:
             entries.setdefault(key, entry)
     if not entries:
         raise DataError(
-            f"{folder} holds no transcripts ({', '.join(_DOCUMENT_SUFFIXES)}). "
+            f"{folder} holds no transcripts ({', '.join(_DOCUMENT_SUFFIXES + _OTHER_SUFFIXES)}). "
             "If they are in a manifest or a table, give that file."
         )
     return list(entries.values())
@@ -173,7 +188,7 @@ def _read_recording(path: Path, name: str, role: Role, column: str | None) -> li
         words = side.first_words()
         if (len(set(words)) == len(words) > 1 or words == [path.stem]) and all(map(looks_like_id, words)):
             side = split_ids(side)
-    if side.named and len(side.entries) > 1:
+    if side.named and (len(side.entries) > 1 or path.suffix.lower() == ".stm"):
         return side.entries
     channel = side.entries[0].channel if side.entries else None
-    return [Record(" ".join(entry.text for entry in side.entries), path, id=name, channel=channel)]
+    return [Record("\n".join(entry.text for entry in side.entries), path, id=name, channel=channel)]

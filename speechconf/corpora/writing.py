@@ -6,6 +6,7 @@ from functools import cache
 from os.path import dirname, relpath
 from pathlib import Path
 
+from speechconf.corpora.readers.columns import MEMBER
 from speechconf.corpora.utterance import Utterance
 from speechconf.text.hotwords import Hotword
 
@@ -31,6 +32,8 @@ def manifest_lines(utterances: Iterable[Utterance], folder: Path) -> Iterator[st
         entry = {
             "id": utterance.id,
             "audio_filepath": f"./{name}" if name.startswith("~") else name,  # Not a home folder.
+            MEMBER: audio.member.name if audio.member else None,
+            "channel_selector": audio.channel,
             "offset": audio.offset_seconds if is_excerpt else None,
             "duration": utterance.duration_seconds if audio.duration_seconds is None else audio.duration_seconds,
             "text": None if utterance.text == utterance.label else utterance.text,

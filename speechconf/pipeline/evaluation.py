@@ -98,10 +98,17 @@ class Evaluation:
         progress.note(f"error: {reason}")
 
     def _entries(self, utterances: list[Utterance]) -> list[Record]:
-        return [
-            Record(u.text, self._data, 0, u.id, str(u.audio.path), 1, u.audio.offset_seconds, u.speaker)
-            for u in utterances
-        ]
+        entries = []
+        for utterance in utterances:
+            audio = utterance.audio
+            name = audio.member.name if audio.member else str(audio.path)
+            channel = None if audio.channel is None else audio.channel + 1
+            entries.append(
+                Record(
+                    utterance.text, self._data, 0, utterance.id, name, channel, audio.offset_seconds, utterance.speaker
+                )
+            )
+        return entries
 
     def _paired(self, corpus: list[Utterance], path: Path) -> dict[str, str]:
         """Another system's text for each id."""

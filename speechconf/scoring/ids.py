@@ -99,7 +99,9 @@ def _namings(side: Transcripts) -> Iterator[list[_Name]]:
 def _parse(label: str, entry: Record, *, by_audio: bool) -> _Name:
     # macOS decomposes the accents in file names, and a CTM cannot hold the spaces.
     name = unicodedata.normalize("NFC", label).replace("\\", "/").replace(" ", "_")
-    channel = entry.channel or 1
+    channel = (
+        1 if entry.offset_seconds is not None and not by_audio else entry.channel or 1
+    )  # A segment's id is enough.
     if marked := _CHANNEL.search(name):
         name, channel = name[: marked.start()], int(marked[1])
     elif channel != 1:

@@ -154,8 +154,8 @@ def _pair_in_order(references: Transcripts, hypotheses: Transcripts) -> _Pairs:
     if min(map(len, filled)) <= 1:
         if max(map(len, filled)) > 1 and all(side.kind != "document" for side in sides):
             logger.warning("One side is a single text, so the other's lines were joined into one.")
-        whole = entries[0] if len(entries) == 1 else Record(" ".join(ours), references.path)
-        return [whole], [" ".join(theirs)]
+        whole = entries[0] if len(entries) == 1 else Record("\n".join(ours), references.path)
+        return [whole], ["\n".join(theirs)]
     raise DataError(
         f"{references.path} has {used[0]:,} lines of text and {hypotheses.path} has {used[1]:,}. "
         "Give each utterance a line on both sides, blank if it is empty, or start the lines with ids and "

@@ -18,8 +18,15 @@ def test_utf_8_is_read_as_windows_saves_and_joins_it(tmp_path, name, pack):
     assert list(read_lines(path)) == [(1, "café"), (2, "猫")]
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
-def test_utf_16_is_refused_with_the_fix(tmp_path, encoding):
+@pytest.mark.parametrize(("name", "pack"), [("a.txt", bytes), ("a.gz", gzip.compress)])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_is_read_by_its_mark(tmp_path, encoding, name, pack):
+    (path := tmp_path / name).write_bytes(pack("\ufeffcafé\r\n猫😀\r\n".encode(encoding)))
+    assert list(read_lines(path)) == [(1, "café"), (2, "猫😀")]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32"])
+def test_other_wide_text_is_refused_with_the_fix(tmp_path, encoding):
     (path := tmp_path / "a.txt").write_text("plain\n", encoding)
     with pytest.raises(DataError, match="save it as UTF-8"):
         list(read_lines(path))

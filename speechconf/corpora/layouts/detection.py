@@ -14,11 +14,11 @@ from speechconf.corpora.layouts.kaldi import is_wav_scp, read_kaldi
 from speechconf.corpora.layouts.labels import read_labels, top_folders
 from speechconf.corpora.layouts.lhotse import is_cut, is_half_of_cuts, read_cuts
 from speechconf.corpora.layouts.librispeech import is_transcript, read_librispeech
-from speechconf.corpora.layouts.manifest import read_listed
+from speechconf.corpora.layouts.manifest import NEMO_PARTS, read_listed, read_shards, read_turns
 from speechconf.corpora.layouts.pairs import pair_files, read_pairs
 from speechconf.corpora.layouts.sphinx import is_transcription, read_sphinx
 from speechconf.corpora.problems import Problems
-from speechconf.corpora.readers import subtitles, table
+from speechconf.corpora.readers import shards, subtitles, table, textgrid
 from speechconf.corpora.readers.jsonl import EXAMPLE, first_object, is_json, read_objects
 from speechconf.corpora.readers.lines import AUDIO_SUFFIX
 from speechconf.corpora.readers.record import Lines
@@ -33,7 +33,8 @@ _LIST_SUFFIXES = (*table.SUFFIXES, ".json", ".jsonl", ".gz", ".manifest", ".txt"
 _HEAD_LINES = 50
 _KNOWN = (
     f"A corpus is a LibriSpeech folder; a manifest with lines like {EXAMPLE}; a Kaldi data folder; audio with a "
-    "same-named .txt, .srt or .vtt; a CSV or TSV table; lhotse cuts; a Sphinx .transcription; or one folder per label."
+    "same-named .txt, .srt, .vtt or .TextGrid; a CSV or TSV table; STM; tar or Parquet shards; lhotse cuts; a Sphinx "
+    ".transcription; or one folder per label."
 )
 
 
@@ -50,9 +51,15 @@ def _read_file(path: Path, problems: Problems, column: str | None) -> Iterator[U
         return read_sphinx(path, problems)
     if is_wav_scp(path):
         return read_kaldi(path, problems)
-    if is_audio(path) or suffix in subtitles.SUFFIXES:
+    if is_audio(path) or suffix in (*subtitles.SUFFIXES, textgrid.SUFFIX):
         return _read_pair(path, problems, column)
-    if suffix in (".xls", ".xlsx", ".ods", ".parquet"):
+    if suffix == ".stm":
+        return read_turns([path], problems)
+    if suffix in shards.SUFFIXES:
+        return read_shards(shards.shards_named(path), problems, column)
+    if path.name.lower().endswith((".tar.gz", ".tgz")):
+        raise DataError(f"{path} is compressed, so its recordings cannot be reached one by one. Run gunzip on it.")
+    if suffix in (".xls", ".xlsx", ".ods"):
         raise DataError(f"{path}: {suffix} files are not read. Save the table as CSV in UTF-8.")
     # The file is opened once, so that it may be a pipe. Its content counts for more than its name.
     rest = read_lines(path)
@@ -93,8 +100,13 @@ def _read_json(
 def _read_pair(path: Path, problems: Problems, column: str | None) -> Iterator[Utterance]:
     if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises where access is denied.
         raise DataError(f"Cannot read {path}: there is no such file. Check the path.")
-    groups = pair_files(sorted(path.parent.iterdir()))
-    return read_pairs(path.parent, [one for one in groups if path in one.recordings + one.transcripts], problems)
+    files = sorted(path.parent.iterdir())
+    own, grids = (
+        [one for one in pair_files(files, textgrids=textgrids) if path in one.recordings + one.transcripts]
+        for textgrids in (False, True)
+    )
+    use_grids = not any(one.paired for one in own) and any(one.transcripts for one in grids)
+    return read_pairs(path.parent, grids if use_grids else own, problems, column)
 
 
 def _read_folder(folder: Path, problems: Problems, column: str | None) -> Iterator[Utterance]:
@@ -105,10 +117,7 @@ def _read_folder(folder: Path, problems: Problems, column: str | None) -> Iterat
     paired = {file for group in groups if group.paired for file in group.transcripts}
     lists = _find_lists(folder, [file for file in files if file not in paired])
     recordings = [file for file in files if is_audio(file)]
-    if len(lists) > 1:
-        # They are often a training and a test set, so none is picked for the user, nor are they joined.
-        names = ", ".join(map(str, lists[:8])) + ", ..." * (len(lists) > 8)
-        raise DataError(f"{folder} holds {len(lists)} lists of utterances. Name the one that you mean: {names}")
+    _require_one(folder, lists, "lists of utterances")
     if lists and paired:
         raise DataError(
             f"{folder} could be read from {lists[0]}, or from transcripts such as {min(paired)}. "
@@ -118,6 +127,15 @@ def _read_folder(folder: Path, problems: Problems, column: str | None) -> Iterat
         return _read_only_list(lists[0], recordings, problems, column)
     if paired:
         return read_pairs(folder, groups, problems)
+    # These are often made from a corpus and kept with it, so they count only where there is nothing else.
+    if turns := [file for file in files if file.suffix.lower() == ".stm"]:
+        _require_one(folder, list(dict.fromkeys(file.parent for file in turns)), "folders of STM files")
+        return read_turns(turns, problems)
+    if any(file.suffix.lower() == textgrid.SUFFIX for file in files) and recordings:
+        return read_pairs(folder, pair_files(files, textgrids=True), problems, column)
+    if (sets := shards.shard_sets(files)) and not recordings:
+        _require_one(folder, list(sets), "sets of shards")
+        return read_shards(next(iter(sets.values())), problems, column)
     # Transcripts that were not understood must not turn the folders of speakers into labels.
     if tables := [file for file in files if file.suffix.lower() in table.SUFFIXES]:
         head = list(islice(read_lines(tables[0]), _HEAD_LINES))
@@ -130,6 +148,14 @@ def _read_folder(folder: Path, problems: Problems, column: str | None) -> Iterat
         return read_labels(folder, recordings, problems)
     hint = next((f" If you mean {file}, name it." for file in files if file.suffix.lower() in _LIST_SUFFIXES), "")
     raise DataError(f"{folder} is not in a known corpus layout. {_KNOWN}{hint}")
+
+
+def _require_one(folder: Path, choices: list[Path], what: str) -> None:
+    """They are often a training and a test set, so none is picked for the user, nor are they joined."""
+    if len(choices) > 1:
+        names = ", ".join(map(str, choices[:8])) + ", ..." * (len(choices) > 8)
+        quoted = ", in quotes" * ("*" in names)
+        raise DataError(f"{folder} holds {len(choices)} {what}. Name the one that you mean{quoted}: {names}")
 
 
 def _read_only_list(path: Path, recordings: list[Path], problems: Problems, column: str | None) -> Iterator[Utterance]:
@@ -147,6 +173,7 @@ def _find_lists(folder: Path, files: list[Path]) -> list[Path]:
     # Kaldi keeps copies of a data folder's parts inside it, under split4/ and the like.
     if own := [file for file in files if is_wav_scp(file) and file.parent == folder]:
         files = [file for file in files if not is_wav_scp(file)] + own
+    files = [file for file in files if file.parent != folder / NEMO_PARTS]  # NeMo does the same with its manifest.
     return [file for file in files if is_wav_scp(file) or is_transcription(file) or _is_list(file)]
 
 

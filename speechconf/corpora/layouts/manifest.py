@@ -1,40 +1,94 @@
-"""Manifests and tables: a row an utterance, which names its audio."""
+"""Manifests, tables, shards and STM: a record an utterance, which names or holds its audio."""
 
 import os
 import re
-from collections.abc import Callable, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, lru_cache
+from itertools import count
 from pathlib import Path
+from typing import cast
 
-from speechconf.audio import Excerpt
-from speechconf.corpora.layouts.finder import Finder, usual_roots
+from speechconf.audio import Excerpt, Member
+from speechconf.corpora.layouts.finder import Finder, folders_above, usual_roots
 from speechconf.corpora.problems import Ids, Problems
+from speechconf.corpora.readers.nist import read_stm
+from speechconf.corpora.readers.record import Record
 from speechconf.corpora.readers.rows import Table
+from speechconf.corpora.readers.shards import find_member, shard_table
 from speechconf.corpora.utterance import Utterance
 from speechconf.errors import DataError
+from speechconf.text.files import read_lines
 from speechconf.text.hotwords import Hotword, hotword_list
 
+NEMO_PARTS = "sharded_manifests"
 _AUDIO_FOLDERS = ("clips", "wavs", "wav", "audio")
 
 
 def read_listed(table: Table, problems: Problems) -> Iterator[Utterance]:
-    folder, *others = usual_roots(table.path.parent)
     if table.is_manifest:
         locate = _locator(_manifest_root(table), problems.all_wanted)
     else:
-        locate = Finder([folder, *(folder / name for name in _AUDIO_FOLDERS), *others], table.audio_names()).audio
-    ids, has_audio = Ids(), bool(table.columns.audio)
-    for record in table.records(problems):
+        locate = _finder(table.path, table.audio_names()).audio
+    records = table.records(problems)
+    if not table.columns.audio:  # An id is often the file's stem.
+        records = (record._replace(id="", audio=record.id) for record in records)
+    return _utterances(records, locate, Ids(), problems)
+
+
+def read_turns(paths: Sequence[Path], problems: Problems) -> Iterator[Utterance]:
+    ids = Ids()
+    for path in paths:
+        records = read_stm(path, list(read_lines(path)), problems)
+        finder = _finder(path, list(dict.fromkeys(record.audio for record in records)), beside=("sph", "wav", "audio"))
+        yield from _utterances(records, finder.audio, ids, problems)
+
+
+def read_shards(paths: Sequence[Path], problems: Problems, column: str | None) -> Iterator[Utterance]:
+    ids, numbers = Ids(), count(1)
+    for path in paths:
+        with problems.at():
+            table = shard_table(path, "corpus", column)
+            if table.sample and not table.columns.member:
+                yield from read_listed(table, problems)
+                continue
+            for record in table.records(problems):
+                # Data sets repeat their ids, as for each reading of one sentence.
+                name = ids.default(record.id or Path(record.audio).stem, next(numbers))
+                audio = Excerpt(path, member=cast(Member, record.member))
+                yield Utterance(name, audio, record.text, record.speaker, record.label, record.duration_seconds)
+
+
+def _utterances(
+    records: Iterable[Record], locate: Callable[[str], Path], ids: Ids, problems: Problems
+) -> Iterator[Utterance]:
+    nemo_shard = cache(_nemo_shard)
+    for text, source, line, name, file, channel, start, speaker, duration, label, hotwords, inside in records:
         try:
-            path = locate(record.audio if has_audio else record.id)  # An id is often the file's stem.
-            start, duration = record.offset_seconds, record.duration_seconds
-            audio = Excerpt(path) if start is None else Excerpt(path, start, duration)
-            hotwords = _hotwords(record.hotwords) if record.hotwords else ()
-            name = ids.given(record.id, record.line) if record.id and has_audio else ids.default(path.stem, record.line)
+            member = None
+            if type(inside) is int and (path := nemo_shard(source, inside)):
+                # NeMo numbers the further excerpts of one recording.
+                member = find_member(path, re.sub(r"-sub\d+(?=\.\w+$)", "", file))
+            else:
+                path = locate(file)
+                member = find_member(path, inside) if type(inside) is str else None
+            seconds = None if start is None else duration
+            audio = Excerpt(path, start or 0.0, seconds, member, channel - 1 if channel else None)
+            name = ids.given(name, line) if name else ids.default((Path(file) if member else path).stem, line)
+            yield Utterance(name, audio, text, speaker, label, duration, _hotwords(hotwords), start is None)
         except DataError as error:
-            problems.report(str(error), record.path, record.line)
-        else:
-            yield Utterance(name, audio, record.text, record.speaker, record.label, duration, hotwords, start is None)
+            problems.report(str(error), source, line)
+
+
+def _nemo_shard(manifest: Path, number: int) -> Path | None:
+    """Beside the manifest, or above the folder that has a manifest for each shard."""
+    folders = [manifest.parent, *folders_above(manifest.parent)[: manifest.parent.resolve().name == NEMO_PARTS]]
+    return next((path for folder in folders if (path := folder / f"audio_{number}.tar").is_file()), None)
+
+
+def _finder(path: Path, names: Sequence[str], beside: Sequence[str] = ()) -> Finder:
+    folder, *others = usual_roots(path.parent)
+    near = [*(folder / name for name in (*_AUDIO_FOLDERS, *beside)), *(others[0] / name for name in beside)]
+    return Finder([folder, *near, *others], names)
 
 
 def _manifest_root(table: Table) -> Path:
@@ -70,4 +124,4 @@ def _locator(root: Path, must_exist: bool) -> Callable[[str], Path]:
 def _hotwords(listed: object) -> tuple[Hotword, ...]:
     if isinstance(listed, str):
         listed = [phrase for phrase in re.split(r"[;|\t\n]|,(?!\d)", listed) if any(map(str.isalnum, phrase))]
-    return hotword_list(listed)
+    return hotword_list(listed) if listed else ()

@@ -1,4 +1,4 @@
-"""Recordings with a transcript of the same name: plain text, or subtitles with one utterance a cue."""
+"""Recordings with a transcript of the same name: plain text, or subtitles or a TextGrid with timed utterances."""
 
 import re
 from collections import defaultdict
@@ -9,7 +9,7 @@ from pathlib import Path
 from speechconf.audio import Excerpt, is_audio
 from speechconf.corpora.layouts.finder import folded
 from speechconf.corpora.problems import Problems
-from speechconf.corpora.readers import subtitles
+from speechconf.corpora.readers import subtitles, textgrid
 from speechconf.corpora.readers.lines import NOT_A_TRANSCRIPT
 from speechconf.corpora.readers.record import Record, duration_between
 from speechconf.corpora.utterance import Utterance
@@ -32,10 +32,11 @@ class SameNamed:
         return bool(self.recordings and self.transcripts)
 
 
-def pair_files(files: Sequence[Path]) -> list[SameNamed]:
+def pair_files(files: Sequence[Path], *, textgrids: bool = False) -> list[SameNamed]:
     """Group files by name: within each folder or, if that pairs none, across folders such as wav/ and txt/."""
     recordings = list(filter(is_audio, files))
-    transcripts = [file for file in files if file.suffix.lower() in (".txt", *subtitles.SUFFIXES)]
+    suffixes = (textgrid.SUFFIX,) if textgrids else (".txt", *subtitles.SUFFIXES)
+    transcripts = [file for file in files if file.suffix.lower() in suffixes]
     for by_folder in (True, False):
         groups: dict[tuple[Path | None, str], SameNamed] = defaultdict(SameNamed)
         for file in recordings:
@@ -52,12 +53,14 @@ def pair_files(files: Sequence[Path]) -> list[SameNamed]:
     return list(groups.values())
 
 
-def read_pairs(folder: Path, groups: Iterable[SameNamed], problems: Problems) -> Iterator[Utterance]:
+def read_pairs(
+    folder: Path, groups: Iterable[SameNamed], problems: Problems, tier: str | None = None
+) -> Iterator[Utterance]:
     for group in groups:
         cues: list[Record] | None = None
         with problems.at():
             audio = _only_recording(group)
-            text, cues = _agreed_transcript(group, problems)
+            text, cues = _agreed_transcript(group, problems, tier)
             name = audio.relative_to(folder).with_suffix("").as_posix()
             if cues is None:
                 yield Utterance(name, Excerpt(audio), text)
@@ -83,14 +86,16 @@ def _only_recording(group: SameNamed) -> Path:
     return group.recordings[0]
 
 
-def _agreed_transcript(group: SameNamed, problems: Problems) -> tuple[str, list[Record] | None]:
+def _agreed_transcript(group: SameNamed, problems: Problems, tier: str | None) -> tuple[str, list[Record] | None]:
     """The text and any cues. Tools save the same words in several formats, of which subtitles say most."""
     versions = []
     for path in group.transcripts:
         lines = list(read_lines(path))
         cues = subtitles.read_cues(path, lines, problems) if path.suffix.lower() in subtitles.SUFFIXES else None
+        if path.suffix.lower() == textgrid.SUFFIX:
+            cues = textgrid.read_textgrid(path, lines, tier)
         if cues == []:
-            raise DataError(f"{path} has no cues. Add them, or move it and its recording away.")
+            raise DataError(f"{path} has no timed text. Add it, or move it and its recording away.")
         texts = [cue.text for cue in cues] if cues else [line for _, line in lines]
         versions.append((" ".join(" ".join(texts).split()), cues))
     if len({text for text, _ in versions}) > 1:

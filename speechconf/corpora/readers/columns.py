@@ -10,6 +10,8 @@ from speechconf.text.tables import plain_name
 # The two sides of a comparison need only a text and a name for it.
 type Role = Literal["reference", "hypothesis", "corpus"]
 
+MEMBER = "shard_member"
+
 # As `plain_name` spells them. Of each list, the first that is present wins.
 _TEXT = ("text", "sentence", "transcript", "transcription", "normalizedtext", "wrd", "words")
 _REFERENCE = ("reference", "ref", "referencetext", "reftext", "groundtruth", "truth", "target")
@@ -28,11 +30,12 @@ _NAMES = {
     "speaker": ("speaker", "speakerid", "speakername", "spk", "spkid", "clientid"),
 }
 _LABEL = ("label", "class", "classname", "category", "intent", "keyword", "command", "emotion")
-_COMPARED_NAMES = _NAMES | {"channel": ("channel",)}
-_CORPUS_NAMES = _NAMES | {"label": _LABEL}
+_COMPARED_NAMES = _NAMES | {"channel": ("channel",), "selector": ("channelselector",)}
+_CORPUS_NAMES = _NAMES | {"label": _LABEL, "member": ("shardmember",)}
 # Other tools keep keys of their own in a manifest, such as the "start" of a clip that is already cut out.
 _MANIFEST_NAMES: dict[str, tuple[str, ...]] = {job: (job,) for job in ("id", "label", "duration", "hotwords")}
 _MANIFEST_NAMES |= {"audio": ("audiofilepath",), "start": ("offset",), "speaker": _NAMES["speaker"]}
+_MANIFEST_NAMES |= {"selector": ("channelselector",), "member": ("shardmember",), "shard": ("shardid",)}
 _TIME = re.compile(
     r"(?:segment)?(?:(?P<start>offset|start|begin)|(?P<end>end|stop)|duration|dur)(?:time)?(?:in)?"
     r"(?:s|secs?|seconds|(?P<milli>ms|msecs?|milliseconds)|(?P<count>samples?|frames?))?"
@@ -62,6 +65,9 @@ class Columns(NamedTuple):
     start: str | None = None
     end: str | None = None
     duration: str | None = None
+    selector: str | None = None
+    member: str | None = None
+    shard: str | None = None
 
 
 def is_text(name: str, role: Role, picked: str | None = None) -> bool:
@@ -70,6 +76,10 @@ def is_text(name: str, role: Role, picked: str | None = None) -> bool:
 
 def is_naming(name: str) -> bool:
     return name in _NAMES["id"] or name in _NAMES["audio"]
+
+
+def is_audio_column(key: str) -> bool:
+    return plain_name(key) in _NAMES["audio"]
 
 
 def is_speaker(name: str) -> bool:
@@ -104,7 +114,7 @@ def pick(role: Role) -> str:
 def _is_rival(key: str, chosen: str, sample: Sequence[dict[str, Any]], role: Role) -> bool:
     name, ours = plain_name(key), plain_name(chosen)
     own, other = (_HYPOTHESIS, _REFERENCE) if role == "hypothesis" else (_REFERENCE, _HYPOTHESIS)
-    if is_naming(name) or is_speaker(name) or is_time(key) or name in (*other, "channel", "hotwords"):
+    if is_naming(name) or is_speaker(name) or is_time(key) or name in (*other, "channel", "hotwords", "shardmember"):
         return False
     pairs = [(row[chosen], row[key]) for row in sample if type(row.get(chosen)) is type(row.get(key)) is str]
     pairs = [(_words(one), _words(two)) for one, two in pairs[:: len(pairs) // 200 + 1]]

@@ -1,13 +1,17 @@
-"""NIST's timed transcripts."""
+"""NIST's timed transcripts: CTM has a word a line, and STM a turn."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
-from speechconf.corpora.readers.record import Lines, Record, parse_channel
+from speechconf.corpora.problems import Problems
+from speechconf.corpora.readers.lines import one_reading
+from speechconf.corpora.readers.record import Lines, Record, Times, check_size, duration_between, parse_channel
 from speechconf.errors import DataError
 
 CTM_LINE = re.compile(r"\s*\S+\s+\w\s+\d+\.\d+\s+\d+\.\d+\s+\S+(\s+\S+)?\s*$")
+_STM_LABELS = re.compile(r"^<[^<>\s]*>(\s+|$)")
+_UNSCORED = "ignore_time_segment_in_scoring"
 
 
 def read_ctm(path: Path, lines: Lines) -> list[Record]:
@@ -28,3 +32,27 @@ def read_ctm(path: Path, lines: Lines) -> list[Record]:
         Record(" ".join(word for *_, word in sorted(words)), path, words[0][1], name, "", parse_channel(channel))
         for (name, channel), words in recordings.items()
     ]
+
+
+def read_stm(path: Path, lines: Lines, problems: Problems) -> list[Record]:
+    """The turns that are scored. Channel 1 alone, as any recording has it, stands for all of the audio."""
+    check_size(path, lines)
+    rows = [(number, line.split(maxsplit=5)) for number, line in lines if line.strip()[:2] not in ("", ";;")]
+    times, counts = Times(time for _, fields in rows for time in fields[3:5]), Counter[str]()
+    in_stereo = {fields[0] for _, fields in rows if fields[1:] and (fields[1] == "A" or parse_channel(fields[1]) != 1)}
+    records = []
+    for number, fields in rows:
+        with problems.at(path, number):
+            if len(fields) < 5:
+                raise DataError("not an STM line. Write: recording channel speaker start end text.")
+            recording, side, speaker, start, end, *rest = fields
+            text = _STM_LABELS.sub("", "".join(rest)).strip()
+            if text.lower() == _UNSCORED or speaker.lower() == "excluded_region":
+                continue
+            counts[recording] += 1
+            offset = times.seconds(start, "start")
+            seconds = duration_between(offset, times.seconds(end, "end"))
+            channel = parse_channel(side) if recording in in_stereo else None
+            name, who = f"{recording}:{counts[recording]}", None if speaker == "inter_segment_gap" else speaker
+            records.append(Record(one_reading(text), path, number, name, recording, channel, offset, who, seconds))
+    return records

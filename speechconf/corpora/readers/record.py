@@ -10,6 +10,8 @@ from speechconf.errors import DataError
 
 type Lines = Sequence[tuple[int, str]]
 
+MAX_CHARACTERS = 200_000_000
+
 _MAX_SECONDS = 1e9
 _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?)", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
@@ -32,6 +34,8 @@ class Record(NamedTuple):
     duration_seconds: float | None = None
     label: str | None = None
     hotwords: object = None
+    member: object = None
+    """For audio in a shard: the member, its name, or the number of NeMo's shard."""
 
     @property
     def place(self) -> str:
@@ -43,6 +47,11 @@ class Record(NamedTuple):
         name = self.id or self.audio or f"line {self.line}"
         name += f"#{self.channel}" if self.channel and self.channel != 1 else ""
         return f"{name} from {self.offset_seconds:g} s" if self.offset_seconds and not self.id else name
+
+
+def check_size(path: Path, lines: Lines) -> None:
+    if sum(len(line) for _, line in lines) > MAX_CHARACTERS:
+        raise DataError(f"{path} has over {MAX_CHARACTERS:,} characters. Divide it into several files.")
 
 
 def parse_channel(value: object) -> int:

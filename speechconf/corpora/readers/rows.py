@@ -93,18 +93,23 @@ class Table:
         if self.is_manifest and not columns.audio and self.role == "corpus":
             raise DataError(f'there is no "audio_filepath" among the keys {list(row)}. Add it, or remove the line.')
         start, duration = self._span(row, columns)
+        channel = parse_channel(row[columns.channel]) if columns.channel else None
+        if columns.selector and type(row[columns.selector]) is int:  # NeMo's key, which counts from 0.
+            channel = row[columns.selector] + 1 or None
+        member = row[columns.member] if columns.member else None
         return Record(
             text,
             self.path,
             number,
             name_in(row, columns.id) if columns.id else "",
             name_in(row, columns.audio) if columns.audio else "",
-            parse_channel(row[columns.channel]) if columns.channel else None,
+            channel,
             start,
             name_in(row, columns.speaker) or None if columns.speaker else None,
             duration,
             label,
             row[columns.hotwords] if columns.hotwords else None,
+            row[columns.shard] if member is None and columns.shard else member,
         )
 
     def _text_otherwise(self, row: dict[str, Any], columns: Columns, label: str | None) -> str:

@@ -1,13 +1,16 @@
 """The cues of SRT and WebVTT files."""
 
 import html
+import logging
 import re
+from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
 from speechconf.corpora.problems import Problems
 from speechconf.corpora.readers.record import Lines, Record, Times
 from speechconf.errors import DataError
+from speechconf.text.markup import strip_rolling
 
 SUFFIXES = (".srt", ".vtt")
 CUE_TIMES = re.compile(r"\s*((?:\d+:)?\d+:\d+(?:[.,:]\d+)?)\s*-+>\s*((?:\d+:)?\d+:\d+(?:[.,:]\d+)?)")
@@ -15,8 +18,11 @@ CUE_TIMES = re.compile(r"\s*((?:\d+:)?\d+:\d+(?:[.,:]\d+)?)\s*-+>\s*((?:\d+:)?\d
 _MEANT_AS_TIMES = re.compile(r"[\d\s:.,]*-->|\s*\d+:\d+:\d+[.,]\d+\s")
 # Only known tags are formatting. The last is a number too long to stand for a character.
 _TAG = re.compile(r"(?i)</?(?:[ibucv]|font|lang|ruby|rt)(?:[ .][^<>]*)?>|<[\d:.]+>|\{\\[^{}]*\}|&#\d{99,};?")
+_WORD_TIME = re.compile(r"<\d+:[\d:.]+>")
 _VOICE = re.compile(r"<v(?:\.[^\s<>]+)? ([^<>]+)>")
 _VTT_BLOCK = re.compile(r"(WEBVTT|NOTE|STYLE|REGION)(\s|$)")
+
+logger = logging.getLogger(__name__)
 
 
 def is_subtitles(head: Lines) -> bool:
@@ -25,22 +31,52 @@ def is_subtitles(head: Lines) -> bool:
 
 def read_cues(path: Path, lines: Lines, problems: Problems) -> list[Record]:
     """A record for each cue, at the line of its times. Its id is its number, and its duration may be 0 or less."""
-    records = []
-    for index, (number, times, rows) in enumerate(_cues(path, lines), start=1):
+    cues, records = _cues(path, lines), []
+    plain = [[text for row in rows if (text := html.unescape(_TAG.sub("", row)).strip())] for *_, rows in cues]
+    new, repeats = strip_rolling(plain)
+    if repeats:
+        logger.warning("%s has rolling captions: left out %d lines that are shown again.", path, repeats)
+    for index, ((number, times, rows), spoken) in enumerate(zip(cues, new, strict=True), start=1):
+        if repeats and not spoken:
+            continue
         with problems.at(path, number):
             if not (found := CUE_TIMES.match(times)):
                 raise DataError("write a cue's times as 00:00:01,000 --> 00:00:02,500.")
             # Some editors put a colon before the milliseconds.
             start, end = (Times().seconds(re.sub(r":(\d{3})$", r".\1", time), "time") for time in found.groups())
             voices = {voice.strip() for voice in _VOICE.findall(" ".join(rows))}
-            text = html.unescape(_TAG.sub("", " ".join(rows)))
+            text = "\n".join(spoken)
             speaker = voices.pop() if len(voices) == 1 else None
             records.append(Record(text, path, number, str(index), "", None, start, speaker, round(end - start, 7)))
     return records
 
 
+def with_times(lines: Lines, cues: list[Record], webvtt: bool) -> Iterator[str]:
+    """Subtitles with the times of `cues`, which were read from `lines`. All else stays, if the format does."""
+    times = {cue.line: _times(cue, "." if webvtt else ",") for cue in cues}
+    if webvtt == _is_webvtt(lines) and len(cues) == sum(_is_times(line) for _, line in lines):
+        for number, line in lines:
+            yield (CUE_TIMES.sub(times[number], line, count=1) if number in times else _WORD_TIME.sub("", line)) + "\n"
+        return
+    yield "WEBVTT\n\n" * webvtt
+    for index, cue in enumerate(cues, start=1):
+        yield f"{index}\n{times[cue.line]}\n{html.escape(cue.text, quote=False) if webvtt else cue.text}\n\n"
+
+
+def _times(cue: Record, decimal_mark: str) -> str:
+    start = cue.offset_seconds or 0
+    return " --> ".join(
+        f"{ms // 3_600_000:02}:{ms // 60_000 % 60:02}:{ms // 1000 % 60:02}{decimal_mark}{ms % 1000:03}"
+        for ms in (round(1000 * start), round(1000 * (start + (cue.duration_seconds or 0))))
+    )
+
+
+def _is_webvtt(lines: Lines) -> bool:
+    return any(line.startswith("WEBVTT") for _, line in lines[:5])
+
+
 def _cues(path: Path, lines: Lines) -> list[tuple[int, str, list[str]]]:
-    webvtt = any(line.startswith("WEBVTT") for _, line in lines[:5])
+    webvtt = _is_webvtt(lines)
     runs = groupby(((number, line.strip()) for number, line in lines), key=lambda pair: bool(pair[1]))
     blocks = [list(block) for filled, block in runs if filled]
     # Blank lines get lost or doubled, so cues are found by their times and not by the gaps between them.
