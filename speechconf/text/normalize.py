@@ -11,6 +11,8 @@ from speechconf.errors import DataError, UsageError
 Normalization = Literal["none", "basic", "english"]
 # Scripts written without spaces between words, for a class of `regex`. Japanese's long vowel is in no script.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
+# The minus sign, dashes and hyphens; the bar of a fraction; Arabic's decimal mark.
+_NUMBER_SIGNS = tuple(zip("−–‒‐⁄٫", "----/.", strict=True))
 
 
 def normalize_text(text: str, normalization: Normalization = "basic") -> str:
@@ -50,18 +52,26 @@ def _basic() -> Callable[[str], str]:
     import regex
 
     invisible = regex.compile(r"(?V1)[\p{Default_Ignorable_Code_Point}--\u200b]")  # U+200B parts words.
-    word = regex.compile(r"[\p{L}\p{N}\p{Sc}][\p{L}\p{M}\p{N}\p{Sc}]*(?:'[\p{L}\p{M}\p{N}]+)*")
-    # The same for ASCII, several times as fast.
-    ascii_word = re.compile(r"[a-z0-9$]+(?:'[a-z0-9]+)*")
+    # A sign, a decimal mark, a fraction's bar and a range's dash are part of a number, and a percent sign is a word.
+    word = regex.compile(
+        rf"(?V1)(?:(?<![[\p{{L}}\p{{M}}\p{{N}}.%-]--[{UNSPACED}]])(?:-(?=\p{{Sc}}?\.?\d))?\p{{Sc}}?(?:\.(?=\d))?)?"
+        r"[\p{L}\p{N}\p{Sc}](?:[\p{L}\p{M}\p{N}\p{Sc}]++|(?<=\d)[-.,/](?=\d)|'(?=[\p{L}\p{M}\p{N}]))*|(?<=\d ?)%"
+    )
+    fraction = regex.compile(r"(?<=\d)(?=\p{No})")  # Or NFKC would make 11/2 of 1½, and 102 of 10².
+    # The same for ASCII without digits, several times as fast.
+    ascii_word = re.compile(r"[a-z$]+(?:'[a-z][a-z$]*)*")
     blanked = re.sub(rb"[^a-z0-9$']", b" ", bytes(range(256)).lower().replace(b"`", b"'"))
 
     def basic(text: str) -> str:
-        if text.isascii():
-            text = text.encode().translate(blanked).decode()
+        if not text.isascii():
+            text = unicodedata.normalize("NFKC", fraction.sub(" ", invisible.sub("", straighten_apostrophes(text))))
+            text = unicodedata.normalize("NFC", drop_turkish_dot(text.casefold()))  # Folding decomposes some letters.
+            for sign, plain in _NUMBER_SIGNS:
+                text = text.replace(sign, plain)
+        elif len((encoded := text.encode()).translate(None, b"0123456789")) == len(encoded):
+            text = encoded.translate(blanked).decode()
             return " ".join(ascii_word.findall(text)) if "'" in text else text
-        text = unicodedata.normalize("NFKC", invisible.sub("", straighten_apostrophes(text)))
-        text = unicodedata.normalize("NFC", drop_turkish_dot(text.casefold()))  # Folding decomposes some letters.
-        return " ".join(word.findall(text.lower()))
+        return " ".join(word.findall(text.lower().replace("`", "'")))
 
     return basic
 

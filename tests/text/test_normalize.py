@@ -24,6 +24,11 @@ from speechconf.text.normalize import normalize_text
         ("你好，世界。", "你好 世界"),
         ("co\u00adoperate\u200bnow ❤\ufe0f", "cooperate now"),
         ("...", ""),
+        ("It was -5, (−5) or –5; 5.", "it was -5 -5 or -5 5"),
+        ("3.5 or 3,5 or .5 or -.5 or -$5, 1, 2...3", "3.5 or 3,5 or .5 or -.5 or -$5 1 2 3"),
+        ("1/2, ½ and 1½", "1/2 1/2 and 1 1/2"),
+        ("5-10, 5–10, 5 - 10, 5%-10 %", "5-10 5-10 5 10 5 % 10 %"),
+        ("COVID-19, a 10-year wait--5 more, Ту-154, 气温-5度", "covid 19 a 10 year wait 5 more ту 154 气温 -5度"),
     ],
 )
 def test_basic(text, expected):
@@ -91,6 +96,7 @@ def test_english_agrees_with_transformers_copy_of_whispers():
 
 @example("'A''b' $'c'$ rock'n'roll " + "".join(map(chr, range(128))))
 @example("a".join(chr(code) for code in range(128) if chr(code) != "'"))
+@example("a'b$c d'$e")
 @given(st.text(st.characters(max_codepoint=127)))
 def test_the_ascii_shortcut_changes_nothing(text):
     assert normalize_text(text) == normalize_text(text + " …")
