@@ -31,6 +31,7 @@ def evaluate(
     report: wer.ReportOption = None,
     reference_column: wer.ReferenceColumnOption = None,
     compare_column: wer.CompareColumnOption = None,
+    keep_markup: wer.KeepMarkupOption = False,
     hotwords: decoding.HotwordsOption = None,
     beam: decoding.BeamOption = None,
     lm: decoding.LmOption = None,
@@ -55,7 +56,7 @@ def evaluate(
         raise UsageError("The n-best lists need a file to go to. Add --output FILE.jsonl.")
     weights = Weights(hotword_weight, lm_weight, word_bonus, unknown_penalty)
     options = decoding.Decoding(hotwords, beam, lm, nbest, weights)
-    scorer = Scorer(normalize, cer, compare, details, report, reference_column, compare_column)
+    scorer = Scorer(normalize, cer, compare, details, report, reference_column, compare_column, keep_markup)
     evaluation = Evaluation(data, scorer)
     recognizer = load(model, device=device, precision=precision, threads=threads)
     if confusion and not recognizer.head.labels:

@@ -1,8 +1,9 @@
 """`speechconf lm`"""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from itertools import batched, chain, islice
 from pathlib import Path
 from typing import Annotated
 
@@ -27,10 +28,21 @@ def lm(
     """Build a word n-gram language model from text."""
     from speechconf.search.ngrams.arpa import arpa_text
     from speechconf.search.ngrams.estimate import estimate
+    from speechconf.text.markup import describe_removed, strip_markup
 
     check_outputs(output, overwrite=overwrite)
     problems = shared.ProblemTally()
-    words, tables = estimate((sentence for path in text for sentence in _sentences(path, problems.report)), order)
+    removed = Counter[str]()
+
+    def spoken() -> Iterator[str]:
+        for batch in batched((sentence for path in text for sentence in _sentences(path, problems.report)), 10_000):
+            sentences, marks = strip_markup(batch)
+            removed.update(marks)
+            yield from sentences
+
+    words, tables = estimate(spoken(), order)
+    if removed:
+        progress.note(f"Not counted as words: {describe_removed(removed)}")
     with new_file(output) as file:
         file.writelines(arpa_text(words, tables))
     counts = ", ".join(f"{len(table.words):,} {n}-grams" for n, table in enumerate(tables, start=1))

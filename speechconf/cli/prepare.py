@@ -1,6 +1,7 @@
 """`speechconf prepare`"""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -31,12 +32,16 @@ def prepare(
     text_column: Annotated[
         str | None, typer.Option(metavar="NAME", help="The column, or TextGrid tier, that holds the text.")
     ] = None,
+    strip_markup: Annotated[
+        bool, typer.Option("--strip-markup", help="Remove noise marks, speaker labels and time stamps from the text.")
+    ] = False,
     overwrite: shared.OverwriteOption = False,
 ) -> None:
     """Check corpora, describe them, and write them as one manifest."""
     from speechconf.corpora.selection import hold_out, hold_out_speakers
     from speechconf.corpora.survey import describe, headline, survey
     from speechconf.corpora.writing import manifest_lines
+    from speechconf.text import markup
 
     _check_split(output, valid, valid_share, valid_speakers)
     check_outputs(output, valid, overwrite=overwrite)
@@ -48,6 +53,14 @@ def prepare(
         decode=decode,
         text_column=text_column,
     )
+    spoken, removed = markup.strip_markup(utterance.text for utterance in utterances)
+    if removed and strip_markup:
+        progress.note(f"Removed {markup.describe_removed(removed)}")
+        utterances = [
+            u if u.text == u.label else replace(u, text=text) for u, text in zip(utterances, spoken, strict=True)
+        ]
+    elif removed:
+        progress.note(f"warning: train would learn {markup.describe_removed(removed)}. --strip-markup removes them.")
 
     manifests = {output: utterances} if output else {}
     if output and valid:

@@ -29,6 +29,9 @@ ReferenceColumnOption = Annotated[
     str | None, typer.Option(metavar="NAME", help="The column, or TextGrid tier, that holds the references.")
 ]
 CompareColumnOption = Annotated[str | None, typer.Option(metavar="NAME", help="The column of HYP2 to score.")]
+KeepMarkupOption = Annotated[
+    bool, typer.Option("--keep-markup", help="Take noise marks, speaker labels and time stamps for words.")
+]
 
 
 def wer(
@@ -51,17 +54,18 @@ def wer(
     reference_column: ReferenceColumnOption = None,
     hypothesis_column: Annotated[str | None, typer.Option(metavar="NAME", help="The column of HYP to score.")] = None,
     compare_column: CompareColumnOption = None,
+    keep_markup: KeepMarkupOption = False,
 ) -> None:
     """Score transcripts against references.
 
-    Each side may be Kaldi text, sclite trn, TSV, CSV, JSON Lines, SRT, WebVTT, CTM, plain lines, any output
-    of transcribe, a folder with a transcript for each recording, or a LibriSpeech or Kaldi folder.
+    Each side may be Kaldi text, sclite trn, TSV, CSV, JSON Lines, Parquet, SRT, WebVTT, CTM, STM, TextGrid, plain
+    lines, any output of transcribe, a folder with a transcript for each recording, or a LibriSpeech or Kaldi folder.
     Paths pair with ids by file stem.
     """
     from speechconf.scoring.summary import Scorer
 
     check_outputs(report)
-    scorer = Scorer(normalize, cer, compare, details, report, reference_column, compare_column)
+    scorer = Scorer(normalize, cer, compare, details, report, reference_column, compare_column, keep_markup)
     with _only_computing():
         results = scorer.of_files(
             reference, Path("/dev/stdin") if hypothesis == Path("-") else hypothesis, ids, hypothesis_column

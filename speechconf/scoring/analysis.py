@@ -101,9 +101,11 @@ def analyze(
     speakers: Speakers | None = None,
     normalize: Normalization = "basic",
     cer: bool = False,
+    keep_markup: bool = False,
 ) -> Analysis:
     """Score as `wer` does. `speakers` is in the order of the references or has their ids; None is unknown."""
-    alignments = list(align(references, hypotheses, normalize, cer))
+    aligned, markup = align(references, hypotheses, normalize, cer, keep_markup)
+    alignments = list(aligned)
     if speakers is None:
         speakers = [None] * len(alignments)
     elif isinstance(speakers, Mapping) and isinstance(references, Mapping):
@@ -114,7 +116,7 @@ def analyze(
             "or in a mapping by id if the references are one."
         )
     names = [None if name is None else str(name) for name in speakers]
-    return Analysis(total(alignments, normalize, cer), alignments, names)
+    return Analysis(total(alignments, normalize, cer, markup), alignments, names)
 
 
 def compare(first: Analysis, second: Analysis) -> Comparison:

@@ -1,14 +1,18 @@
 """Counting the errors of hypotheses against references."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field, fields
 
 from speechconf.errors import DataError, UsageError
 from speechconf.scoring.alignment import Alignment, Unit
 from speechconf.scoring.ids import describe_mismatch
+from speechconf.text.markup import describe_removed, strip_markup
 from speechconf.text.normalize import Normalization, normalize_text
 
 Texts = str | Sequence[str] | Mapping[str, str]
+
+_LISTED_MARKS = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +29,8 @@ class Score:
     utterances: int
     normalize: Normalization
     unit: Unit = "word"
+    markup: Counter[str] = field(default_factory=Counter, compare=False, repr=False)
+    """What was left out of either side as not spoken, or joined, and how often."""
 
     @property
     def errors(self) -> int:
@@ -40,9 +46,11 @@ class Score:
         """What the rate and its unit are called."""
         return ("CER", "character") if self.unit == "character" else ("WER", "word")
 
-    def as_dict(self) -> dict[str, float | int | str]:
+    def as_dict(self) -> dict[str, object]:
         cer = {"cer": self.wer} if self.unit == "character" else {}
-        return {"wer": self.wer, **cer, "errors": self.errors, **asdict(self)}
+        counts = {one.name: getattr(self, one.name) for one in fields(self) if one.compare}
+        markup = {"markup": dict(self.markup.most_common(_LISTED_MARKS))} if self.markup else {}
+        return {"wer": self.wer, **cer, "errors": self.errors, **counts, **markup}
 
     def summary(self) -> str:
         name, unit = self.names
@@ -55,27 +63,50 @@ class Score:
         ]
         if self.unit == "mixed":
             lines.append("In scripts written without spaces, each character counts as a word.")
+        if self.markup:
+            lines.append(f"Not counted as words: {describe_removed(self.markup)}.")
         return "\n".join(lines)
 
 
-def wer(references: Texts, hypotheses: Texts, *, normalize: Normalization = "basic", cer: bool = False) -> Score:
+def wer(
+    references: Texts,
+    hypotheses: Texts,
+    *,
+    normalize: Normalization = "basic",
+    cer: bool = False,
+    keep_markup: bool = False,
+) -> Score:
     """Score two strings, two sequences of strings in the same order, or two mappings from id to string.
 
     The rate is the errors of all utterances over the words of all references; with `cer`, their characters.
+    Noise marks, speaker labels and time stamps are left out, except with `keep_markup` or the normaliser `none`.
     """
-    return total(align(references, hypotheses, normalize, cer), normalize, cer)
+    alignments, markup = align(references, hypotheses, normalize, cer, keep_markup)
+    return total(alignments, normalize, cer, markup)
 
 
-def align(references: Texts, hypotheses: Texts, normalize: Normalization, cer: bool) -> Iterator[Alignment]:
+def align(
+    references: Texts, hypotheses: Texts, normalize: Normalization, cer: bool, keep_markup: bool
+) -> tuple[Iterator[Alignment], Counter[str]]:
+    refs, hyps, markup = [], [], Counter[str]()
     for name, reference, hypothesis in _pair(references, hypotheses):
         if not (isinstance(reference, str) and isinstance(hypothesis, str)):
             kinds = f"{type(reference).__name__} and {type(hypothesis).__name__}"
             raise UsageError(f"Utterance {name!r} has {kinds} as its texts. Give one string on each side.")
+        refs.append(reference)
+        hyps.append(hypothesis)
+    if not keep_markup and normalize != "none":
+        (refs, markup), (hyps, more) = strip_markup(refs), strip_markup(hyps)
+        markup += more
+
+    def aligned(reference: str, hypothesis: str) -> Alignment:
         ref = normalize_text(reference, normalize)
-        yield Alignment.of(ref, ref if hypothesis == reference else normalize_text(hypothesis, normalize), cer=cer)
+        return Alignment.of(ref, ref if hypothesis == reference else normalize_text(hypothesis, normalize), cer=cer)
+
+    return map(aligned, refs, hyps), markup
 
 
-def total(alignments: Iterable[Alignment], normalize: Normalization, cer: bool) -> Score:
+def total(alignments: Iterable[Alignment], normalize: Normalization, cer: bool, markup: Counter[str]) -> Score:
     edits = dict.fromkeys(("replace", "delete", "insert"), 0)
     words = utterances = 0
     unit: Unit = "character" if cer else "word"
@@ -86,7 +117,7 @@ def total(alignments: Iterable[Alignment], normalize: Normalization, cer: bool) 
         utterances += 1
         if alignment.unit == "mixed":
             unit = "mixed"
-    return Score(edits["replace"], edits["delete"], edits["insert"], words, utterances, normalize, unit)
+    return Score(edits["replace"], edits["delete"], edits["insert"], words, utterances, normalize, unit, markup)
 
 
 def _pair(references: Texts, hypotheses: Texts) -> Iterable[tuple[object, str, str]]:

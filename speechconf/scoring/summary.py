@@ -4,7 +4,7 @@ import heapq
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -201,6 +201,7 @@ class Scorer:
     report: Path | None
     reference_column: str | None = None
     compare_column: str | None = None
+    keep_markup: bool = False
 
     def of_files(self, reference: Path, hypothesis: Path, ids: bool | None, column: str | None) -> Results:
         paths = [hypothesis, self.compare] if self.compare else [hypothesis]
@@ -211,9 +212,10 @@ class Scorer:
     def of_texts(self, entries: Sequence[Record], name: str, systems: Sequence[Sequence[str]]) -> Results:
         """`systems` has the texts of the one called `name`, and then any of `compare`."""
         references, speakers = [entry.text for entry in entries], speakers_of(entries)
-        analyses = [
-            analyze(references, texts, speakers=speakers, normalize=self.normalize, cer=self.cer) for texts in systems
-        ]
+        score = partial(
+            analyze, speakers=speakers, normalize=self.normalize, cer=self.cer, keep_markup=self.keep_markup
+        )
+        analyses = [score(references, texts) for texts in systems]
         names = [name, str(self.compare)] if self.compare else [name]
         return Results([entry.name for entry in entries], names, analyses, self.details)
 

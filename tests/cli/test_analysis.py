@@ -159,3 +159,19 @@ def test_one_table_may_hold_the_references_and_two_systems(run):
 )
 def test_columns_that_are_not_text_leave_no_doubt(run, table):
     assert run({"ref.csv": "a,the cat\nb,a mat\n", "t.csv": table}, as_json=True)["errors"] == 1
+
+
+def test_markup_is_not_scored_and_is_reported(run):
+    files = {"ref": "[00:00:01] Speaker 1: <noise> c' est vrai (in Paris)\n", "hyp": "C'est vrai, in Paris.\n"}
+    figures = run(files, as_json=True)
+    assert (figures["errors"], figures["reference_words"]) == (0, 4)
+    assert figures["markup"] == {"[00:00:01]": 1, "Speaker 1:": 1, "<noise>": 1, "c' ": 1}
+    assert "Not counted as words: 4 marks" in run(files)
+    assert run(files, as_json=True, keep_markup=True)["reference_words"] == 11
+
+
+def test_rolling_captions_count_once(run, caplog):
+    cues = [" \nwe<00:00:00.500><c> walked</c><00:00:01.000><c> on</c>", "we walked on\n ", "we walked on\nhome"]
+    vtt = "WEBVTT\n\n" + "".join(f"00:0{n}.000 --> 00:0{n + 1}.000\n{cue}\n\n" for n, cue in enumerate(cues))
+    assert run({"a.vtt": vtt, "hyp": "we walked on home"}, as_json=True)["errors"] == 0
+    assert "rolling captions: left out 2 lines" in caplog.text

@@ -46,3 +46,12 @@ def test_a_duration_without_an_offset_takes_the_start_of_a_long_file(run, record
     run("pack a.jsonl --output packed")
     for data in "a.jsonl", "prepared.jsonl", "packed":
         assert json.loads(run(f"evaluate {data} --json").stdout)["errors"] == 0
+
+
+def test_prepare_and_lm_follow_the_rule_for_markup(run, record):
+    record("a.wav", "do mi")
+    Path("a.txt").write_text("{COUGH} do mi")
+    assert "--strip-markup" in run("prepare a.wav").stderr
+    run("prepare a.wav --output a.jsonl --strip-markup")
+    assert json.loads(Path("a.jsonl").read_text())["text"] == "do mi"
+    assert "COUGH" in run("lm a.txt --output a.arpa").stderr and "cough" not in Path("a.arpa").read_text()
