@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
 from speechconf.results import Transcript, Word, distinct
 from speechconf.search.hotwords import Hotwords
-from speechconf.search.letters import WORD, folded
+from speechconf.search.letters import WORD, Alphabet, folded
 
 # Words that are further apart are not the halves of one, such as "Jean-Luc".
 _PAUSE_SECONDS = 1.0
@@ -47,8 +48,9 @@ def _units(words: Sequence[Word]) -> list[_Unit]:
 
 def _respelled(words: Sequence[Word], hotwords: Hotwords) -> tuple[Word, ...]:
     units, result = _units(words), list(words)
+    is_cased = any(word.text != word.text.lower() for word in words)
     # From the end, so that the places of those before stay true.
-    for first, last, text in reversed(list(_replacements(units, hotwords))):
+    for first, last, text in reversed(list(_replacements(units, hotwords, is_cased))):
         if any(b.start - a.end > _PAUSE_SECONDS for a, b in pairwise(words[first.word : last.word + 1])):
             continue
         head, tail = result[first.word], result[last.word]
@@ -61,7 +63,7 @@ def _respelled(words: Sequence[Word], hotwords: Hotwords) -> tuple[Word, ...]:
     return tuple(result)
 
 
-def _replacements(units: list[_Unit], hotwords: Hotwords) -> Iterator[tuple[_Unit, _Unit, str]]:
+def _replacements(units: list[_Unit], hotwords: Hotwords, is_cased: bool) -> Iterator[tuple[_Unit, _Unit, str]]:
     """The first and last unit of each written word of each hotword. The earliest, longest hotword wins."""
     start = 0
     while start < len(units):
@@ -69,10 +71,26 @@ def _replacements(units: list[_Unit], hotwords: Hotwords) -> Iterator[tuple[_Uni
         found = (_match(units[start:end], hotwords) for end in ends)
         text, matched = next(filter(None, found), ("", units[start : start + 1]))
         start += len(matched)
+        if len(matched) == 1 and _is_also_common(text, hotwords.alphabet, is_cased):
+            continue
         for written in text.split():
             if count := len(hotwords.alphabet.words(written)):
                 yield matched[0], matched[count - 1], written
                 matched = matched[count:]
+
+
+def _is_also_common(text: str, alphabet: Alphabet, is_cased: bool) -> bool:
+    """Whether only capitals tell a hotword from a common word, as for "US" and "Will". The model then decides.
+
+    A word is common if the tokenizer has it whole. Short names are often the start of other words, and so tokens too.
+    """
+    marked = (text.isupper() and len(text) > 1) or (is_cased and text.istitle() and len(text) > 2)
+    return marked and text.lower() in _whole_tokens(alphabet)
+
+
+@lru_cache(maxsize=4)
+def _whole_tokens(alphabet: Alphabet) -> frozenset[str]:
+    return frozenset(chunks[1] for chunks in alphabet.chunks if len(chunks) == 2 and chunks[0] == " ")
 
 
 def _match(units: list[_Unit], hotwords: Hotwords) -> tuple[str, list[_Unit]] | None:

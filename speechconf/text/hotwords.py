@@ -21,11 +21,13 @@ MAX_CHARACTERS = 200
 MAX_HOTWORDS = 250_000
 
 _NUMBER = r"[-+]?(?!0\d)(?:\d+(?:[.,]\d*)?|\.\d+)|nan|inf"
-_WEIGHTED = re.compile(rf"(.*?)([\t:：,;] *)\"?({_NUMBER})\"?")
+_WEIGHTED = re.compile(rf"(.*?)([\t:：,;] *)[\"“]?({_NUMBER})[\"”]?")
 # The end of "John 3:16", which is a weight only in a file whose other weights follow the same sign.
 _TWO_NUMBERS = re.compile(r"(?<!\S)\d+[:,]\d+$")
 _NOT_ONE_PHRASE = re.compile(r'^"[^"]*$|[\t;|]|\s:\S|,.*,|,[^\s\d]|:\s*[-+]?\d+\.\S*$')
 _LIST_NUMBER = re.compile(r"^\d+[.)]\s+")
+_TOTAL = re.compile(r"(?:grand |sub-?)?(?:totals?|totale|sum|summe|gesamt|somme|итого|合计|合計):?", re.IGNORECASE)
+_CURLY_QUOTED = re.compile(r"[“„‘‚«]\s?(.+?)\s?[”“’‘»]")
 _WORD_COLUMN = re.compile(r"(?:hot|key)?(?:word|phrase|term|text|name)s?")
 _WEIGHT_COLUMN = re.compile(r"(?:weight|boost|score)s?")
 
@@ -73,9 +75,20 @@ def _read(path: Path) -> tuple[Hotword, ...]:
     lines = [(number, line) for number, line in lines if not re.match(r"\s*#+(\s|$)", line)]
     rows = _table_rows(path, lines)
     hotwords = []
-    for number, (text, weight) in _list_rows(path, lines) if rows is None else rows:
+    is_table, rows = rows is not None, _list_rows(path, lines) if rows is None else rows
+    # In a plain list, "Total" may be a name.
+    if rows[1:] and _TOTAL.fullmatch(rows[-1][1][0]) and (is_table or rows[-1][1][1]):
+        logger.warning(
+            "%s, line %d: taking the last row for a total. If it is a hotword, move it up.", path, rows.pop()[0]
+        )
+    for number, (text, weight) in rows:
+        text = found[1] if (found := _CURLY_QUOTED.fullmatch(text)) else text
         try:
-            value = float(weight.replace(",", ".")) if re.fullmatch(_NUMBER, weight) else weight or 1.0
+            value = (
+                float(weight.replace(",", "."))
+                if re.fullmatch(_NUMBER, weight := weight.strip("“”"))
+                else weight or 1.0
+            )
             hotwords.append(_checked(text, value))
         except DataError as error:
             raise DataError(f"{path}, line {number}: {error}") from None
@@ -115,7 +128,7 @@ def _list_rows(path: Path, lines: list[tuple[int, str]]) -> Rows:
             raise DataError(f"{path}, line {number}: {line} has no word. If it is a hotword, write '{line}: 1'.")
         if len(text) > 2 and text[0] == text[-1] == '"':
             text = text[1:-1].replace('""', '"')
-        elif _NOT_ONE_PHRASE.search(text):
+        elif _NOT_ONE_PHRASE.search(text) and not _CURLY_QUOTED.fullmatch(text):
             advice = "Write one word or phrase a line, with any weight as in 'Javert: 1.5'."
             raise DataError(f"{path}, line {number}: cannot read {line!r}. {advice}")
         if not weight and (found or re.search(r" [-+]?\d[\d.,]*$", line)):

@@ -24,6 +24,8 @@ def read(tmp_path):
         'My list,\nword,weight\n"Javert",\n,\n"Jean Valjean","1.5"\n',
         "Phrase;Boost\nJavert;\nJean Valjean;1,5\n",
         "word,weight\nJavert,1\n\ufeffword,weight\nJean Valjean,1.5\n",
+        "word,weight\n“Javert”,1\nJean Valjean,1.5\n",
+        "„Javert“\n« Jean Valjean »: “1.5”",
         "1. Javert\n2) Jean Valjean: 1.5",
         "Javert：1\nJean Valjean：1.5",
     ],
@@ -87,6 +89,13 @@ def test_the_other_lines_settle_a_doubt(read, content, expected):
 def test_a_fault_is_named_with_its_line(read, line):
     with pytest.raises(DataError, match=r"names\.txt, line 3: "):
         read(f"Cosette\n\n{line}\n")
+
+
+@pytest.mark.parametrize("header", ["", "word,weight\n"])
+def test_a_spreadsheets_total_is_no_hotword(read, header, caplog):
+    assert read(f"{header}Javert,1\nJean Valjean,1.5\nTotal,2.5\n") == EXPECTED
+    assert "for a total" in caplog.text
+    assert dict(read("Shell\nTotal")) == {"Shell": 1, "Total": 1}
 
 
 def test_from_python():
