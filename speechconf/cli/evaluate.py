@@ -29,6 +29,9 @@ def evaluate(
     compare: wer.CompareOption = None,
     details: wer.DetailsOption = 0,
     report: wer.ReportOption = None,
+    embed_audio: Annotated[
+        bool, typer.Option("--embed-audio", help="Put the worst recordings into the report, in place of links.")
+    ] = False,
     reference_column: wer.ReferenceColumnOption = None,
     compare_column: wer.CompareColumnOption = None,
     keep_markup: wer.KeepMarkupOption = False,
@@ -52,6 +55,8 @@ def evaluate(
     check_outputs(output, confusion, report)
     if confusion and confusion.suffix.lower() != ".png":
         raise UsageError(f"The confusion matrix is a PNG picture, and {confusion} does not end in .png.")
+    if embed_audio and not report:
+        raise UsageError("The audio needs a report to go into. Add --report FILE.html.")
     if nbest and not output:
         raise UsageError("The n-best lists need a file to go to. Add --output FILE.jsonl.")
     weights = Weights(hotword_weight, lm_weight, word_bonus, unknown_penalty)
@@ -71,7 +76,9 @@ def evaluate(
 
             write_bytes(confusion, confusion_matrix(evaluation.labels))
         if evaluation.results:
-            scorer.write_report(evaluation.results, [utterance.audio for utterance in evaluation.scored])
+            scorer.write_report(
+                evaluation.results, [utterance.audio for utterance in evaluation.scored], embed=embed_audio
+            )
     if unreadable := evaluation.unreadable:
         listed = unreadable + len(evaluation.scored)
         raise DataError(f"The score leaves out {unreadable:,} of {listed:,} utterances, which cannot be read.")

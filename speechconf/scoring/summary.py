@@ -219,10 +219,10 @@ class Scorer:
         names = [name, str(self.compare)] if self.compare else [name]
         return Results([entry.name for entry in entries], names, analyses, self.details)
 
-    def write_report(self, results: Results, audio: "Sequence[Excerpt]" = ()) -> None:
+    def write_report(self, results: Results, audio: "Sequence[Excerpt]" = (), *, embed: bool = False) -> None:
         if self.report:
             from speechconf.scoring.report import page
 
             check_outputs(self.report)  # Hours may have passed since the command checked.
             with new_file(self.report) as file:
-                file.write(page(results, audio))
+                file.write(page(results, audio, self.report.parent, embed=embed))

@@ -26,7 +26,9 @@ def tab(tmp_path_factory):
     speakers = [f"s{n % 7}" for n in range(220)] + [MARKUP]
     systems = [analyze(references, texts, speakers=speakers, normalize="none") for texts in (hypotheses, references)]
     results = Results([f"utt{n}" for n in range(220)] + [MARKUP], [f"</title>{MARKUP}", MARKUP], systems)
-    (folder / "a.html").write_text(report.page(results, [Excerpt(folder / "a.wav", 1.0)] * 221), encoding="utf-8")
+    (folder / "a.html").write_text(
+        report.page(results, [Excerpt(folder / "a.wav", 1.0)] * 221, embed=True), encoding="utf-8"
+    )
     (folder / "a.wav").unlink()
     with sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=program).new_page(offline=True)
@@ -63,6 +65,27 @@ def test_the_worst_utterances_play(tab):
     assert players.first.evaluate("player => player.played.end(0)") == pytest.approx(1, abs=0.2)
 
 
+def test_nothing_overflows_on_a_phone(tab):
+    size = tab.viewport_size
+    tab.set_viewport_size({"width": 360, "height": 740})
+    assert tab.evaluate("[...document.querySelectorAll('html, .scroll')].every(e => e.scrollWidth <= e.clientWidth)")
+    tab.set_viewport_size(size)
+
+
+def test_recordings_are_linked_unless_embedded(tab, tmp_path):
+    soundfile.write(audio := tmp_path / "a #1.wav", np.zeros(24_000), 8000)
+    (folder := tmp_path / "reports").mkdir()
+    page = report.page(Results(["utt"], ["hyp"], [analyze(["a"], ["b"])]), [Excerpt(audio, 2.0, 0.5)], folder)
+    assert 'src="../a%20%231.wav#t=2.000,2.500"' in page
+    assert "data:audio" not in page and str(tmp_path) not in page
+    (folder / "a.html").write_text(page, encoding="utf-8")
+    with tab.context.browser.new_page() as other:
+        other.goto((folder / "a.html").as_uri())
+        other.locator("audio").evaluate("player => player.load()")
+        other.locator("audio").click(position={"x": 20, "y": 16})
+        expect(other.locator("audio")).to_have_js_property("duration", 3, timeout=60_000)
+
+
 def test_sorting_paging_and_filtering(tab):
     assert len(shown(tab)) == 200
     tab.click("#more")
@@ -87,7 +110,7 @@ def test_sorting_paging_and_filtering(tab):
 )
 def test_the_page_is_bounded(tmp_path, caplog, references, hypotheses, note):
     results = Results(["utt"] * len(references), ["hyp"], [analyze(references, hypotheses)])
-    page = report.page(results, [Excerpt(tmp_path / "gone.wav")] * len(references))
+    page = report.page(results, [Excerpt(tmp_path / "gone.wav")] * len(references), embed=True)
     assert note in page
     assert len(page) < 100_000 + 300 * min(len(references), report.MOST_ROWS)
     assert ("gone.wav" in caplog.text) == (len(references) > 1)
