@@ -74,6 +74,11 @@ def align_words(written: Sequence[str], transcript: Transcript) -> Transcript:
     return Transcript(tuple(words), transcript.duration, tuple(mismatches))
 
 
+def count_aligned(written: Sequence[str]) -> int:
+    """How many words `align_words` makes of these."""
+    return sum(len(_clauses(word)) for word in written)
+
+
 def _whole(text: str, units: Sequence[Word]) -> Word:
     if len(units) == 1:
         return units[0]

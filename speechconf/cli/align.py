@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from speechconf.cli import shared
+from speechconf.cli import shared, wer
 from speechconf.errors import AudioError, DataError, UsageError
 from speechconf.formats import Source, render
 from speechconf.options import DEFAULT_MODEL
@@ -22,19 +22,25 @@ def align(
     ],
     model: shared.ModelOption = DEFAULT_MODEL,
     format: shared.FormatOption = "json",
+    keep_markup: wer.KeepMarkupOption = False,
     device: shared.DeviceOption = "auto",
     precision: shared.PrecisionOption = "auto",
     threads: shared.ThreadsOption = None,
 ) -> None:
-    """Find the time of each word of a known text."""
+    """Find the time of each word of a known text, or mend the times of subtitles."""
+    from speechconf.alignment.cues import retimed
     from speechconf.alignment.words import align_words
     from speechconf.audio import blocks
+    from speechconf.corpora.problems import Problems
+    from speechconf.corpora.readers import subtitles
     from speechconf.pipeline import jobs
     from speechconf.pipeline.loading import load
 
     if audio.is_dir():
         raise UsageError(f"{audio} is a folder, and align takes one recording.")
-    written = _words(text_file)
+    lines = list(read_lines(text_file))
+    cues = subtitles.read_cues(text_file, lines, Problems(None)) if subtitles.is_subtitles(lines) else []
+    written = _words(text_file, [cue.text for cue in cues] or ["\n".join(line for _, line in lines)], keep_markup)
     with ExitStack() as stack:
         task = jobs.single_task(audio, stack)
         recognizer = load(model, device=device, precision=precision, threads=threads)
@@ -42,36 +48,38 @@ def align(
         with progress.bar("Aligning", task.duration_seconds, audio_time=True) as advance:
             try:
                 results = recognizer.stream([blocks(task.path)], total_seconds=task.duration_seconds)
-                (heard,) = (Transcript.join(progress.advancing(parts, advance)) for parts in results)
+                (recognized,) = (Transcript.join(progress.advancing(parts, advance)) for parts in results)
             except AudioError as error:
                 raise AudioError(task.explain(error)) from error
-    aligned = align_words(written, heard)
-    for piece in render(format, Source(task.name), [aligned]):
-        progress.output(piece)
+    aligned = align_words([word for words in written for word in words], recognized)
+    if cues and format in ("srt", "vtt"):
+        progress.output("".join(subtitles.with_times(lines, retimed(cues, written, aligned), format == "vtt")))
+    else:
+        for piece in render(format, Source(task.name), [aligned]):
+            progress.output(piece)
     for mismatch in aligned.mismatches:
         progress.note(_describe(mismatch))
 
 
-def _words(path: Path) -> list[str]:
+def _words(path: Path, texts: list[str], keep_markup: bool) -> list[list[str]]:
+    """Those of each text."""
     from speechconf.alignment.words import words_to_align
-    from speechconf.corpora.problems import Problems
-    from speechconf.corpora.readers.subtitles import is_subtitles, read_cues
+    from speechconf.text.markup import describe_removed, strip_markup
 
-    lines = list(read_lines(path))
-    texts = (
-        [cue.text for cue in read_cues(path, lines, Problems(None))]
-        if is_subtitles(lines)
-        else [line for _, line in lines]
-    )
+    if not keep_markup:
+        texts, removed = strip_markup(texts)
+        if removed:
+            progress.note(f"Not counted as words: {describe_removed(removed)}")
     try:
-        return words_to_align("\n".join(texts))
+        whole = words_to_align("\n".join(texts))
     except DataError as error:
         raise DataError(f"{path}: {error}") from error
+    return [words_to_align(text) if any(map(str.isalnum, text)) else [] for text in texts] if texts[1:] else [whole]
 
 
 def _describe(mismatch: Mismatch) -> str:
-    written, heard = _excerpt(mismatch.written), _excerpt(mismatch.heard)
-    return f"mismatch from {mismatch.start:.1f} to {mismatch.end:.1f} s: the text has {written}, the audio {heard}"
+    written, recognized = _excerpt(mismatch.written), _excerpt(mismatch.heard)
+    return f"mismatch from {mismatch.start:.1f} to {mismatch.end:.1f} s: the text has {written}, the audio {recognized}"
 
 
 def _excerpt(text: str) -> str:
