@@ -18,10 +18,14 @@ class Split(NamedTuple):
     unit: str
 
 
+def _recording(utterance: Utterance) -> Hashable:
+    return utterance.audio.path, utterance.audio.member.name if utterance.audio.member else None
+
+
 # The first is the fairest test of a model: the others put the validation set's voices or rooms into training.
 _UNITS: dict[str, Callable[[Utterance], Hashable]] = {
-    "speakers": lambda utterance: utterance.speaker or (utterance.audio.path, utterance.audio.member),
-    "recordings": lambda utterance: (utterance.audio.path, utterance.audio.member),
+    "speakers": lambda utterance: utterance.speaker or _recording(utterance),
+    "recordings": _recording,
     "utterances": lambda utterance: utterance.audio,
 }
 

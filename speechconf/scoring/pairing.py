@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import compress, zip_longest
 from pathlib import Path
 
-from speechconf.corpora.readers.lines import looks_like_id
+from speechconf.corpora.readers.lines import TIME_STAMP, looks_like_id
 from speechconf.corpora.readers.record import Record
 from speechconf.corpora.transcripts import Transcripts, read_transcripts, split_ids
 from speechconf.errors import DataError
@@ -100,7 +100,7 @@ def _joined_for(side: Transcripts, other: Transcripts, ids: bool | None) -> Tran
 
 def _starts_with_ids(side: Transcripts, other: Transcripts, ids: bool | None) -> bool:
     words = side.first_words()
-    if not words or ids is False:
+    if not words or ids is False or (not ids and all(map(TIME_STAMP.match, words))):
         return False
     others = other.first_words() if other.kind == "lines" else []
     sample = words[:: len(words) // 1000 + 1]

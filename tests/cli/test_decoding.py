@@ -42,9 +42,9 @@ def test_transcribe(run, corpus):
 def test_evaluate_takes_each_utterances_hotwords_and_those_for_all(run, corpus):
     run("evaluate dev.jsonl --output own.jsonl")
     assert [record["text"] for record in records("own.jsonl")] == ["do La mi", "re do fa mi", "mi re"]
-    Path("names.txt").write_text("RE\n")
+    Path("names.txt").write_text("Re\n")
     run("evaluate dev.jsonl --output both.jsonl --hotwords names.txt --nbest 2")
-    assert [record["nbest"][0]["text"] for record in records("both.jsonl")] == ["do La mi", "RE do fa mi", "mi RE"]
+    assert [record["nbest"][0]["text"] for record in records("both.jsonl")] == ["do La mi", "Re do fa mi", "mi Re"]
 
 
 def test_hotwords_survive_prepare_and_pack(run, corpus):
@@ -70,7 +70,7 @@ def test_evaluate_analyses_errors(run, corpus):
     Path("other.txt").write_text("0 do\n1 re do la mi\n2 mi re\n")
     shown = run("evaluate dev.jsonl --details 3 --compare other.txt --report page.html").stdout
     assert "other.txt" in shown and "bo" in shown and "fa" in shown.lower()
-    assert "data:audio/" in Path("page.html").read_text(encoding="utf-8")
+    assert ".wav#t=" in Path("page.html").read_text(encoding="utf-8")
     figures = json.loads(run("evaluate dev.jsonl --json --compare other.txt").stdout)
     assert (figures["wer"], figures["comparison"]["second"]["wer"]) == (1 / 9, 2 / 9)
     assert {"interval", "rtfx"} < figures.keys()

@@ -91,7 +91,7 @@ def spell(hotwords, *texts):
     ("hotwords", "heard", "written"),
     [
         (["iPhone"], '"Iphone," IPHONE\'s iphones', '"iPhone," iPhone\'s iphones'),
-        (["New York", "NEW", "york city"], "new, new york city", "NEW, New York city"),
+        (["New York", "NeW", "york city"], "new, new york city", "NeW, New York city"),
         (["Jean-Luc", "Fauré"], "jean luc faure.", "Jean-Luc Fauré."),
         (["St. Louis"], "st louis, St. louis", "St. Louis, St. Louis"),
         (["Hermitage", "RE", "Don"], "l'hermitage we're don't", "l'Hermitage we're don't"),

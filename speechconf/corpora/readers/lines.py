@@ -18,6 +18,7 @@ NOT_A_TRANSCRIPT = re.compile(r"readme|licen[cs]e|copying|notice", re.IGNORECASE
 
 # utt1, 0001, 84-121123-0000 or take_b, but not 1984, 2nd, 10-year or COVID-19.
 _ID = re.compile(r"[a-z]+[-.]?\d|0\d+$|.*(?:\w_\w|[^\d,.:]0\d|\d[-./]\w+[-./]\w*\d)|(?i:utt|spk|seg)\D*\d")
+TIME_STAMP = re.compile(r"[\[(]?\d{1,2}:\d\d[\d:.,]*[\])]?$")
 _LAST_ID = re.compile(r"\(\s*+([^\s()]++)(?: -?\d+)?\s*\)\s*$")  # Sphinx puts a score after the id.
 _SENTENCE_MARK = re.compile("</?s>", re.IGNORECASE)
 _ALTERNATIVES = re.compile(r"\{[^{}/]* / [^{}]*\}")
@@ -25,7 +26,9 @@ _ALTERNATIVES = re.compile(r"\{[^{}/]* / [^{}]*\}")
 
 def looks_like_id(word: str) -> bool:
     """Whether `word` has a shape that ids have and spoken words do not."""
-    return " " not in word and len(word) < 1000 and bool(_ID.match(word) or AUDIO_SUFFIX.search(word))
+    if " " in word or len(word) >= 1000 or TIME_STAMP.match(word):
+        return False
+    return bool(_ID.match(word) or AUDIO_SUFFIX.search(word))
 
 
 def read_id_lines(path: Path, lines: Iterable[tuple[int, str]]) -> Iterator[Record]:
