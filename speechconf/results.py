@@ -4,6 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 
+# The code of ISO 639 for a language that cannot be determined.
+UNKNOWN_LANGUAGE = "und"
+
 
 @dataclass(frozen=True, slots=True)
 class Token:
@@ -19,7 +22,7 @@ class Token:
 class Word:
     """A word with its punctuation, timed in seconds from the start of the audio.
 
-    `confidence` runs from 0 to 1. `matched` is false where `align` did not hear the word that it was given.
+    `confidence` runs from 0 to 1. `matched` is false where `align` did not find the word that it was given.
     """
 
     text: str
@@ -60,6 +63,8 @@ class Transcript:
     mismatches: tuple[Mismatch, ...] = ()
     nbest: tuple[Hypothesis, ...] = ()
     nbest_limit: int = field(default=0, repr=False)
+    language: str | None = None
+    """Its ISO 639-1 code; `und` for speech that the model seems not to know; None if too few words tell."""
 
     @property
     def text(self) -> str:
@@ -76,6 +81,7 @@ class Transcript:
             tuple(mismatch for part in parts for mismatch in part.mismatches),
             distinct(_best_joins([part.nbest for part in parts if part.nbest], limit)),
             limit,
+            parts[-1].language if parts else None,
         )
 
 

@@ -98,6 +98,11 @@ def sing(words, level=0.1):
     return level * np.concatenate(tones).astype(np.float32)
 
 
+def hoarse(samples):
+    """For what must not pass for a machine's tone."""
+    return samples * (1 + noise(len(samples) / RATE, level=0.5))
+
+
 def melody(count, seed=0):
     """Words of which no two neighbours are the same."""
     steps = np.random.default_rng(seed).integers(1, len(TONES), count)

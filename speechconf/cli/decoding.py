@@ -35,7 +35,13 @@ class Decoding:
     """Reads the files at once, so that a fault in them is told before a model is loaded."""
 
     def __init__(
-        self, hotwords: Path | None, beam: int | None, lm: Path | None, nbest: int | None, weights: Weights
+        self,
+        hotwords: Path | None,
+        beam: int | None,
+        lm: Path | None,
+        nbest: int | None,
+        weights: Weights,
+        language: str | None = None,
     ) -> None:
         from speechconf.text.hotwords import hotword_list
 
@@ -43,7 +49,7 @@ class Decoding:
             raise UsageError(f"{as_option(idle[0])} has no effect without a language model. Add --lm FILE.")
         self._beam, self._nbest, self._weights = beam, nbest, weights
         self._hotwords = hotword_list(hotwords) if hotwords else None
-        self._lm = None
+        self._lm, self._lm_path, self._language = None, lm, language
         if lm:
             from speechconf.search.ngrams.arpa import read_arpa
 
@@ -53,7 +59,13 @@ class Decoding:
         """What all recordings have in common. A classifier ignores the hotwords of `utterances`."""
         has_own = not recognizer.head.labels and any(utterance.hotwords for utterance in utterances)
         hotwords = self._hotwords or (() if has_own else None)
-        return recognizer.search(hotwords, self._beam, self._lm, self._nbest, self._weights)
+        return recognizer.search(hotwords, self._beam, self._lm, self._nbest, self._weights, self._language)
+
+    def fingerprint(self) -> str:
+        from speechconf.pipeline.provenance import file_digest, fingerprint
+
+        lm = self._lm_path and self._lm_path.is_file() and file_digest(self._lm_path)
+        return fingerprint(self._hotwords, self._beam, lm, self._nbest, self._weights.given(), self._language)
 
 
 def each_search(search: "Search | None", utterances: "Iterable[Utterance]") -> "Iterator[Search | None]":

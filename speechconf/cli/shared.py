@@ -20,6 +20,10 @@ ModelOption = Annotated[
 DeviceOption = Annotated[str, typer.Option(metavar="auto|cpu|cuda[:N]", help="auto takes a GPU if there is one.")]
 PrecisionOption = Annotated[Precision, typer.Option(help="auto is int8 on a CPU and bfloat16 on a GPU.")]
 ThreadsOption = Annotated[int | None, typer.Option(min=1, help="CPU threads.  [default: all cores]")]
+LanguageOption = Annotated[
+    str | None, typer.Option(metavar="CODE", help="Keep to this language, such as fr.  [default: detect it]")
+]
+TrackOption = Annotated[int | None, typer.Option(metavar="N", min=1, help="Which audio track to read, from 1.")]
 FormatOption = Annotated[Format, typer.Option(case_sensitive=False, help="What to write.")]
 NormalizeOption = Annotated[
     Normalization,

@@ -4,6 +4,7 @@ import errno
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -13,12 +14,13 @@ from speechconf.cli import decoding, shared
 from speechconf.errors import AudioError, DataError, UsageError, WriteError
 from speechconf.formats import Format, Source, render
 from speechconf.options import DEFAULT_MODEL
+from speechconf.results import UNKNOWN_LANGUAGE, Transcript
 from speechconf.search.weights import Weights
 from speechconf.system import progress, ranks
-from speechconf.system.atomic import new_file
 
 if TYPE_CHECKING:
     from speechconf.pipeline.jobs import Task
+    from speechconf.pipeline.provenance import Results
     from speechconf.pipeline.recognizer import Recognizer
     from speechconf.pipeline.search import Search
 
@@ -33,11 +35,13 @@ def transcribe(
             metavar="DIR", file_okay=False, writable=True, help="A file for each recording. Skips those done."
         ),
     ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Redo the results that are in DIR.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Redo our results in DIR. Other files stay.")] = False,
     channels: Annotated[
         Literal["mix", "separate"],
         typer.Option(help="separate transcribes each channel on its own, as for calls."),
     ] = "mix",
+    track: shared.TrackOption = None,
+    language: shared.LanguageOption = None,
     hotwords: decoding.HotwordsOption = None,
     beam: decoding.BeamOption = None,
     lm: decoding.LmOption = None,
@@ -51,17 +55,19 @@ def transcribe(
     threads: shared.ThreadsOption = None,
 ) -> None:
     """Transcribe audio or video of any length."""
-    from speechconf.pipeline import jobs
+    from speechconf.pipeline import jobs, provenance
     from speechconf.pipeline.loading import load
 
     if nbest and format != "json":
         raise UsageError(f"{format} has no place for an n-best list. Add --format json.")
     problems = shared.ProblemTally()
     weights = Weights(hotword_weight, lm_weight, word_bonus, unknown_penalty)
-    options = decoding.Decoding(hotwords, beam, lm, nbest, weights)
+    options = decoding.Decoding(hotwords, beam, lm, nbest, weights, language)
     with ExitStack() as stack:
-        outputs = jobs.Outputs(output_dir, format, overwrite) if output_dir else None
-        plan = jobs.plan(audio, channels == "separate", outputs, stack, problems.report)
+        results = provenance.Results(output_dir, overwrite) if output_dir else None
+        settings = cache(lambda: f"{provenance.model_fingerprint(model)} {precision} {options.fingerprint()}")
+        outputs = jobs.Outputs(results, format, settings) if results else None
+        plan = jobs.plan(audio, channels == "separate", outputs, stack, problems.report, track)
         if output_dir:
             output_dir.mkdir(parents=True, exist_ok=True)
         else:
@@ -73,7 +79,7 @@ def transcribe(
         if plan.tasks:
             recognizer = load(model, device=device, precision=precision, threads=threads)
             labelled = not output_dir and (plan.several or channels == "separate")
-            for message in _run(recognizer, options.search(recognizer), plan.tasks, format, labelled, overwrite):
+            for message in _run(recognizer, options.search(recognizer), plan.tasks, format, labelled, results, track):
                 problems.report(message)
     ranks.wait_for_all()
     if problems.count:
@@ -90,26 +96,27 @@ def _check_one_stream(tasks: "list[Task]", format: Format) -> None:
 
 
 def _run(
-    recognizer: "Recognizer", search: "Search | None", tasks: "list[Task]", format: Format, labelled: bool, redo: bool
+    recognizer: "Recognizer",
+    search: "Search | None",
+    tasks: "list[Task]",
+    format: Format,
+    labelled: bool,
+    results: "Results | None",
+    track: int | None,
 ) -> Iterator[str]:
     """Write each task's result, and yield the reason for each that fails."""
     from speechconf.audio import blocks
-    from speechconf.pipeline import origin
 
     total = progress.total_seconds(task.duration_seconds for task in tasks)
-    recordings = [blocks(task.path, channel=task.channel) for task in tasks]
-    results = recognizer.stream(recordings, search, total_seconds=total)
+    recordings = [blocks(task.path, channel=task.channel, track=track) for task in tasks]
+    transcripts = recognizer.stream(recordings, search, total_seconds=total)
     with progress.bar("Transcribing", total, audio_time=True) as advance:
-        for task, parts in zip(tasks, results, strict=True):
+        for task, parts in zip(tasks, transcripts, strict=True):
             source = Source(task.name, None if task.channel is None else task.channel + 1, labelled)
-            pieces = render(format, source, progress.advancing(parts, advance))
+            pieces = render(format, source, _flagged(task.name, progress.advancing(parts, advance)))
             try:
-                if task.output:
-                    with new_file(task.output) as file:
-                        file.writelines(pieces)
-                        origin.record(file.fileno(), task.path)
-                        if not redo:  # Another job may have taken the name meanwhile.
-                            origin.check(task.output, task.path, task.name)
+                if results and task.output:
+                    results.write(*task.output, pieces)
                 else:
                     _print(pieces)
             except AudioError as error:
@@ -118,6 +125,17 @@ def _run(
                 if getattr(error.__cause__, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
                     raise  # All the others would fail too.
                 yield str(error)
+
+
+def _flagged(name: str, parts: Iterable[Transcript]) -> Iterator[Transcript]:
+    language = None
+    for part in parts:
+        language = part.language
+        yield part
+    if language == UNKNOWN_LANGUAGE:
+        progress.note(
+            f"warning: the text of {name} is guesswork. It seems to be in a language that the model does not know."
+        )
 
 
 def _print(pieces: Iterable[str]) -> None:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 def tune(
     data: Annotated[Path, typer.Argument(metavar="DATA", help="A development set, whose text --lm has not seen.")],
     model: shared.ModelOption = DEFAULT_MODEL,
+    language: shared.LanguageOption = None,
     hotwords: decoding.HotwordsOption = None,
     beam: decoding.BeamOption = None,
     lm: decoding.LmOption = None,
@@ -44,7 +45,7 @@ def tune(
     from speechconf.scoring import wer
 
     check_outputs(output, overwrite=overwrite)
-    options = decoding.Decoding(hotwords, beam, lm, None, Weights())
+    options = decoding.Decoding(hotwords, beam, lm, None, Weights(), language)
     faults = shared.ProblemTally()
     utterances, clips = _sample(read_corpus(data, faults.report, audit=False), 60 * minutes, faults.report)
     if not utterances:

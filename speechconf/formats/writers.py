@@ -62,6 +62,7 @@ def _json(source: Source, parts: Iterable[Transcript]) -> Iterator[str]:
         "audio": source.name,
         **({} if source.channel is None else {"channel": source.channel}),
         "text": whole.text,
+        "language": whole.language,
         "duration": _rounded(whole.duration),
         "words": _word_records(whole.words),
         **nbest_records(whole),

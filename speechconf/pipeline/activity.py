@@ -128,6 +128,17 @@ def sounds(
     return [(start * seconds, end * seconds) for start, end in bursts if end - start >= shortest]
 
 
+def tone_share(samples: np.ndarray) -> float:
+    """The share of the power above a voice's pitch that is at two fixed frequencies, as in ringing or dialling."""
+    size = max(len(samples), SAMPLE_RATE // 4)
+    power = np.abs(np.fft.rfft(samples * np.hanning(len(samples)), size)[300 * size // SAMPLE_RATE :]) ** 2
+    total, reach = power.sum(), 30 * size // SAMPLE_RATE
+    for _ in range(2):
+        peak = int(power.argmax())
+        power[max(0, peak - reach) : peak + reach + 1] = 0
+    return float(1 - power.sum() / total) if total else 0.0
+
+
 def digital_silences(samples: np.ndarray, min_samples: int) -> list[tuple[int, int]]:
     """The stretches, of at least that length, that hold no signal at all, not even a room's noise."""
     # Any such stretch covers a whole block of half its length, so a glance at each block clears most recordings.

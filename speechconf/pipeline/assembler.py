@@ -1,14 +1,15 @@
 """Turns the token sequences of a recording's windows into its words."""
 
 from collections.abc import Generator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from speechconf.audio import SAMPLE_RATE
-from speechconf.config import ModelConfig
-from speechconf.pipeline.retries import retry_gaps
+from speechconf.pipeline.language import LanguageTracker
+from speechconf.pipeline.retries import Attempts, retry_gaps, without_tones
 from speechconf.pipeline.seams import Seams
 from speechconf.pipeline.search import Search
 from speechconf.pipeline.segmenter import Window
@@ -16,61 +17,69 @@ from speechconf.pipeline.settings import DEFAULTS, Settings
 from speechconf.pipeline.timing import fitted_to_sound
 from speechconf.results import Hypothesis, Transcript
 from speechconf.search.beam import Beam, Ranking
+from speechconf.search.languages import Language
 from speechconf.search.spelling import respelled
 from speechconf.search.words import Clock, timed_words
-from speechconf.text.tokenizer import Tokenizer
+from speechconf.store import StoredModel
 
 # Yields waveforms with their beams, is sent what the model's head makes of each, and returns its result.
 type Decoding[Result] = Generator[Sequence[tuple[np.ndarray, Beam | None]], list[Any], Result]
+# Yielded to wait until the recording's earlier groups of windows have come this far.
+IN_ORDER = ()
 
 # Many token sequences are one text, cut differently. For each entry of an n-best list, this many are tried.
 _SEQUENCES_PER_TEXT = 4
 
 
 class Assembler:
-    """For one recording. Any number of windows may be in `decode` at once, and `settle` takes them in order."""
+    """For one recording, whose windows come in groups. Many groups may be in `decode` at once."""
 
     def __init__(
-        self, config: ModelConfig, tokenizer: Tokenizer, search: Search | None = None, settings: Settings = DEFAULTS
+        self, model: StoredModel, search: Search, languages: Sequence[Language], settings: Settings = DEFAULTS
     ) -> None:
-        self._config, self._tokenizer, self._search, self._settings = config, tokenizer, search, settings
-        self._nbest = (search and search.nbest) or 0
+        assert model.tokenizer is not None
+        self._config, self._tokenizer, self._search, self._settings = model.config, model.tokenizer, search, settings
+        self._nbest = search.nbest or 0
         self._seams = Seams(self._nbest, settings)
+        self._language = LanguageTracker(languages, search.language, settings)
         self._held: list[Transcript] = []
 
-    def decode(self, window: Window) -> Decoding[list[Hypothesis]]:
-        """The window's hypotheses, best first, after any retries."""
-        if not len(window.samples):
+    def decode(self, windows: Sequence[Window]) -> Decoding[list[list[Hypothesis]]]:
+        """The hypotheses, best first and after any retries, of each window that has samples."""
+        spoken = [window for window in windows if len(window.samples)]
+        decoded = (yield from self._attempted(retry_gaps(spoken, self._settings))) if spoken else []
+        yield IN_ORDER
+        return (yield from self._attempted(self._language.steady(spoken, decoded)))
+
+    def settle(self, windows: Sequence[Window], decoded: list[list[Hypothesis]], is_last: bool) -> list[Transcript]:
+        """The parts of the transcript that no later window can change. It takes the groups in order."""
+        hypotheses = iter(decoded)
+        for window in windows:
+            self._held += self._seams.join(window, next(hypotheses) if len(window.samples) else [])
+        part, hotwords = Transcript.join(self._held), self._search.hotwords
+        if not self._held or (hotwords and not is_last and hotwords.may_continue([word.text for word in part.words])):
             return []
-        attempts = retry_gaps([window], self._settings)
+        self._held = []
+        (part,) = respelled([part], hotwords) if hotwords else [part]
+        return [replace(part, language=self._language.language_after(part.words))]
+
+    def _attempted[Result](self, attempts: Attempts[Result]) -> Decoding[Result]:
         try:
             windows = next(attempts)
             while True:
-                rankings = yield [self._request(one) for one in windows]
+                rankings = yield list(map(self._request, windows))
                 windows = attempts.send(list(map(self._hypotheses, windows, rankings)))
         except StopIteration as stop:
-            return stop.value[0]
-
-    def settle(self, window: Window, hypotheses: list[Hypothesis], is_last: bool) -> list[Transcript]:
-        """The parts of the transcript that no later window can change."""
-        parts = self._seams.join(window, hypotheses)
-        if not (hotwords := self._search and self._search.hotwords):
-            return parts
-        self._held += parts
-        whole = Transcript.join(self._held)
-        if not self._held or (not is_last and hotwords.may_continue([word.text for word in whole.words])):
-            return []
-        self._held = []
-        return list(respelled([whole], hotwords))
+            return stop.value
 
     def _margin(self, window: Window) -> int:
         is_lone_word = len(window.samples) < self._settings.lone_word_seconds * SAMPLE_RATE
-        is_padded = is_lone_word and self._config.frontend.pad_lone_words
-        return round(self._settings.lone_word_margin_seconds * SAMPLE_RATE) if is_padded else 0
+        is_padded = (is_lone_word or window.is_padded) and self._config.frontend.pad_lone_words
+        return round(self._settings.padding_seconds * SAMPLE_RATE) if is_padded else 0
 
     def _request(self, window: Window) -> tuple[np.ndarray, Beam | None]:
         samples = np.pad(window.samples, margin) if (margin := self._margin(window)) else window.samples
-        return samples, self._search.new_beam(window.cut) if self._search else None
+        return samples, self._search.new_beam(window.cut, window.bias)
 
     def _hypotheses(self, window: Window, ranking: Ranking) -> list[Hypothesis]:
         clock = Clock(window.start - self._margin(window), self._config.frame_samples, *window.seconds)
@@ -79,7 +88,7 @@ class Assembler:
         for tokens, score in islice(ranking, _SEQUENCES_PER_TEXT * count):
             words = timed_words(tokens, self._tokenizer, clock)
             if (text := " ".join(words.texts)) not in by_text:
-                by_text[text] = Hypothesis(fitted_to_sound(words, window), score)
+                by_text[text] = Hypothesis(without_tones(fitted_to_sound(words, window), window, self._settings), score)
             if len(by_text) == count:
                 break
         return list(by_text.values())

@@ -1,7 +1,7 @@
 """Recordings in, one label each out."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import tee
 
@@ -90,9 +90,12 @@ class LabelRecognizer(Recognizer):
         lm: GivenLm | None = None,
         nbest: int | None = None,
         weights: Weights | None = None,
+        language: str | None = None,
     ) -> None:
-        if any(option is not None for option in (hotwords, beam, lm, nbest)):
-            raise UsageError(f"{self.model.name} is a classifier, which has no use for hotwords or a search.")
+        if any(option is not None for option in (hotwords, beam, lm, nbest, language)):
+            raise UsageError(
+                f"{self.model.name} is a classifier, which has no use for hotwords, a language or a search."
+            )
 
     def require_word_times(self) -> None:
         raise UsageError(
@@ -135,20 +138,19 @@ class _MeanProbabilities:
     def __init__(self, labels: tuple[str, ...]) -> None:
         self._labels, self._total = labels, np.zeros(len(labels))
 
-    def decode(self, window: Window) -> Decoding[np.ndarray | float]:
-        if not (count := len(window.samples)):
-            return 0.0
-        samples = window.samples if count >= HOP_SAMPLES else np.pad(window.samples, (0, HOP_SAMPLES - count))
-        (probabilities,) = yield [(samples, None)]
-        return count * probabilities
+    def decode(self, windows: Sequence[Window]) -> Decoding[np.ndarray | int]:
+        pieces = [window.samples for window in windows if len(window.samples)]
+        padded = [p if len(p) >= HOP_SAMPLES else np.pad(p, (0, HOP_SAMPLES - len(p))) for p in pieces]
+        decoded = (yield [(samples, None) for samples in padded]) if pieces else []
+        return sum(len(piece) * probabilities for piece, probabilities in zip(pieces, decoded, strict=True))
 
-    def settle(self, window: Window, decoded: np.ndarray | float, is_last: bool) -> list[Classification]:
+    def settle(self, windows: Sequence[Window], decoded: np.ndarray | int, is_last: bool) -> list[Classification]:
         self._total += decoded
-        if not (is_last and window.end):
+        if not is_last or not (samples := windows[-1].end):
             return []
         order = np.argsort(-self._total, kind="stable")
-        scores = {self._labels[index]: float(self._total[index] / window.end) for index in order}
-        return [Classification(next(iter(scores)), scores, window.end / SAMPLE_RATE)]
+        scores = {self._labels[index]: float(self._total[index] / samples) for index in order}
+        return [Classification(next(iter(scores)), scores, samples / SAMPLE_RATE)]
 
 
 class _LabelAsWords:
@@ -158,8 +160,8 @@ class _LabelAsWords:
         self._mean = _MeanProbabilities(labels)
         self.decode = self._mean.decode
 
-    def settle(self, window: Window, decoded: np.ndarray | float, is_last: bool) -> list[Transcript]:
-        if not (results := self._mean.settle(window, decoded, is_last)):
+    def settle(self, windows: Sequence[Window], decoded: np.ndarray | int, is_last: bool) -> list[Transcript]:
+        if not (results := self._mean.settle(windows, decoded, is_last)):
             return [Transcript((), 0.0)] * is_last
         (result,) = results
         texts, confidence = result.label.split(), result.scores[result.label]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from speechconf.audio import AudioInfo, Recording, find_recordings, probe, spooled
 from speechconf.errors import AudioError, DataError, UsageError
-from speechconf.pipeline import origin
+from speechconf.pipeline.provenance import Origin, Results, fingerprint, stamp
 from speechconf.system import progress, ranks
 
 STDIN = Path("-")
@@ -27,7 +27,7 @@ class Task:
     """Where to read it, which for a pipe is a copy."""
     channel: int | None
     duration_seconds: float | None
-    output: Path | None
+    output: tuple[Path, Origin] | None
 
     def explain(self, error: AudioError) -> str:
         return str(error).replace(str(self.path), self.name)
@@ -35,9 +35,10 @@ class Task:
 
 @dataclass(frozen=True, slots=True)
 class Outputs:
-    folder: Path
+    results: Results
     extension: str
-    overwrite: bool = False
+    settings: Callable[[], str]
+    """The fingerprint of the model and the options, which is asked for only once a recording is found."""
 
 
 @dataclass(slots=True)
@@ -49,7 +50,12 @@ class Plan:
 
 
 def plan(
-    names: Sequence[str], separate: bool, outputs: Outputs | None, stack: ExitStack, on_problem: Callable[[str], None]
+    names: Sequence[str],
+    separate: bool,
+    outputs: Outputs | None,
+    stack: ExitStack,
+    on_problem: Callable[[str], None],
+    track: int | None = None,
 ) -> Plan:
     """This rank's tasks, in input order, with `separate` one a channel. `stack` keeps the copies of pipes."""
     if "" in names:  # As a path it would be the current folder, with all that is in it.
@@ -67,7 +73,7 @@ def plan(
     with progress.bar("Looking at the files", len(share)) as advance:
         for index in share:
             try:
-                found.extend(_tasks(recordings[index].path, stems[index], separate, outputs, stack))
+                found.extend(_tasks(recordings[index].path, stems[index], separate, outputs, stack, track))
             except (AudioError, DataError) as error:
                 on_problem(str(error))
             advance(1)
@@ -96,7 +102,9 @@ def _my_share(recordings: Sequence[Recording]) -> Sequence[int]:
     return sorted(by_size[ranks.rank() :: ranks.world_size()])
 
 
-def _tasks(path: Path, stem: Path, separate: bool, outputs: Outputs | None, stack: ExitStack) -> Iterator[Task | None]:
+def _tasks(
+    path: Path, stem: Path, separate: bool, outputs: Outputs | None, stack: ExitStack, track: int | None
+) -> Iterator[Task | None]:
     """The recording's tasks, with None for each one whose result is there."""
     name, readable = str(path), path
     if path == STDIN:
@@ -106,24 +114,29 @@ def _tasks(path: Path, stem: Path, separate: bool, outputs: Outputs | None, stac
     elif os.path.exists(path) and path.is_fifo():  # noqa: PTH110 - Path.exists raises where access is denied.
         with path.open("rb") as pipe:
             readable = stack.enter_context(spooled(pipe))
-    info = cache(partial(_probe, readable, name))  # A recording that is done need not be opened.
+    info = cache(partial(_probe, readable, name, track))  # A recording that is done need not be opened.
     for channel in range(info().channels) if separate else [None]:
-        label = "" if channel is None else f".channel{channel + 1}"
-        output = outputs.folder / f"{stem}{label}.{outputs.extension}" if outputs else None
-        if outputs and output and not outputs.overwrite and all(map(os.path.isfile, (output, readable))):
-            origin.check(output, readable, name)
-            yield None
-        else:
-            yield Task(name, readable, channel, info().duration_seconds, output)
+        output = None
+        if outputs and (os.path.isfile(readable) or info()):  # noqa: PTH113
+            label = "" if channel is None else f".channel{channel + 1}"
+            origin = Origin(name, readable, stamp(readable), fingerprint(outputs.settings(), channel, track))
+            output = outputs.results.folder / f"{stem}{label}.{outputs.extension}", origin
+            if outputs.results.is_finished(*output):
+                yield None
+                continue
+        yield Task(name, readable, channel, info().duration_seconds, output)
 
 
-def _probe(path: Path, name: str) -> AudioInfo:
+def _probe(path: Path, name: str, track: int | None) -> AudioInfo:
     try:
-        return probe(path)
+        info = probe(path, track=track)
     except AudioError as error:
         raise AudioError(str(error).replace(str(path), name)) from error
+    if info.tracks > 1 and track is None:
+        progress.note(f"{name} has {info.tracks} audio tracks, and track {info.track} is read. --track picks another.")
+    return info
 
 
-def single_task(path: Path, stack: ExitStack) -> Task:
-    (task,) = filter(None, _tasks(path, path, False, None, stack))
+def single_task(path: Path, stack: ExitStack, track: int | None = None) -> Task:
+    (task,) = filter(None, _tasks(path, path, False, None, stack, track))
     return task

@@ -1,12 +1,12 @@
 """Recordings in, transcripts out."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property
-from importlib import import_module
 from itertools import repeat
-from typing import Any
 
 import numpy as np
 
@@ -18,12 +18,12 @@ from speechconf.errors import UsageError
 from speechconf.pipeline.assembler import Assembler
 from speechconf.pipeline.feeding import Feed, Feeder, require_one, require_several
 from speechconf.pipeline.scheduler import Scheduler
-from speechconf.pipeline.search import Search, check_fit, default_scales
+from speechconf.pipeline.search import Search, check_fit
 from speechconf.pipeline.segmenter import Segmenter
 from speechconf.pipeline.settings import DEFAULTS
 from speechconf.pipeline.transcription import Transcription
 from speechconf.results import Transcript
-from speechconf.search.letters import Alphabet
+from speechconf.search.languages import Language, languages_of
 from speechconf.search.ngrams import NgramModel
 from speechconf.search.ngrams.arpa import read_arpa
 from speechconf.search.weights import Weights
@@ -44,7 +44,6 @@ class Recognizer:
     def __init__(self, model: StoredModel, engine: Engine) -> None:
         self.model, self.engine, self.head = model, engine, head_of(model.config)
         self.scheduler, self.settings = Scheduler(engine, self.head), DEFAULTS
-        self.classifier: Any = None
 
     def transcribe(
         self,
@@ -52,6 +51,8 @@ class Recognizer:
         *,
         sample_rate: int | None = None,
         channel: int | None = None,
+        track: int | None = None,
+        language: str | None = None,
         hotwords: GivenHotwords | None = None,
         beam: int | None = None,
         lm: GivenLm | None = None,
@@ -59,8 +60,8 @@ class Recognizer:
         weights: Weights | None = None,
     ) -> Transcript:
         require_one(audio, "transcribe")
-        search = self.search(hotwords, beam, lm, nbest, weights)
-        return self._transcripts([blocks(audio, sample_rate=sample_rate, channel=channel)], search)[0]
+        search = self.search(hotwords, beam, lm, nbest, weights, language)
+        return self._transcripts([blocks(audio, sample_rate=sample_rate, channel=channel, track=track)], search)[0]
 
     def transcribe_many(
         self,
@@ -68,6 +69,8 @@ class Recognizer:
         *,
         sample_rate: int | None = None,
         channel: int | None = None,
+        track: int | None = None,
+        language: str | None = None,
         hotwords: GivenHotwords | None = None,
         beam: int | None = None,
         lm: GivenLm | None = None,
@@ -76,10 +79,10 @@ class Recognizer:
     ) -> list[Transcript]:
         """The transcripts, in input order. This is faster than one call each, and gives the same text."""
         require_several(audios, "transcribe")
-        recordings = (blocks(audio, sample_rate=sample_rate, channel=channel) for audio in audios)
+        recordings = (blocks(audio, sample_rate=sample_rate, channel=channel, track=track) for audio in audios)
         # A generator may refill or close each for the next, and open files may be one.
         in_any_order = isinstance(audios, list | tuple) and not any(hasattr(audio, "read") for audio in audios)
-        return self._transcripts(recordings, self.search(hotwords, beam, lm, nbest, weights), in_any_order)
+        return self._transcripts(recordings, self.search(hotwords, beam, lm, nbest, weights, language), in_any_order)
 
     def search(
         self,
@@ -88,36 +91,58 @@ class Recognizer:
         lm: GivenLm | None = None,
         nbest: int | None = None,
         weights: Weights | None = None,
+        language: str | None = None,
     ) -> Search | None:
         """Options of decoding, made ready for `stream`. Without any, decoding is greedy, and this gives `None`.
 
         `hotwords` is a list of words and phrases, a mapping from each to its weight, or the `Path` of a file.
         `lm` is an ARPA file, or a model from `speechconf.load_lm`. `nbest` fills `Transcript.nbest`. Each of the
-        three implies a `beam` of 8.
+        three implies a `beam` of 8. `language` is the ISO 639-1 code of one of `languages`.
         """
-        if hotwords is None and beam is None and lm is None and nbest is None:
+        if hotwords is None and beam is None and lm is None and nbest is None and language is None:
             return None
         if not isinstance(weights, Weights | None):
             raise UsageError(f"weights is {weights!r}. Give a speechconf.Weights, such as Weights(lm_weight=0.5).")
         lm = lm if lm is None or isinstance(lm, NgramModel) else read_arpa(lm)
         if lm:
-            check_fit(lm, self._alphabet)
-        search = Search(self._alphabet, default_scales(self._alphabet), None, beam, lm, nbest, self.head.is_transducer)
+            check_fit(lm, self._greedy.alphabet)
+        search = replace(self._greedy, beam=beam, lm=lm, nbest=nbest, language=self._language(language))
         listed = () if hotwords is None else hotword_list(hotwords)
         return search.with_weights(weights or Weights()).with_hotwords(listed)
 
     @cached_property
-    def _alphabet(self) -> Alphabet:
+    def languages(self) -> dict[str, Language]:
+        """Those that the model's tokenizer was made for, by their codes."""
+        return {one.code: one for one in languages_of(self.model.tokenizer)} if self.model.tokenizer else {}
+
+    def _language(self, code: str | None) -> Language | None:
+        if code is None:
+            return None
+        if language := self.languages.get(re.split("[-_]", str(code).strip().lower())[0]):  # As in "en-GB".
+            return language
+        known = f"Its languages are {', '.join(self.languages)}" if self.languages else "Leave the language out"
+        raise UsageError(f"{self.model.name} cannot be held to the language {code!r}. {known}.")
+
+    @cached_property
+    def _greedy(self) -> Search:
         assert self.model.tokenizer is not None
-        return Alphabet(self.model.tokenizer.token_texts())
+        return Search(self.model.tokenizer, self.head.is_transducer)
 
     def align(
-        self, audio: Audio, text: str, *, sample_rate: int | None = None, channel: int | None = None
+        self,
+        audio: Audio,
+        text: str,
+        *,
+        sample_rate: int | None = None,
+        channel: int | None = None,
+        track: int | None = None,
+        language: str | None = None,
     ) -> Transcript:
         """The words of `text`, as written, with their times, and the passages where text and audio disagree."""
         self.require_word_times()
         written = words_to_align(text)
-        return align_words(written, self.transcribe(audio, sample_rate=sample_rate, channel=channel))
+        decoded = self.transcribe(audio, sample_rate=sample_rate, channel=channel, track=track, language=language)
+        return replace(align_words(written, decoded), language=decoded.language)
 
     def require_word_times(self) -> None:
         """Raises if the model cannot time words."""
@@ -168,10 +193,5 @@ class Recognizer:
             yield Feed(iter(recording), self._transcription(search))
 
     def _transcription(self, search: Search | None) -> Transcription[Transcript]:
-        assert self.model.tokenizer is not None
-        assembler = Assembler(self.model.config, self.model.tokenizer, search, self.settings)
+        assembler = Assembler(self.model, search or self._greedy, list(self.languages.values()), self.settings)
         return Transcription(Segmenter(self.settings), self.scheduler, assembler)
-
-
-def load(*arguments: Any, **options: Any) -> Recognizer:
-    return import_module("speechconf.pipeline.loading").load(*arguments, **options)

@@ -5,15 +5,13 @@ blank for the rest, though it decodes that part well by itself.
 """
 
 from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise, product
-
-from rapidfuzz import fuzz
 
 from speechconf.pipeline import activity
 from speechconf.pipeline.segmenter import Window
 from speechconf.pipeline.settings import Settings
 from speechconf.results import Hypothesis, Word
-from speechconf.text.normalize import normalize_text
 
 # Yields windows to decode, is sent the hypotheses of each, best first, and returns its result.
 type Attempts[Result] = Generator[Sequence[Window], list[list[Hypothesis]], Result]
@@ -35,6 +33,14 @@ def retry_gaps(windows: Sequence[Window], settings: Settings, attempt: int = 1) 
     return decoded
 
 
+def without_tones(words: tuple[Word, ...], window: Window, settings: Settings) -> tuple[Word, ...]:
+    """Given ringing, dialling or an alarm with no speech beside it, a model makes up words."""
+    if any(word.confidence >= settings.sure_confidence for word in words) and not window.is_retry:
+        return words
+    shares = (activity.tone_share(window.part(word.start, word.end).samples) for word in words)
+    return tuple(word for word, share in zip(words, shares, strict=True) if share < settings.tone_share)
+
+
 def _gaps(window: Window, words: Sequence[Word], settings: Settings) -> Iterator[Window]:
     """The stretches between the window's sure words that hold enough sound to be speech."""
     first, last = window.seconds
@@ -46,16 +52,22 @@ def _gaps(window: Window, words: Sequence[Word], settings: Settings) -> Iterator
             continue
         gap = window.part(start, end)
         bursts = activity.sounds(gap.samples, None, settings)
-        if sum(offset - onset for onset, offset in bursts) < settings.gap_sound_seconds:
-            continue
-        if sure:
-            yield gap
-        elif end - start > 2 * settings.doubtful_gap_seconds:  # The whole would give the same again, so try its halves.
-            levels = activity.band_levels(gap.samples)
-            quarter = levels.shape[1] // 4
-            cut, _ = activity.best_cut(levels[:, quarter:-quarter], settings)
-            middle = start + (quarter + cut) / activity.frames(1)
-            yield from (window.part(start, middle), window.part(middle, end))
+        if sum(offset - onset for onset, offset in bursts) >= settings.gap_sound_seconds:
+            yield from [gap] if sure else _other_views(gap, window.is_padded, settings)
+
+
+def _other_views(whole: Window, was_padded: bool, settings: Settings) -> Iterator[Window]:
+    """A window that gave no sure word would give the same again. Between zeros or in halves, it often does not."""
+    start, end = whole.seconds
+    if was_padded and not whole.bias:
+        return
+    if not was_padded:
+        yield replace(whole, is_padded=True)
+    if end - start > 2 * settings.doubtful_gap_seconds:
+        levels = activity.band_levels(whole.samples)
+        quarter = levels.shape[1] // 4
+        middle = start + (quarter + activity.best_cut(levels[:, quarter:-quarter], settings)[0]) / activity.frames(1)
+        yield from (whole.part(start, middle), whole.part(middle, end))
 
 
 def _merged(words: tuple[Word, ...], found: Sequence[Word], gap: Window, settings: Settings) -> tuple[Word, ...]:
@@ -64,13 +76,5 @@ def _merged(words: tuple[Word, ...], found: Sequence[Word], gap: Window, setting
     before = [word for word in words if word.end <= start + 1e-3]
     after = [word for word in words[len(before) :] if word.start >= end - 1e-3]
     doubtful = words[len(before) : len(words) - len(after)]
-    if found and before and found[0].start < start + settings.edge_seconds and _is_part_of(found[0], before[-1]):
-        found = found[1:]
-    if found and after and found[-1].end > end - settings.edge_seconds and _is_part_of(found[-1], after[0]):
-        found = found[:-1]
     gain = sum(word.confidence for word in found) - sum(word.confidence for word in doubtful)
     return (*before, *found, *after) if gain > settings.least_gain else words
-
-
-def _is_part_of(word: Word, neighbour: Word) -> bool:
-    return word.confidence < 0.3 or fuzz.ratio(word.text, neighbour.text, processor=normalize_text) > 75

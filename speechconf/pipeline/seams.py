@@ -75,5 +75,10 @@ def _joined(
     else:
         before = [word for word in left if word.start + word.end < 2 * middle]
         after = [word for word in right if word.start + word.end >= 2 * middle]
+        # Where one window has gone blank before the middle, or after it, the other's words fill the hole.
+        hole = before[-1].end if before else start, after[0].start if after else end
+        within = [word for word in (*right, *left) if hole[0] <= word.start and word.end <= hole[1]]
+        for word in sorted(within, key=lambda word: word.start):
+            before += [word] * (not before or before[-1].end <= word.start)
     limit = after[0].start if after else end
     return (*(replace(w, start=min(w.start, limit), end=min(w.end, limit)) for w in before), *after)

@@ -2,17 +2,20 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from numbers import Integral
 
 from speechconf.errors import UsageError
 from speechconf.search.beam import Beam
 from speechconf.search.bias import BiasScorer, Scales
 from speechconf.search.hotwords import Hotwords
+from speechconf.search.languages import Language, LanguageBias
 from speechconf.search.letters import Alphabet, composed
 from speechconf.search.ngrams import NgramModel
 from speechconf.search.weights import DEFAULT_BEAM, MAX_BEAM, Weights
 from speechconf.text.hotwords import Hotword
+from speechconf.text.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)
 
@@ -21,24 +24,35 @@ _CHARACTER_SCALES = Scales(lm_weight=0.6, word_bonus=0.5, unknown_penalty=2.0)
 _SUBWORD_SCALES = Scales(lm_weight=0.2, word_bonus=1.0, unknown_penalty=0.5)
 # See `Beam`. Each of a transducer's prefixes costs calls of the model, and those further behind hardly ever win.
 _SLACK, _TDT_SLACK = 2.0, 1.25
+# A lone word's language is decided at its first token, where the right one may be far behind.
+_SHORT_ANSWER_BEAM = 16
 
 
 @dataclass(frozen=True, slots=True)
 class Search:
     """See `Recognizer.search`."""
 
-    alphabet: Alphabet
-    scales: Scales
-    hotwords: Hotwords | None
-    beam: int | None
-    lm: NgramModel | None
-    nbest: int | None
+    tokenizer: Tokenizer
     is_transducer: bool
+    hotwords: Hotwords | None = None
+    beam: int | None = None
+    lm: NgramModel | None = None
+    nbest: int | None = None
+    language: Language | None = None
+    weights: Weights = field(default_factory=Weights)
 
     def __post_init__(self) -> None:
         for name, value in ("beam", self.beam), ("nbest", self.nbest):
             if value is not None and not (isinstance(value, Integral) and 1 <= value <= MAX_BEAM):
                 raise UsageError(f"{name} is {value!r}. Give a whole number from 1 to {MAX_BEAM}.")
+
+    @property
+    def alphabet(self) -> Alphabet:
+        return _alphabet(self.tokenizer)
+
+    @property
+    def scales(self) -> Scales:
+        return replace(_CHARACTER_SCALES if self.alphabet.longest == 1 else _SUBWORD_SCALES, **self.weights.given())
 
     @property
     def width(self) -> int:
@@ -51,18 +65,21 @@ class Search:
         return replace(self, hotwords=Hotwords(more, self.alphabet, self.hotwords)) if more else self
 
     def with_weights(self, weights: Weights) -> "Search":
-        return replace(self, scales=replace(self.scales, **weights.given()))
+        return replace(self, weights=replace(self.weights, **weights.given()))
 
-    def new_beam(self, cut: tuple[bool, bool]) -> Beam | None:
+    def new_beam(self, cut: tuple[bool, bool], bias: LanguageBias | None = None) -> Beam | None:
         """The beam for one window, unless greedy search will do."""
-        if self.width == 1 and not (self.hotwords or self.lm):
+        if self.width == 1 and not (self.hotwords or self.lm or bias):
             return None
+        width = max(self.width, _SHORT_ANSWER_BEAM if bias.bonus else DEFAULT_BEAM) if bias else self.width
         slack = _TDT_SLACK if self.is_transducer and not self.nbest else _SLACK
-        return Beam(self.width, BiasScorer(self.alphabet, self.hotwords, self.lm, self.scales, cut), slack)
+        return Beam(width, BiasScorer(self.alphabet, self.hotwords, self.lm, self.scales, cut, bias), slack)
 
 
-def default_scales(alphabet: Alphabet) -> Scales:
-    return _CHARACTER_SCALES if alphabet.longest == 1 else _SUBWORD_SCALES
+@lru_cache(maxsize=8)
+def _alphabet(tokenizer: Tokenizer) -> Alphabet:
+    """Made on first use, since greedy decoding needs none."""
+    return Alphabet(tokenizer.token_texts())
 
 
 def check_fit(lm: NgramModel, alphabet: Alphabet) -> None:

@@ -12,6 +12,7 @@ from speechconf.audio import SAMPLE_RATE
 from speechconf.pipeline import activity
 from speechconf.pipeline.activity import FRAME_SAMPLES, frames
 from speechconf.pipeline.settings import DEFAULTS, Settings
+from speechconf.search.languages import LanguageBias
 
 # Audio is analysed this much at a time, so that the cuts do not depend on the sizes in which it arrives.
 BUFFER_SAMPLES = 50 * SAMPLE_RATE
@@ -32,6 +33,10 @@ class Window:
     """Whether its start, and its end, may lie within a sentence."""
     powers: np.ndarray | None = None
     """The `activity.band_powers` of its samples, where cutting has found them already."""
+    is_retry: bool = False
+    is_padded: bool = False
+    """Whether the model gets it between zeros."""
+    bias: LanguageBias | None = None
 
     @property
     def end(self) -> int:
@@ -45,7 +50,7 @@ class Window:
         """The samples between two times of the recording."""
         first, last = (round(seconds * SAMPLE_RATE) - self.start for seconds in (start_seconds, end_seconds))
         cut = self.cut[0] or first > 0, self.cut[1] or last < len(self.samples)
-        return Window(self.start + first, self.samples[first:last], cut=cut)
+        return Window(self.start + first, self.samples[first:last], cut=cut, is_retry=True, bias=self.bias)
 
 
 class _Span(NamedTuple):

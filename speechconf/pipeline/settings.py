@@ -28,8 +28,8 @@ class Settings:
     overlap_seconds: float = 1.5
     """Each side of a cut that has no pause is in both windows, since a window's edge cuts words short."""
     lone_word_seconds: float = 1.0
-    lone_word_margin_seconds: float = 0.25
-    """Zeros around a shorter window. Normalised over nothing but itself, a word would lose its vowel's colour."""
+    padding_seconds: float = 0.25
+    """Zeros around a shorter window, which would lose its vowel's colour to normalisation, and around some retries."""
 
     # Changes of voice. Given a loud and a quiet speaker in one window, a model drops the quiet one.
     change_db: float = 12.0
@@ -57,8 +57,29 @@ class Settings:
     """A gap with less sound than this holds no missed speech."""
     least_gain: float = 0.9
     """The summed confidence that a retry must add. Given a cough by itself, a model makes up a doubtful word."""
-    edge_seconds: float = 0.3
-    """Word times are not exact, so this much at each end of a gap may be part of the word beside it."""
+    tone_share: float = 0.99
+    """A word with more of its power at two frequencies is a machine's tone. A hummed syllable may come close."""
+
+    # Language. Evidence is counted in common words, each by its confidence.
+    main_language_words: float = 5.0
+    """With less evidence, a recording has no main language yet."""
+    language_memory: float = 0.5
+    """The share of the evidence that is kept from one buffer to the next, so that a change of language is followed."""
+    other_language_words: float = 2.5
+    """A window in which another language leads by this much is in that language."""
+    foreign_confidence: float = 0.9
+    """Unless the user has named the language, a foreign word that is this sure was really said."""
+    main_language_penalty: float = 3.0
+    given_language_penalty: float = 8.0
+    """Nats off each foreign word in a retry."""
+    short_answer_words: int = 2
+    short_answer_share: float = 0.3
+    """So few words tell the model no language, so their retry also gives a common word this share of it as a bonus."""
+    least_kept_share: float = 0.8
+    """A retry with fewer of the words has lost speech."""
+    unknown_language_confidence: float = 0.45
+    unknown_language_words: int = 6
+    """This many words with a lower mean confidence are guesses at another language. Songs and radio give over 0.55."""
 
     # Seams.
     same_word_seconds: float = 0.25

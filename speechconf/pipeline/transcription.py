@@ -2,9 +2,10 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
@@ -25,9 +26,9 @@ class AnySegmenter(Protocol):
 class AnyAssembler[Part](Protocol):
     """See `Assembler`."""
 
-    def decode(self, window: Window) -> Decoding[Any]: ...
+    def decode(self, windows: Sequence[Window]) -> Decoding[Any]: ...
 
-    def settle(self, window: Window, decoded: Any, /, is_last: bool) -> list[Part]: ...
+    def settle(self, windows: Sequence[Window], decoded: Any, /, is_last: bool) -> list[Part]: ...
 
 
 class Backlog:
@@ -44,35 +45,61 @@ class Backlog:
         # A decoded window holds only its words, so more of those may wait behind one that is being retried.
         return self._undecoded < self._limit and self._unsettled < 4 * self._limit
 
-    def count(self, window: Window, undecoded: int = 0, unsettled: int = 0) -> None:
+    def count(self, windows: Sequence[Window], undecoded: int = 0, unsettled: int = 0) -> None:
+        samples = sum(len(window.samples) for window in windows)
         with self.changed:
-            self._undecoded += undecoded * len(window.samples)
-            self._unsettled += unsettled * max(self._least, len(window.samples))
+            self._undecoded += undecoded * samples
+            self._unsettled += unsettled * max(self._least, samples)
             if undecoded < 0:
                 self.changed.notify()
 
 
 class _Decoding:
-    """Takes one window through the assembler's attempts. All but the first are submitted by the scheduler's threads."""
+    """Takes a group of windows through the assembler's attempts. The scheduler's threads submit all but the first.
 
-    def __init__(self, window: Window, steps: Decoding[Any], scheduler: Scheduler, backlog: Backlog) -> None:
-        # Settling needs the window's length but not its samples, and may have to wait for an earlier window.
-        self.window = replace(window, samples=np.broadcast_to(np.float32(0), len(window.samples)), powers=None)
+    `line` has the recording's groups that have not passed `IN_ORDER`.
+    """
+
+    def __init__(
+        self,
+        windows: Sequence[Window],
+        steps: Decoding[Any],
+        scheduler: Scheduler,
+        backlog: Backlog,
+        line: "deque[_Decoding]",
+    ) -> None:
+        # Settling needs a window's length but not its samples, and may have to wait for an earlier window.
+        self.windows = [
+            replace(window, samples=np.broadcast_to(np.float32(0), len(window.samples)), powers=None)
+            for window in windows
+        ]
         self.result: Future[Any] = Future()
-        self.backlog = backlog
-        self._steps, self._scheduler, self._is_cancelled = steps, scheduler, False
-        self._requests: list[Future[Any]] = []
-        backlog.count(window, undecoded=1, unsettled=1)
+        self.backlog, self._scheduler, self._line = backlog, scheduler, line
+        self._steps, self._is_cancelled, self._priority = steps, False, Priority.BULK
+        self._requests: list[Future[Any]] | None = None
+        line.append(self)
+        backlog.count(windows, undecoded=1, unsettled=1)
 
-    def advance(self, priority: Priority) -> None:
+    def start(self, priority: Priority) -> None:
+        self._priority = priority
+        self._advance()
+
+    def _advance(self) -> None:
+        self._step()
+        with self._scheduler.together():  # Its lock serves the line too.
+            while self._line and self._line[0]._requests == []:
+                if not (first := self._line.popleft()).result.done():
+                    first._step()
+
+    def _step(self) -> None:
         """Give the assembler its answers, and submit what it asks for next."""
         try:
-            answers = [request.result() for request in self._requests]
-            asked = self._steps.send(answers) if answers else next(self._steps)
+            steps, answered = self._steps, self._requests
+            asked = next(steps) if answered is None else steps.send([request.result() for request in answered])
             with self._scheduler.together():
-                self._requests = [self._scheduler.submit(samples, beam, priority) for samples, beam in asked]
-                retry = Priority.RETRY if priority is Priority.BULK else priority
-                _when_all(self._requests, lambda: self.advance(retry))
+                self._requests = [self._scheduler.submit(samples, beam, self._priority) for samples, beam in asked]
+                self._priority = Priority.RETRY if self._priority is Priority.BULK else self._priority
+                _when_all(self._requests, self._advance)
                 if self._is_cancelled:
                     self.cancel()
             return
@@ -81,11 +108,11 @@ class _Decoding:
         except Exception as error:
             self.result.set_exception(error)
         self._requests = []
-        self.backlog.count(self.window, undecoded=-1)
+        self.backlog.count(self.windows, undecoded=-1)
 
     def cancel(self) -> None:
         self._is_cancelled = True
-        for request in self._requests:
+        for request in self._requests or ():
             request.cancel()
 
 
@@ -100,6 +127,7 @@ class Transcription[Part]:
         self.unsubmitted: list[Window] = []
         self.has_ended = False
         self._pending: deque[_Decoding] = deque()
+        self._line: deque[_Decoding] = deque()
         self._error: Exception | None = None
 
     def push(self, samples: np.ndarray) -> None:
@@ -112,17 +140,20 @@ class Transcription[Part]:
 
     def submit(self, priority: Priority, backlog: Backlog) -> None:
         """Start to decode the windows that have been cut."""
+        # A window without samples ends a group, which is what the segmenter has cut from one buffer.
+        ends = [index + 1 for index, window in enumerate(self.unsubmitted) if not len(window.samples)]
         with self._scheduler.together():
-            for window in self.unsubmitted:
-                self._pending.append(_Decoding(window, self._assembler.decode(window), self._scheduler, backlog))
-                self._pending[-1].advance(priority)
+            for start, end in pairwise(sorted({0, *ends, len(self.unsubmitted)})):
+                steps = self._assembler.decode(windows := self.unsubmitted[start:end])
+                self._pending.append(_Decoding(windows, steps, self._scheduler, backlog, self._line))
+                self._pending[-1].start(priority)
         self.unsubmitted = []
 
     def settled(self) -> Iterator[Part]:
         """The parts that are ready."""
         while self._pending and self.is_ready:
             first = self._take_first()
-            yield from self._assembler.settle(first.window, first.result.result(), self.is_done and not self._error)
+            yield from self._assembler.settle(first.windows, first.result.result(), self.is_done and not self._error)
         if self._error and self.is_done:
             raise self._error
 
@@ -146,7 +177,7 @@ class Transcription[Part]:
 
     def _take_first(self) -> _Decoding:
         first = self._pending.popleft()
-        first.backlog.count(first.window, unsettled=-1)
+        first.backlog.count(first.windows, unsettled=-1)
         return first
 
 

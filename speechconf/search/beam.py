@@ -58,10 +58,12 @@ class Beam:
     def restarted(self) -> "Beam":
         return Beam(self.width, self._scorer, self._slack)
 
-    @property
-    def depth(self) -> float:
-        """How far below the likeliest token of a step another may be, and still be of use."""
-        return self.margin + self._scorer.max_gain
+    def candidates(self, log_probs: np.ndarray) -> list[Candidates]:
+        """For each row of `(rows, vocabulary + 1)`, the tokens that may be of use."""
+        if banned := self._scorer.banned:
+            log_probs = log_probs.copy()
+            log_probs[:, banned] = -np.inf
+        return likely_tokens(log_probs, self.margin + self._scorer.max_gain, self.width)
 
     def add(self, prefix: Prefix, place: int, log_prob: float) -> None:
         """Count more alignments of `prefix`."""

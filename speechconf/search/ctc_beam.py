@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from speechconf.results import Token
-from speechconf.search.beam import Beam, Ranking, likely_tokens, total
+from speechconf.search.beam import Beam, Ranking, total
 
 # An alignment's place: what its last frame was.
 _BLANK, _TOKEN = 0, 1
@@ -15,7 +15,7 @@ def ctc_beam(log_probs: np.ndarray, beam: Beam) -> Ranking:
     """Search `(frames, vocabulary + 1)`, summing the alignments of each text."""
     blanks = log_probs[:, -1].tolist()
     was_silent = False
-    for frame, candidates in enumerate(likely_tokens(log_probs, beam.depth, beam.width)):
+    for frame, candidates in enumerate(beam.candidates(log_probs)):
         if was_silent and not candidates:  # A sure blank after another changes every score alike.
             continue
         was_silent = not candidates

@@ -85,6 +85,9 @@ class Hotwords:
         is_own = first < last and (not whole or self._words[first] == word)
         return is_own or bool(self._base and self._base.has_word(word, whole))
 
+    def words(self) -> list[str]:
+        return self._words + (self._base.words() if self._base else [])
+
     @cached_property
     def _words(self) -> list[str]:
         return sorted({word + ending for key in self._by_key for word in key.split() for ending in ("", "'s")})

@@ -1,6 +1,6 @@
 """Search for the token-and-duration transducer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -26,7 +26,16 @@ def tdt_advance(config: TdtConfig, spoken: Any, durations: Any, emitted_here: An
 
 
 def tdt_greedy(model: Transducer, config: TdtConfig, encoded: Sequence[np.ndarray]) -> list[list[Token]]:
-    """The tokens of each `(frames, width)` utterance. All that are unfinished take each step together."""
+    """The tokens of each `(frames, width)` utterance."""
+    tokens: list[list[Token]] = [[] for _ in encoded]
+    for row, token, is_spoken in tdt_steps(model, config, encoded):
+        if is_spoken:
+            tokens[row].append(token)
+    return tokens
+
+
+def tdt_steps(model: Transducer, config: TdtConfig, encoded: Sequence[np.ndarray]) -> Iterator[tuple[int, Token, bool]]:
+    """Each greedy step's utterance, its token, and whether that is no blank. The utterances step together."""
     blank, count = config.vocabulary_size, len(encoded)
     frames = np.concatenate(encoded)
     lengths = np.array([len(utterance) for utterance in encoded])
@@ -35,18 +44,16 @@ def tdt_greedy(model: Transducer, config: TdtConfig, encoded: Sequence[np.ndarra
     time, emitted_here = np.zeros(count, np.int64), np.zeros(count, np.int64)
     state = np.zeros((count, 2 * config.layers, config.width), np.float32)
     predictions, state = model.predict(np.full(count, blank, np.int64), state)
-    tokens: list[list[Token]] = [[] for _ in encoded]
 
     while len(rows := np.flatnonzero(time < lengths)):
         token_scores, duration_scores = model.joint(frames[offsets[rows] + time[rows]], predictions[rows])
         best, steps = token_scores.argmax(1), durations[duration_scores.argmax(1)]
         spoken = best != blank
-        for index in np.flatnonzero(spoken).tolist():
-            row, id = rows[index], int(best[index])
-            start, confidence = int(time[row]), float(np.exp(token_scores[index, id]))
-            tokens[row].append(Token(id, start, start + max(1, int(steps[index])), confidence))
+        columns = best, time[rows], time[rows] + np.maximum(1, steps), np.exp(token_scores[np.arange(len(rows)), best])
+        yield from zip(
+            rows.tolist(), map(Token, *(column.tolist() for column in columns)), spoken.tolist(), strict=True
+        )
         if len(moved := rows[spoken]):
             predictions[moved], state[moved] = model.predict(best[spoken], state[moved])
         steps, emitted_here[rows] = tdt_advance(config, spoken, steps, emitted_here[rows])
         time[rows] += steps
-    return tokens

@@ -1,14 +1,26 @@
 """Tokens to words. Frames become seconds here and nowhere else."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import groupby
 from typing import NamedTuple
 
 from speechconf.audio import SAMPLE_RATE
 from speechconf.results import Token
 from speechconf.text.tokenizer import Tokenizer
+
+# Written for the unknown token, which a model emits for a character that was in its training texts but has no token.
+UNKNOWN = "\ufffd"
+# Where the script and the position leave only one such character.
+_RESTORED = (
+    (rf"(?<=[α-ωά-ώ]){UNKNOWN}(?![α-ωά-ώ])", "ς"),
+    (rf"(?i)(?<=[бпвмфр]){UNKNOWN}(?=[яюєї])", "'"),
+    (rf"(?i)(?<=[а-я]){UNKNOWN}(?=[а-я])|(?<!\w){UNKNOWN}(?=лк|ж|мк)", "ё"),
+    (rf"(?i)\b(н?е|вс|ещ|мо|тво|сво|чь){UNKNOWN}(?!\w)", r"\1ё"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,4 +71,8 @@ def _spelling(tokenizer: Tokenizer, ids: tuple[int, ...]) -> tuple[str, Sequence
     """A word's text, and the places of the tokens that give it its times and confidence."""
     # Punctuation is not spoken: a model may emit it anywhere in the pause, and doubt it for a sure word.
     spoken = [place for place, id in enumerate(ids) if tokenizer.is_spoken(id)]
-    return tokenizer.decode(ids).strip(), spoken or range(len(ids))
+    runs = (list(run) for _, run in groupby(ids, tokenizer.unknown_id.__eq__))
+    text = "".join(UNKNOWN if run[0] == tokenizer.unknown_id else tokenizer.decode(run) for run in runs).strip()
+    for pattern, letter in _RESTORED if UNKNOWN in text else ():
+        text = re.sub(pattern, letter, text)
+    return text, spoken or range(len(ids))

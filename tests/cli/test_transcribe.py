@@ -1,10 +1,12 @@
 import errno
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -16,7 +18,8 @@ from speechconf import UsageError
 
 
 def tree(folder):
-    return {str(p.relative_to(folder)): p.read_text() for p in Path(folder).rglob("*") if p.is_file()}
+    files = (path for path in Path(folder).rglob("*") if path.is_file() and path.parent.name != ".speechconf")
+    return {str(path.relative_to(folder)): path.read_text() for path in files}
 
 
 def test_one_file_gives_bare_text_and_several_give_paths(run, record):
@@ -59,7 +62,46 @@ def test_output_dir_mirrors_the_input_and_resumes(run, record, tones):
     assert "Skipping 3" in run("transcribe a b --output-dir out").stderr
     assert (tree("out"), len(tones.engine.lengths)) == (expected | {"a/x.txt": "edited"}, 1)
     run("transcribe a b --output-dir out --overwrite")
-    assert tree("out") == expected
+    assert tree("out") == expected | {"a/x.txt.edited": "edited"}
+
+
+@pytest.mark.parametrize("change", ["--model other", "--beam 4", "--hotwords names", "--precision float32", ""])
+def test_a_result_of_other_audio_or_options_is_not_taken_as_done(run, record, change):
+    path = record("a.wav", "do re mi fa sol")
+    Path("names").write_text("sol")
+    run("transcribe a.wav --output-dir out")
+    shutil.copytree("out", "copy")
+    assert "Skipping 1" in run("transcribe a.wav --output-dir copy").stderr
+    if not change:
+        status = path.stat()
+        record("a.wav", "la re mi fa sol")
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    stale = run(f"transcribe a.wav --output-dir copy {change}")
+    assert (stale.exit_code, tree("copy")) == (1, tree("out"))
+    assert ("other options" if change else "another recording") in stale.stderr
+    assert run(f"transcribe a.wav --output-dir copy {change} --overwrite").exit_code == 0
+    assert "Skipping 1" in run(f"transcribe a.wav --output-dir copy {change}").stderr
+
+
+@pytest.mark.parametrize("options", ["", "--overwrite", "--overwrite --hotwords calls/a.txt"])
+def test_a_users_own_file_is_neither_taken_for_a_result_nor_replaced(run, record, options):
+    record("calls/a.wav", "do"), record("calls/b.wav", "re")
+    Path("calls/a.txt").write_text("la")
+    done = run(f"transcribe calls --output-dir calls {options}")
+    assert (done.exit_code, Path("calls/a.txt").read_text(), Path("calls/b.txt").read_text()) == (1, "la", "re\n")
+    assert "calls/a.txt is not a result of speechconf" in done.stderr
+
+
+def test_a_second_track_is_named_and_can_be_picked(run):
+    with av.open("screen.mkv", "w") as video:
+        tracks = [video.add_stream("flac", RATE, layout="mono") for _ in range(2)]
+        for track, words in zip(tracks, (["do", "re"], ["la", "ti"]), strict=True):
+            frame = av.AudioFrame.from_ndarray(np.int16(32767 * sing(words))[None], "s16", "mono")
+            frame.rate, frame.pts = RATE, 0
+            video.mux([*track.encode(frame), *track.encode(None)])
+    first, second = run("transcribe screen.mkv"), run("transcribe screen.mkv --track 2")
+    assert (first.stdout, second.stdout, second.stderr) == ("do re\n", "la ti\n", "")
+    assert "2 audio tracks" in first.stderr and "--track" in first.stderr
 
 
 def test_another_recordings_result_is_neither_taken_nor_replaced(run, record):
@@ -88,7 +130,7 @@ def test_a_result_that_another_job_writes_meanwhile_is_kept(run, record, tones, 
     run("transcribe mon --output-dir early")
 
     def load_slowly(model, **options):
-        Path("early/rec.txt").rename("out/rec.txt")
+        shutil.copytree("early", "out", dirs_exist_ok=True)
         return tones
 
     monkeypatch.setattr("speechconf.pipeline.loading.load", load_slowly)

@@ -38,7 +38,7 @@ def test_txt(source, label):
 
 def test_json():
     assert text("json", Source("a.wav")) == (
-        '{"audio": "a.wav", "text": "Grüß dich. Ja", "duration": 3700.123, "words": ['
+        '{"audio": "a.wav", "text": "Grüß dich. Ja", "language": null, "duration": 3700.123, "words": ['
         '{"text": "Grüß", "start": 0.5, "end": 0.8, "confidence": 0.9876}, '
         '{"text": "dich.", "start": 0.8, "end": 1.24, "confidence": 0.5}, '
         '{"text": "Ja", "start": 3661.0, "end": 3661.25, "confidence": 0.0, "matched": false}]}\n'

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import RATE, melody, noise, sing, windows
+from support import RATE, hoarse, melody, noise, sing, windows
 
 import speechconf
 from speechconf import Weights
@@ -14,7 +14,7 @@ def test_a_hotword_wins_a_doubt_and_is_written_as_given(lisping):
         return lisping.transcribe(sing(["do", "la", "mi"]), sample_rate=RATE, **options)
 
     assert hear().text == hear(beam=8).text == hear(hotwords=[]).text == "do fa mi"
-    assert hear(hotwords=["LA"]).text == "do LA mi"
+    assert hear(hotwords=["La"]).text == "do La mi"
     assert hear(hotwords=["Do La"]).text == "Do La mi"
     assert hear(hotwords=["la ti", "sol"]).text == "do fa mi"
     assert hear(hotwords={"fa": -1}).text == "do la mi"
@@ -55,7 +55,7 @@ def test_a_retry_keeps_the_hotwords(lisping):
 
     lisping.engine.hear = blank_at_the_end_of_a_long_window
     words = ["do", "re"] * 6 + ["la", "mi", "do", "re"]
-    transcript = lisping.transcribe(sing(words), sample_rate=RATE, hotwords=["La"], nbest=2)
+    transcript = lisping.transcribe(hoarse(sing(words)), sample_rate=RATE, hotwords=["La"], nbest=2)
     assert [one.text[-11:] for one in transcript.nbest] == ["La mi do re", "fa mi do re"]
     assert len(lisping.engine.lengths) > 1
 
@@ -63,7 +63,10 @@ def test_a_retry_keeps_the_hotwords(lisping):
 @pytest.mark.parametrize("head", ["ctc", "tdt"])
 def test_a_batch_gives_each_recording_its_own_result(model_folders, head):
     recognizer = speechconf.load(model_folders[head], device="cpu", precision="float32")
-    clips, options = [sing(melody(count)) for count in (5, 1, 3)], {"hotwords": ["river"], "beam": 4, "nbest": 2}
+    clips, options = (
+        [hoarse(sing(melody(count))) for count in (5, 1, 3)],
+        {"hotwords": ["river"], "beam": 4, "nbest": 2},
+    )
     alone = [recognizer.transcribe(clip, sample_rate=RATE, **options) for clip in clips]
     together = recognizer.transcribe_many(clips, sample_rate=RATE, **options)
     assert [[one.text for one in t.nbest] for t in together] == [[one.text for one in t.nbest] for t in alone]

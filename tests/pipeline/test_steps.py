@@ -5,10 +5,10 @@ import tracemalloc
 import numpy as np
 import pytest
 import scenes
-from support import RATE, melody, noise, sing, windows
+from support import DEMO, RATE, melody, noise, sing, windows
 
-from speechconf import Hypothesis, Word
-from speechconf.pipeline.retries import retry_gaps
+from speechconf import Hypothesis, Word, audio
+from speechconf.pipeline.retries import retry_gaps, without_tones
 from speechconf.pipeline.seams import Seams
 from speechconf.pipeline.segmenter import BUFFER_SAMPLES, Segmenter, Window
 from speechconf.pipeline.settings import DEFAULTS
@@ -54,7 +54,6 @@ def test_the_seam_drops_an_edges_capitals_and_stops_and_doubles_no_word():
     ("second_attempt", "expected"),
     [
         ([word("lost", 2), word("words", 3)], "first lost words last"),
-        ([word("First", 0.35), word("lost", 2), word("las", 5.25)], "first lost last"),
         ([word("uh", 2, 0.5)], "first last"),
     ],
 )
@@ -65,6 +64,39 @@ def test_sound_without_words_is_decoded_again(second_attempt, expected):
 
     ((best,),) = answered(retry_gaps([Window(0, sing(melody(19))[: 6 * RATE])], DEFAULTS), decode)
     assert best.text == expected
+
+
+def test_where_one_window_is_blank_at_a_seam_the_other_is_taken():
+    right = [word("which", 7.1), word("made", 7.9), word("him", 8.6), word("rich.", 11)]
+    decoded = [
+        (Window(0, noise(10), True), [Hypothesis([word("Word", 6)])]),
+        (Window(7 * RATE, noise(5)), [Hypothesis(right)]),
+    ]
+    seams = Seams(0, DEFAULTS)
+    assert " ".join(part.text for pair in decoded for part in seams.join(*pair)).split() == [
+        "Word",
+        "which",
+        "made",
+        "him",
+        "rich.",
+    ]
+
+
+def test_a_blank_window_is_decoded_again_between_zeros():
+    def decode(batch):
+        return [[Hypothesis((word("lost", 1), word("words", 2)) * window.is_padded)] for window in batch]
+
+    ((best,),) = answered(retry_gaps([Window(0, sing(melody(10)))], DEFAULTS), decode)
+    assert best.text == "lost words"
+
+
+@pytest.mark.parametrize("hertz", [(440, 480), (425,), (697, 1209), (2000,)])
+def test_a_call_tone_is_no_word_however_sure_a_retry_is(hertz):
+    time = np.arange(RATE) / RATE
+    tone = 0.08 * sum(np.sin(2 * np.pi * one * time) for one in hertz) + noise(1, level=1e-3)
+    window = Window(0, np.concatenate([tone, audio.read(DEMO)]), is_retry=True)
+    words = word("Yeah.", 0.3), word("morning", 1.3, 0.2)
+    assert without_tones(words, window, DEFAULTS) == words[1:]
 
 
 def test_a_loud_and_a_quiet_speaker_get_a_window_each():

@@ -7,18 +7,18 @@ import sys
 
 import pytest
 import transformers
-from check_parity import compare
 from support import CTC, DEMO, DEMO_TEXT, RATE, ROOT, TDT, cli
 
 import speechconf
 from speechconf.store import open_model
+from tools.benchmark.accuracy import compare_with_transformers
 
 pytestmark = pytest.mark.real
 
 
 @pytest.mark.parametrize("model", [CTC, TDT])
 def test_float32_matches_transformers(model, sample):
-    parity = compare(model, sample[0][::19])
+    parity = compare_with_transformers(model, sample[0][::19])
     assert parity.clips_with_other_tokens == 0
     assert parity.largest_difference < 1e-3
     assert parity.largest_unknown_difference < 1e-2

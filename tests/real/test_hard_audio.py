@@ -3,17 +3,16 @@
 import json
 from itertools import pairwise
 
-import measure_words
 import numpy as np
 import pytest
 import scenes
 import soundfile
 import soxr
 import srt
-from measure_long_audio import in_clip
 from support import CTC, DEMO, DEMO_TEXT, RATE, cli, noise
 
 import speechconf
+from tools.benchmark.accuracy import in_clip, time_errors
 
 pytestmark = pytest.mark.real
 SPEECH = speechconf.audio.read(DEMO)
@@ -125,7 +124,30 @@ def test_align_marks_a_clip_that_the_text_lacks(recognizer, sample):
 
 
 def test_word_starts_on_digits(recognizer, test_data):
-    for name, (start_errors, _) in measure_words.time_errors(
-        recognizer, test_data / "fsdd/recordings", 60, 0, 2
-    ).items():
+    for name, (start_errors, _) in time_errors(recognizer, test_data / "fsdd/recordings", 60, 0, 2).items():
         assert np.median(np.abs(start_errors)) <= 0.1, name
+
+
+def test_no_search_loses_what_greedy_decoding_finds_on_a_poor_line(recognizer, sample):
+    speech = scenes.join([scenes.at_level(clip, -26) for clip in sample[0][10:20:2]], [0.5] * 5)[0]
+    radio = soxr.resample(np.tanh(12 * (speech + noise(len(speech) / RATE, level=0.028))) / 4, RATE, 4400)
+    searches = {}, {"beam": 16}, {"hotwords": ["Fauchelevent"]}
+    greedy, *others = (len(recognizer.transcribe(radio, sample_rate=4400, **one).words) for one in searches)
+    assert min(others) >= 0.95 * greedy > 0
+
+
+def test_ringing_around_a_sentence_is_no_words(recognizer):
+    time = np.arange(10 * RATE) / RATE
+    ring = 0.08 * (np.sin(2 * np.pi * 440 * time) + np.sin(2 * np.pi * 480 * time)) * (time % 3.5 < 2) + noise(
+        10, level=3e-4
+    )
+    assert (
+        speechconf.wer(DEMO_TEXT, recognizer.transcribe(np.r_[ring, SPEECH, ring], sample_rate=RATE).text).errors == 0
+    )
+
+
+def test_short_answers_keep_to_a_given_language(recognizer, test_data):
+    nines = sorted(test_data.glob("fsdd/recordings/9_*"))[::5]
+    texts = [t.text.strip(".,!?").lower() for t in recognizer.transcribe_many(nines, language="en")]
+    assert "nein" not in texts and texts.count("nine") >= 0.75 * len(nines)
+    assert (recognizer.transcribe(DEMO).language, len(recognizer.languages)) in (("en", 25), ("en", 1))

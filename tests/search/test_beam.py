@@ -17,7 +17,7 @@ from speechconf.search.hotwords import Hotwords
 from speechconf.search.letters import Alphabet
 from speechconf.search.ngrams.arpa import arpa_text, read_arpa
 from speechconf.search.ngrams.estimate import estimate
-from speechconf.search.tdt_beam import tdt_beam
+from speechconf.search.tdt_beam import blank_limits, tdt_beam
 from speechconf.text.hotwords import Hotword
 
 PIECES = [" a", "b", " B"]
@@ -139,3 +139,28 @@ def test_an_early_doubt_is_listed_though_it_has_long_left_the_beam():
     (first, _), (second, score) = itertools.islice(ctc_beam(log_probs, search), 2)
     assert len(search.entries) == 1 and first[1:] == second[1:]
     assert (first[0].id, second[0].id, score) == (0, 2, pytest.approx(math.log(0.39 / 0.6), abs=1e-3))
+
+
+class PoorLine:
+    """Each frame has one of five tokens, all unsure. Once a frame has been skipped, the model is sure of blanks."""
+
+    config = TdtConfig(vocabulary_size=5, width=1, layers=1, durations=(1,))
+
+    def predict(self, tokens, state):
+        state = state + (tokens < 5)[:, None, None]  # The tokens so far.
+        return state[:, 0], state
+
+    def joint(self, frames, predictions):
+        unsure, blank = np.log([0.3, 0.15, 0.15, 0.15, 0.15, 0.1]), np.log([1e-4] * 5 + [1])
+        return np.where(frames == predictions, unsure, blank), np.zeros((len(frames), 1))
+
+
+def test_blanks_do_not_outscore_unsure_speech():
+    model, encoded = PoorLine(), [np.arange(20, dtype=np.float32)[:, None]]
+
+    def best(limits):
+        beam = Beam(8, BiasScorer(Alphabet("abcde"), None, None, Scales()), 2)
+        return [token.id for token in next(tdt_beam(model, model.config, encoded, [beam], limits)[0])[0]]
+
+    assert best(None) == []
+    assert best(blank_limits(model, model.config, encoded)) == [0] * 20

@@ -54,9 +54,7 @@ def exported(stored: StoredModel) -> Path:
     from speechconf.engines.ort.saturation import exact_weight_bits
 
     try:
-        base = f" {stored.base.hub_name}" if stored.base else ""
-        source = _source_digest(Path(__file__).parents[2])
-        key = _digest(f"{source} {_weights_digest(stored.weights)} {stored.config.model_dump_json()}{base}")
+        key = _digest(f"{_source_digest(Path(__file__).parents[2])} {model_digest(stored)}")
         bits = exact_weight_bits(cache_root() / "saturation.onnx")
         folder = cache_root() / f"{bits}bit-{key}" / "graphs"
         _keep_until_exit(folder.parent)
@@ -69,6 +67,11 @@ def exported(stored: StoredModel) -> Path:
             "Set SPEECHCONF_CACHE to a folder with 1 GB free, or use --precision float32."
         ) from error
     return folder
+
+
+def model_digest(stored: StoredModel) -> str:
+    base = f" {stored.base.hub_name}" if stored.base else ""
+    return _digest(f"{_weights_digest(stored.weights)} {stored.config.model_dump_json()}{base}")
 
 
 def _keep_until_exit(entry: Path) -> None:

@@ -1,0 +1,94 @@
+"""Follows the language of one recording, and decodes again the windows that have drifted out of it.
+
+A multilingual model picks a language anew for each window, and even for each word. It has no switch for that.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from speechconf.pipeline.retries import Attempts, retry_gaps
+from speechconf.pipeline.segmenter import Window
+from speechconf.pipeline.settings import Settings
+from speechconf.results import UNKNOWN_LANGUAGE, Hypothesis, Word
+from speechconf.search.languages import Language, LanguageBias, all_languages, evidence
+from speechconf.search.letters import plain_words
+
+
+class LanguageTracker:
+    """`known` are the model's languages, and `given` is the one that the user has named."""
+
+    def __init__(self, known: Sequence[Language], given: Language | None, settings: Settings) -> None:
+        self._known, self._given, self._settings = known, given, settings
+        self._recent = self._total = np.zeros(len(all_languages()))
+        self._words, self._confidence = 0, 0.0
+
+    def steady(self, windows: Sequence[Window], decoded: list[list[Hypothesis]]) -> Attempts[list[list[Hypothesis]]]:
+        """The hypotheses of the recording's next windows, with better ones for those that have drifted."""
+        if len(self._known) < 2:
+            return decoded
+        scores = [_evidence(hypotheses[0].words) for hypotheses in decoded]
+        self._recent = self._recent * self._settings.language_memory + sum(scores)
+        main = self._given or self._clear_winner(self._recent, self._settings.main_language_words)
+        biases = [self._bias(one[0].words, own, main) for one, own in zip(decoded, scores, strict=True)]
+        drifted = [(row, bias) for row, bias in enumerate(biases) if bias]
+        retries = [replace(windows[row], is_padded=True, bias=bias) for row, bias in drifted]
+        retried = (yield from retry_gaps(retries, self._settings)) if retries else []
+        for (row, bias), new in zip(drifted, retried, strict=True):
+            old_words, new_words = decoded[row][0].words, new[0].words
+            if _breaks_script(old_words, bias) or self._is_better(new_words, old_words, bias):
+                decoded[row] = new
+        return decoded
+
+    def language_after(self, words: Sequence[Word]) -> str | None:
+        """The code of the recording's language, now that these words are settled too."""
+        self._total = self._total + _evidence(words)
+        self._words += len(words)
+        self._confidence += sum(word.confidence for word in words)
+        settings = self._settings
+        is_unknown = self._confidence < settings.unknown_language_confidence * self._words
+        if is_unknown and self._known and self._words >= settings.unknown_language_words:
+            return UNKNOWN_LANGUAGE
+        found = self._given or self._clear_winner(self._total, 0)
+        return found.code if found else None
+
+    def _clear_winner(self, scores: np.ndarray, least: float) -> Language | None:
+        by_code = dict(zip(all_languages(), scores.tolist(), strict=True))
+        ranked = sorted(((by_code[one.code], one) for one in self._known), key=lambda pair: -pair[0])
+        if not ranked or ranked[0][0] <= max([least, *(score for score, _ in ranked[1:2])]):
+            return None
+        return ranked[0][1]
+
+    def _bias(self, words: Sequence[Word], scores: np.ndarray, main: Language | None) -> LanguageBias | None:
+        """The bias with which to decode a window again, if it needs that."""
+        if not main or not words:
+            return None
+        settings = self._settings
+        own = self._clear_winner(scores, scores[list(all_languages()).index(main.code)] + settings.other_language_words)
+        target = self._given or own or main
+        is_short = len(words) <= settings.short_answer_words
+        # Within a sentence the model drifts into English. Other languages' words are more often look-alikes there.
+        rivals = tuple(one for one in self._known if is_short or one.code == "en" or one is own)
+        penalty = settings.given_language_penalty if self._given else settings.main_language_penalty
+        bias = LanguageBias(
+            target, rivals, penalty, is_short * settings.short_answer_share * penalty, bool(self._given)
+        )
+        doubted = (word.text for word in words if self._given or word.confidence < settings.foreign_confidence)
+        keys = plain_words(" ".join(doubted))
+        if is_short and any(word.confidence < settings.sure_confidence for word in words):
+            return bias if any(key not in target.words for key in keys) else None
+        return bias if any(map(bias.is_foreign, keys)) else None
+
+    def _is_better(self, new: Sequence[Word], old: Sequence[Word], bias: LanguageBias) -> bool:
+        """More in the language, without having lost speech on the way."""
+        gain = bias.total(word.text for word in new) - bias.total(word.text for word in old)
+        return gain > 0 and len(new) >= self._settings.least_kept_share * len(old)
+
+
+def _evidence(words: Sequence[Word]) -> np.ndarray:
+    return evidence([word.text for word in words], [word.confidence for word in words])
+
+
+def _breaks_script(words: Sequence[Word], bias: LanguageBias) -> bool:
+    return bias.keeps_to_script and not all(bias.language.has_script_of(word.text) for word in words)
