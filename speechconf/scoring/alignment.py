@@ -50,7 +50,7 @@ class Alignment(NamedTuple):
         unspaced = not (both := reference + hypothesis).isascii() and _UNSPACED_CHARACTER.search(both)
         unit: Unit = "character" if cer else "mixed" if unspaced else "word"
         ref: Sequence[Hashable] = _split(reference, unit)
-        hyp: Sequence[Hashable] = _split(hypothesis, unit)
+        hyp: Sequence[Hashable] = ref if hypothesis == reference else _split(hypothesis, unit)
         if (longest := max(len(ref), len(hyp))) > MAX_UNITS:
             raise DataError(
                 f"A transcript has {longest:,} {'characters' if cer else 'words'}, and at most "

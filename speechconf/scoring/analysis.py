@@ -122,7 +122,8 @@ def analyze(
 def compare(first: Analysis, second: Analysis) -> Comparison:
     """Test two systems on the same references, pairing their results for each group that `first` resamples."""
     ours, theirs = (
-        [(alignment.reference, alignment.length) for alignment in analysis.alignments] for analysis in (first, second)
+        [(alignment.reference.split(), alignment.length) for alignment in analysis.alignments]
+        for analysis in (first, second)
     )
     if ours != theirs or first.score.normalize != second.score.normalize:
         raise DataError(

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
-from itertools import compress, zip_longest
+from itertools import compress, takewhile, zip_longest
 from pathlib import Path
 
 from speechconf.corpora.readers.lines import TIME_STAMP, looks_like_id
@@ -56,8 +56,8 @@ def pair_systems(
 def speakers_of(references: Sequence[Record]) -> list[str | None]:
     """The speakers as they are stated, or else as LibriSpeech's ids give them."""
     if not any(entry.speaker for entry in references):
-        names = [_LIBRISPEECH_ID.search(entry.id or entry.audio) for entry in references]
-        if all(names):
+        names = list(takewhile(bool, (_LIBRISPEECH_ID.search(entry.id or entry.audio) for entry in references)))
+        if len(names) == len(references):
             return [name and name[1] for name in names]
     return [entry.speaker for entry in references]
 

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from functools import partial
 
 from speechconf.errors import DataError, UsageError
 from speechconf.scoring.alignment import Alignment, Unit
 from speechconf.scoring.ids import describe_mismatch
 from speechconf.text.markup import describe_removed, strip_markup
-from speechconf.text.normalize import Normalization, normalize_text
+from speechconf.text.normalize import Normalization, normalize_text, word_normalizer
 
 Texts = str | Sequence[str] | Mapping[str, str]
 
@@ -99,9 +100,11 @@ def align(
         (refs, markup), (hyps, more) = strip_markup(refs), strip_markup(hyps)
         markup += more
 
+    normalized = partial(normalize_text, normalization=normalize) if cer else word_normalizer(normalize)
+
     def aligned(reference: str, hypothesis: str) -> Alignment:
-        ref = normalize_text(reference, normalize)
-        return Alignment.of(ref, ref if hypothesis == reference else normalize_text(hypothesis, normalize), cer=cer)
+        ref = normalized(reference)
+        return Alignment.of(ref, ref if hypothesis == reference else normalized(hypothesis), cer=cer)
 
     return map(aligned, refs, hyps), markup
 

@@ -20,7 +20,7 @@ MAX_WEIGHT = 10
 MAX_CHARACTERS = 200
 MAX_HOTWORDS = 250_000
 
-_NUMBER = r"[-+]?(?!0\d)(?:\d+(?:[.,]\d*)?|\.\d+)|nan|inf"
+_NUMBER = r"[-+]?(?!0\d)(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?|nan|inf"
 _WEIGHTED = re.compile(rf"(.*?)([\t:：,;] *)[\"“]?({_NUMBER})[\"”]?")
 # The end of "John 3:16", which is a weight only in a file whose other weights follow the same sign.
 _TWO_NUMBERS = re.compile(r"(?<!\S)\d+[:,]\d+$")

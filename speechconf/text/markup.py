@@ -6,9 +6,10 @@ Whatever may have been spoken stays, such as "(in Paris)", "NASA:" and "at 9:30"
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 
-_MAY_HAVE_MARKUP = re.compile(r"[\[<{(:>*+'’]")
+# Most texts need no more than this search. An apostrophe counts only next to a space.
+_MAY_HAVE_MARKUP = re.compile(r"[\[<{(:>*+'’](?:(?<!['’])| |(?<= .)|(?<= [nN].))")
 # Round brackets and asterisks also enclose speech, so only these count as marks in them.
 _SOUND = (
     r"(?:(?:audience|crowd|all|both|background|upbeat|dramatic|soft|gentle) )?"
@@ -59,7 +60,7 @@ def strip_markup(texts: Iterable[str]) -> tuple[list[str], Counter[str]]:
     Give a corpus's texts together: a name before a colon is known for a speaker's label by its recurring.
     """
     spoken, removed = list(texts), Counter[str]()
-    marked = [index for index, text in enumerate(spoken) if _MAY_HAVE_MARKUP.search(text)]
+    marked = list(compress(range(len(spoken)), map(_MAY_HAVE_MARKUP.search, spoken)))
     unstamped = {index: _without_stamps(spoken[index], removed) for index in marked if ":" in spoken[index]}
     labels = {index: list(_possible_labels(text)) for index, text in unstamped.items()}
     speakers = _recurring_names(labels.values(), len(spoken))
@@ -146,7 +147,7 @@ def _without_labels(text: str, labels: list[re.Match[str]], speakers: set[str], 
 
 def _joined(text: str, removed: Counter[str]) -> str:
     """Some corpora part "c'est" and "it's" into two words."""
-    if not any(part in text for part in ("' ", " '", "’ ", " ’", " n'", " N'", " n’")) or _OPENING_QUOTE.search(text):
+    if not ("'" in text or "’" in text) or _OPENING_QUOTE.search(text):
         return text
-    removed.update(_SPLIT_WORD.findall(text))
-    return _SPLIT_WORD.sub(lambda found: found[0].replace(" ", ""), text)
+    removed.update(split := _SPLIT_WORD.findall(text))
+    return _SPLIT_WORD.sub(lambda found: found[0].replace(" ", ""), text) if split else text

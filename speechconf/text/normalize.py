@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Literal, get_args
 
 from speechconf.errors import DataError, UsageError
@@ -18,7 +18,12 @@ _NUMBER_SIGNS = tuple(zip("−–‒‐⁄٫", "----/.", strict=True))
 def normalize_text(text: str, normalization: Normalization = "basic") -> str:
     """Return `text` normalised, with one space between words."""
     # NFC and NFD are two encodings of the same text, so even `none` treats them alike.
-    return " ".join(_normalizer(normalization)(unicodedata.normalize("NFC", text)).split())
+    return " ".join(_normalizer(normalization)(text if text.isascii() else unicodedata.normalize("NFC", text)).split())
+
+
+def word_normalizer(normalization: Normalization) -> Callable[[str], str]:
+    """As `normalize_text`, but faster for a caller that splits the result: it may have runs of spaces."""
+    return _normalizer("basic") if normalization == "basic" else partial(normalize_text, normalization=normalization)
 
 
 @cache
@@ -59,18 +64,19 @@ def _basic() -> Callable[[str], str]:
     )
     fraction = regex.compile(r"(?<=\d)(?=\p{No})")  # Or NFKC would make 11/2 of 1½, and 102 of 10².
     # The same for ASCII without digits, several times as fast.
-    ascii_word = re.compile(r"[a-z$]+(?:'[a-z][a-z$]*)*")
+    loose_apostrophe = re.compile(r"'(?:(?<![a-z$]')|(?![a-z]))")
     blanked = re.sub(rb"[^a-z0-9$']", b" ", bytes(range(256)).lower().replace(b"`", b"'"))
 
     def basic(text: str) -> str:
         if not text.isascii():
-            text = unicodedata.normalize("NFKC", fraction.sub(" ", invisible.sub("", straighten_apostrophes(text))))
+            text = straighten_apostrophes(unicodedata.normalize("NFC", text))
+            text = unicodedata.normalize("NFKC", fraction.sub(" ", invisible.sub("", text)))
             text = unicodedata.normalize("NFC", drop_turkish_dot(text.casefold()))  # Folding decomposes some letters.
             for sign, plain in _NUMBER_SIGNS:
                 text = text.replace(sign, plain)
         elif len((encoded := text.encode()).translate(None, b"0123456789")) == len(encoded):
             text = encoded.translate(blanked).decode()
-            return " ".join(ascii_word.findall(text)) if "'" in text else text
+            return loose_apostrophe.sub(" ", text) if "'" in text else text
         return " ".join(word.findall(text.lower().replace("`", "'")))
 
     return basic

@@ -26,6 +26,7 @@ def read(tmp_path):
         "word,weight\nJavert,1\n\ufeffword,weight\nJean Valjean,1.5\n",
         "word,weight\n“Javert”,1\nJean Valjean,1.5\n",
         "„Javert“\n« Jean Valjean »: “1.5”",
+        "word,weight\nJavert,1E+00\nJean Valjean,1.5E+00",
         "1. Javert\n2) Jean Valjean: 1.5",
         "Javert：1\nJean Valjean：1.5",
     ],

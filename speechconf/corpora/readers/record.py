@@ -45,7 +45,8 @@ class Record(NamedTuple):
     @property
     def name(self) -> str:
         name = self.id or self.audio or f"line {self.line}"
-        name += f"#{self.channel}" if self.channel and self.channel != 1 else ""
+        if self.channel and self.channel != 1:
+            name += f"#{self.channel}"
         return f"{name} from {self.offset_seconds:g} s" if self.offset_seconds and not self.id else name
 
 
@@ -62,7 +63,9 @@ def parse_channel(value: object) -> int:
 
 def name_in(row: dict[str, Any], key: str) -> str:
     """An optional id or label, which tables often export as a number."""
-    if type(value := row.get(key)) is dict:  # As Hugging Face datasets writes audio.
+    if type(value := row.get(key)) is str:
+        return value.strip()
+    if type(value) is dict:  # As Hugging Face datasets writes audio.
         value = value.get("path")
     if value is None or type(value) is str:
         return value.strip() if value else ""

@@ -60,7 +60,12 @@ class Table:
         self.columns = self._columns_of(self.keys)
 
     def records(self, problems: Problems) -> Iterator[Record]:
+        name, text = self.columns.id or "", self.columns.text or ""
+        is_plain = self._times and self.keys == (name, text)  # The commonest table needs no more than this.
         for number, row in self.rows:
+            if is_plain and type(row) is dict:
+                yield Record(row[text], self.path, number, row[name])
+                continue
             try:
                 if isinstance(row, DataError):
                     raise row
@@ -92,7 +97,7 @@ class Table:
             text = self._text_otherwise(row, columns, label)
         if self.is_manifest and not columns.audio and self.role == "corpus":
             raise DataError(f'there is no "audio_filepath" among the keys {list(row)}. Add it, or remove the line.')
-        start, duration = self._span(row, columns)
+        start, duration = self._span(row, columns) if columns.start or columns.end or columns.duration else (None, None)
         channel = parse_channel(row[columns.channel]) if columns.channel else None
         if columns.selector and type(row[columns.selector]) is int:  # NeMo's key, which counts from 0.
             channel = row[columns.selector] + 1 or None

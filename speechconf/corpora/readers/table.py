@@ -115,7 +115,9 @@ def _table(
 
     def fields(rows: Sequence[tuple[int, list[str]]]) -> Iterator[Row]:
         for number, cells in rows:
-            if not headed and (any(cells[2:]) or not cells[0] or (len(cells) < 2 and _is_prose(cells[0]))):
+            if len(cells) == len(names) == 2 and cells[0]:
+                yield number, {names[0]: cells[0], names[1]: cells[1]}
+            elif not headed and (any(cells[2:]) or not cells[0] or (len(cells) < 2 and _is_prose(cells[0]))):
                 advice = "Correct the line, or add a header row that names the columns 'id' and 'text'."
                 yield number, DataError(f"expected an id, {delimiter!r} and a text. {advice}")
             elif len(cells) == len(names):
