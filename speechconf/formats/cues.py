@@ -10,12 +10,11 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
-from speechconf.formats.breaks import boundary
 from speechconf.results import Transcript, Word
+from speechconf.results.breaks import SILENCE_SECONDS, boundary
 
 MAX_LINE_CHARACTERS = 42
 MAX_CUE_MS = 7000
-SILENCE_MS = 1500
 # A briefer cue stays on screen this long if nothing follows at once.
 _MIN_CUE_MS = 1000
 _MAX_CUE_CHARACTERS = 2 * MAX_LINE_CHARACTERS + 1
@@ -54,7 +53,7 @@ def cues(parts: Iterable[Transcript]) -> Iterator[Cue]:
     for part in parts:
         duration_ms = max(duration_ms, math.floor(part.duration * 1000 + 1e-6))
         for word in _words(part, duration_ms):
-            if pending and word.start_ms - pending[-1].end_ms >= SILENCE_MS:
+            if pending and word.start_ms - pending[-1].end_ms >= 1000 * SILENCE_SECONDS:
                 yield from settle(word.start_ms, hold_back=0)
             elif pending and _fills_window(pending):
                 yield from settle(word.start_ms, hold_back=_UNSETTLED_CUES)

@@ -65,6 +65,10 @@ def _json(source: Source, parts: Iterable[Transcript]) -> Iterator[str]:
         "language": whole.language,
         "duration": _rounded(whole.duration),
         "words": _word_records(whole.words),
+        "segments": [
+            {"start": _rounded(s.start), "end": _rounded(s.end), "text": s.text, **_speaker_record(s.speaker)}
+            for s in whole.segments
+        ],
         **nbest_records(whole),
     }
     if whole.mismatches:
@@ -92,9 +96,14 @@ def _word_records(words: Iterable[Word]) -> list[dict[str, object]]:
             "end": _rounded(word.end),
             "confidence": round(float(word.confidence), 4),
             **({} if word.matched else {"matched": False}),
+            **_speaker_record(word.speaker),
         }
         for word in words
     ]
+
+
+def _speaker_record(speaker: str | None) -> dict[str, str]:
+    return {} if speaker is None else {"speaker": speaker}
 
 
 def _ctm(source: Source, parts: Iterable[Transcript]) -> Iterator[str]:

@@ -41,7 +41,8 @@ def test_json():
         '{"audio": "a.wav", "text": "Grüß dich. Ja", "language": null, "duration": 3700.123, "words": ['
         '{"text": "Grüß", "start": 0.5, "end": 0.8, "confidence": 0.9876}, '
         '{"text": "dich.", "start": 0.8, "end": 1.24, "confidence": 0.5}, '
-        '{"text": "Ja", "start": 3661.0, "end": 3661.25, "confidence": 0.0, "matched": false}]}\n'
+        '{"text": "Ja", "start": 3661.0, "end": 3661.25, "confidence": 0.0, "matched": false}], "segments": ['
+        '{"start": 0.5, "end": 1.24, "text": "Grüß dich."}, {"start": 3661.0, "end": 3661.25, "text": "Ja"}]}\n'
     )
 
 

@@ -4,6 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 
+from speechconf.results.segmentation import Segment as Segment
+from speechconf.results.segmentation import segments as segments
+
 # The code of ISO 639 for a language that cannot be determined.
 UNKNOWN_LANGUAGE = "und"
 
@@ -30,6 +33,7 @@ class Word:
     end: float
     confidence: float
     matched: bool = True
+    speaker: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +73,11 @@ class Transcript:
     @property
     def text(self) -> str:
         return " ".join(word.text for word in self.words)
+
+    @property
+    def segments(self) -> tuple[Segment, ...]:
+        """The words in sentences, each of one speaker."""
+        return tuple(segments(self.words))
 
     @classmethod
     def join(cls, parts: Iterable["Transcript"]) -> "Transcript":

@@ -1,4 +1,4 @@
-"""How well the place between two words suits the end of a subtitle or of a line.
+"""How well the place between two words suits the end of a segment, a subtitle or a line.
 
 Costs are in arbitrary units, in which one more cue costs 1.
 """
@@ -16,7 +16,10 @@ _LEANING = (
 _OPENING = "and but or because that which who when where while if although until"
 _IS_TITLE, _LEANS_ON_NEXT, _OPENS_CLAUSE = (frozenset(words.split()) for words in (_TITLES, _LEANING, _OPENING))
 # Shorter gaps are the ordinary spacing of words.
-_PAUSE_SECONDS = (0.15, 0.6)
+_SPACING_SECONDS = 0.15
+CLEAR_PAUSE_SECONDS = 0.6
+# No segment or subtitle spans this long a gap.
+SILENCE_SECONDS = 1.5
 
 
 class Boundary(NamedTuple):
@@ -26,21 +29,33 @@ class Boundary(NamedTuple):
     join_cost: float
 
 
-def boundary(before: str, after: str, gap_seconds: float) -> Boundary:
+def ends_sentence(before: str, after: str) -> bool:
     bare = before.rstrip(_CLOSERS)
-    stem = bare.removesuffix(".")
-    is_initial = stem != bare and len(stem) == 1 and stem.isupper() and stem != "I"
-    join_cost = 0.0
-    if stem.lower() in _IS_TITLE or is_initial or bare.lower() in _LEANS_ON_NEXT:
+    return bare.endswith(_SENTENCE_ENDS) and not (after[:1].islower() or _is_abbreviation(bare) or _is_mark(after))
+
+
+def boundary(before: str, after: str, gap_seconds: float) -> Boundary:
+    if _is_mark(after):
+        return Boundary(20.0, 0.0)
+    bare, join_cost = before.rstrip(_CLOSERS), 0.0
+    if _is_abbreviation(bare) or bare.lower() in _LEANS_ON_NEXT:
         break_cost = 5.0
-    elif bare.endswith(_SENTENCE_ENDS) and not after[0].islower():
+    elif ends_sentence(before, after):
         break_cost, join_cost = 0.0, 2.5
     elif bare.endswith(_SENTENCE_ENDS + _CLAUSE_ENDS):
         break_cost = 1.0
     else:
         break_cost = 2.0 if after.lower() in _OPENS_CLAUSE else 3.0
-    if not any(map(str.isalnum, after)) and after.endswith(_SENTENCE_ENDS + _CLAUSE_ENDS):
-        return Boundary(20.0, 0.0)  # French sets a space before "?", which must not start a line.
-    shortest, clear = _PAUSE_SECONDS
-    pause = max(0.0, (gap_seconds - shortest) / (clear - shortest))
+    pause = max(0.0, (gap_seconds - _SPACING_SECONDS) / (CLEAR_PAUSE_SECONDS - _SPACING_SECONDS))
     return Boundary(break_cost * max(0.0, 1 - pause), join_cost + 1.5 * pause)
+
+
+def _is_abbreviation(word: str) -> bool:
+    """A title or an initial."""
+    stem = word.removesuffix(".")
+    return stem.lower() in _IS_TITLE or (stem != word and len(stem) == 1 and stem.isupper() and stem != "I")
+
+
+def _is_mark(word: str) -> bool:
+    """French sets a space before "?", which still belongs to the word before it."""
+    return word.endswith(_SENTENCE_ENDS + _CLAUSE_ENDS) and not any(map(str.isalnum, word))
