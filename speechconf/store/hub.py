@@ -4,9 +4,13 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from speechconf.errors import ModelError
 from speechconf.system import progress
+
+if TYPE_CHECKING:
+    from huggingface_hub.errors import HfHubHTTPError
 
 PINNED_REVISIONS = {
     "nvidia/parakeet-ctc-0.6b": "ad09ba1cc62743fbc9814de5d2016fca9096485a",
@@ -15,6 +19,7 @@ PINNED_REVISIONS = {
 CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
 TOKENIZER, FOREIGN_TOKENIZER = "tokenizer.model", "tokenizer.json"
 FOREIGN_FRONTENDS = ("preprocessor_config.json", "processor_config.json")
+_TEMPORARY_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
 def locate(model: str | os.PathLike[str], check_config: Callable[[Path], object]) -> Path:
@@ -67,9 +72,19 @@ def _download(name: str, revision: str, check_config: Callable[[Path], object]) 
     def fetch(file: str) -> Path:
         return Path(hf_hub_download(name, file, revision=revision))
 
+    def require(file: str) -> None:
+        """The client's retries honour the Hub's headers, but would take half a minute where there is no network."""
+        url = hf_hub_url(name, file, revision=revision)
+        try:
+            get_hf_file_metadata(url)
+        except errors.HfHubHTTPError as error:
+            if error.response.status_code not in _TEMPORARY_STATUSES:
+                raise
+            get_hf_file_metadata(url, retry_on_errors=True)
+
     def exists(file: str) -> bool:
         try:
-            get_hf_file_metadata(hf_hub_url(name, file, revision=revision))
+            require(file)
         except errors.HfHubHTTPError as error:
             # By the status alone: the client knows a missing file by a header that mirrors leave out.
             if error.response.status_code != 404:
@@ -78,8 +93,7 @@ def _download(name: str, revision: str, check_config: Callable[[Path], object]) 
         return True
 
     try:
-        # A download would go on retrying for half a minute where there is no network at all.
-        get_hf_file_metadata(hf_hub_url(name, WEIGHTS, revision=revision))
+        require(WEIGHTS)
         check_config(fetch(CONFIG).parent)
         for file in (TOKENIZER, FOREIGN_TOKENIZER, *FOREIGN_FRONTENDS):
             if exists(file):
@@ -88,12 +102,10 @@ def _download(name: str, revision: str, check_config: Callable[[Path], object]) 
         return fetch(WEIGHTS).parent
     except ModelError:
         raise
-    except errors.HfHubHTTPError as error:
-        raise ModelError(
-            f"{name} is not a folder, and the Hugging Face Hub does not serve it "
-            f"(HTTP {error.response.status_code}). {_choices()}"
-        ) from error
     except Exception as error:  # The client passes on the exceptions of whichever transport it uses.
+        for cause in error, error.__cause__:  # A download reports a refusal as a file that is not in the cache.
+            if isinstance(cause, errors.HfHubHTTPError):
+                raise ModelError(_refusal(name, revision, cause)) from error
         if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError):
             raise ModelError(
                 f"Cannot download {name} into {constants.HF_HUB_CACHE}: {error.strerror}. "
@@ -103,3 +115,28 @@ def _download(name: str, revision: str, check_config: Callable[[Path], object]) 
             f"{name} is not a folder and could not be downloaded from the Hugging Face Hub "
             f"({type(error).__name__}). Check the network and HF_HUB_OFFLINE, or name a model folder."
         ) from error
+
+
+def _refusal(name: str, revision: str, error: "HfHubHTTPError") -> str:
+    status, headers = error.response.status_code, error.response.headers
+    code, log_in = headers.get("X-Error-Code"), "run `hf auth login` or set HF_TOKEN"
+    if status == 429:
+        cause = f"the Hub is limiting your requests. Try again in a few minutes. For a higher limit, {log_in}"
+    elif status in _TEMPORARY_STATUSES:
+        cause = "the Hub is unavailable. Try again later"
+    elif code == "GatedRepo":
+        cause = f"the model is gated. Accept its terms on its page, and then {log_in}"
+    elif status == 401 and "Invalid credentials" in headers.get("X-Error-Message", ""):
+        cause = "the Hub rejects your token. Renew it, or remove it with `hf auth logout` and unset HF_TOKEN"
+    elif code == "RevisionNotFound":
+        cause = f"it has no revision {revision}"
+    elif code == "EntryNotFound":
+        cause = f"it has no {error.response.url.path.rpartition('/')[2]}. Name a model in safetensors format"
+    elif status in (401, 404):  # To an anonymous request, a missing model and a private one are both 401.
+        return (
+            f"{name} is not a folder, and the Hugging Face Hub has no public model of that name (HTTP {status}). "
+            f"For a private one, {log_in}. {_choices()}"
+        )
+    else:
+        cause = "the Hub or a proxy refuses the request. Check your token's permissions and HF_ENDPOINT"
+    return f"Cannot download {name} (HTTP {status}): {cause}."

@@ -3,8 +3,11 @@
 import hashlib
 import os
 import shutil
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import repeat
 
 import pytest
 from support import cli
@@ -21,6 +24,11 @@ def hub(model_folders, tmp_path):
         def do_GET(self):
             server.requests.append(f"{self.command} {self.path}")
             prefix, _, name = self.path.rpartition("/")
+            if refusal := next(server.refusals.get(name, iter(())), None):
+                self.send_response(refusal[0])
+                for header in (refusal[1] | {"Content-Length": "0"}).items():
+                    self.send_header(*header)
+                return self.end_headers()
             known = prefix == f"/{NAME}/resolve/{PINNED_REVISIONS[NAME]}"
             path = server.folder / name
             body = path.read_bytes() if known and path.is_file() else b""
@@ -41,6 +49,7 @@ def hub(model_folders, tmp_path):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.folder, server.is_mirror = [], model_folders["ctc"], False
+        server.refusals = {}
         server.env = {key: value for key, value in os.environ.items() if not key.startswith("HF_")} | {
             "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
             "HF_HOME": str(tmp_path),
@@ -98,3 +107,48 @@ def test_no_network(hub, offline):
     assert done.returncode == 1
     assert "Check the network" in done.stderr
     assert done.stderr.count("\n") == 1
+
+
+LOCATE = """
+import sys, time
+from speechconf.errors import ModelError
+from speechconf.store.hub import locate
+time.sleep = lambda seconds: print("waited", seconds)
+for _ in sys.stdin:
+    try:
+        print("found", locate(sys.argv[1], id).name, flush=True)
+    except ModelError as error:
+        print("error", error, flush=True)
+"""
+
+
+def test_a_busy_hub_is_asked_again_and_a_refusal_gives_its_cause(hub):
+    """One process serves every case, and reports its waits in place of waiting."""
+    command, pipe = [sys.executable, "-c", LOCATE, NAME], subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=hub.env, text=True) as process:
+
+        def attempt(refusals):
+            hub.refusals, waits = refusals, []
+            print(file=process.stdin, flush=True)
+            while (line := process.stdout.readline()).startswith("waited"):
+                waits.append(float(line.split()[1]))
+            return line, waits
+
+        for file, status, headers, cause in [
+            ("model.safetensors", 401, {"X-Error-Message": "Invalid credentials in Authorization header"}, "token"),
+            ("model.safetensors", 401, {"X-Error-Code": "GatedRepo"}, "gated"),
+            ("model.safetensors", 401, {}, "For a private one, run `hf auth login`"),
+            ("model.safetensors", 403, {}, "permissions"),
+            ("model.safetensors", 404, {"X-Error-Code": "RevisionNotFound"}, "has no revision ad09"),
+            ("model.safetensors", 404, {"X-Error-Code": "EntryNotFound"}, "has no model.safetensors"),
+            ("model.safetensors", 429, {}, "limiting your requests"),
+            ("config.json", 503, {}, "unavailable"),
+            ("tokenizer.model", 503, {}, "unavailable"),
+        ]:
+            line, waits = attempt({file: repeat((status, headers))})
+            assert line.startswith("error") and cause in line and f"HTTP {status}" in line
+            assert len(waits) == (5 if status in (429, 503) else 0)
+
+        limited, busy = (429, {"RateLimit": '"resolvers";r=0;t=40'}), (503, {"Retry-After": "7"})
+        line, waits = attempt({"model.safetensors": repeat(limited, 2), "tokenizer.model": repeat(busy, 2)})
+        assert (line, waits) == (f"found {PINNED_REVISIONS[NAME]}\n", [41, 8])
