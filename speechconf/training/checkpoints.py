@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from safetensors.torch import load_file
 from torch import Tensor
 
-from speechconf.errors import UsageError
+from speechconf.errors import UsageError, WriteError
 from speechconf.store import hub
 from speechconf.store.folder import reading
 from speechconf.store.weights import write_tensors
@@ -23,6 +23,11 @@ from speechconf.training.settings import CheckpointSettings
 
 FORMAT_VERSION = 1
 _PROGRESS, _TENSORS = "trainer.json", "trainer.safetensors"
+_FINGERPRINTED = {
+    "data.train": "other utterances or tokens in data.train",
+    "data.valid": "other utterances or audio in data.valid",
+    "augment.noise": "other recordings as augment.noise",
+}
 
 
 @dataclass
@@ -30,7 +35,7 @@ class Progress:
     """What `trainer.json` holds."""
 
     identity: dict[str, Any]
-    """The settings and the corpus that the run must keep."""
+    """The settings and the data that the run must keep."""
     step: int = 0
     seconds: float = 0.0
     curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
@@ -41,7 +46,7 @@ class Progress:
     def require_same(self, identity: dict[str, Any], run: Path) -> None:
         for name, before in self.identity.items():
             if (now := identity.get(name, before)) != before:
-                change = "other utterances or tokens" if name == "data.train" else f"{name}={before}, not {now}"
+                change = _FINGERPRINTED.get(name) or f"{name}={before}, not {now}"
                 raise UsageError(f"The run in {run} was started with {change}. Undo that, or set a new output.")
 
 
@@ -63,6 +68,16 @@ def run_lock(folder: Path, job: str, marker: str, pattern: str) -> Iterator[None
         for draft in [*folder.glob(DRAFTS), *folder.glob(f"*/{DRAFTS}")]:
             remove_unless_held(draft.parent, [draft])
         yield
+
+
+def append_bytes(path: Path, content: bytes) -> None:
+    """Add to a log. The system's error for a full disk would not name the file."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("ab") as file:
+            file.write(content)
+    except OSError as error:
+        raise WriteError(f"Cannot write {path}: {error.strerror or error}") from error
 
 
 def checkpoints_of(run: Path) -> list[Path]:

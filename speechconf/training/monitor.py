@@ -2,6 +2,7 @@
 
 import math
 import time
+from io import BytesIO
 from pathlib import Path
 from statistics import fmean
 
@@ -13,6 +14,8 @@ from torch.utils.tensorboard import summary
 
 from speechconf.errors import TrainingError
 from speechconf.system import progress
+from speechconf.system.atomic import write_bytes
+from speechconf.training.checkpoints import append_bytes
 from speechconf.training.group import Group
 from speechconf.training.validation import Validation
 
@@ -59,9 +62,8 @@ class Monitor:
         """SummaryWriter would do this in a thread, which on a full disk dies with a traceback."""
         if self._path:
             event.wall_time = time.time()
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            with self._path.open("ab") as file:
-                RecordWriter(file).write(event.SerializeToString())
+            RecordWriter(record := BytesIO()).write(event.SerializeToString())
+            append_bytes(self._path, record.getvalue())
 
 
 def plot_curves(path: Path, curves: Curves, steps_per_epoch: int) -> None:
@@ -85,7 +87,8 @@ def plot_curves(path: Path, curves: Curves, steps_per_epoch: int) -> None:
         if validation:
             axes.legend()
     figure.supxlabel("Epoch", fontsize="medium")
-    figure.savefig(path, dpi=110)
+    figure.savefig(image := BytesIO(), format="png", dpi=110)
+    write_bytes(path, image.getvalue())
 
 
 class StepLog:

@@ -197,7 +197,7 @@ class TrainSettings(Section):
         return self.model_copy(update={"model": model})
 
     def defining(self) -> dict[str, Any]:
-        """The settings that a run must keep to be resumed, by dotted name. The corpus is known by its content."""
+        """The settings that a run must keep to be resumed, by dotted name. Data is known by its content."""
         kept = self.model_dump(mode="json", include={"seed", "model", "augment", "loss", "optimizer", "schedule"})
         del kept["augment"]["noise"], kept["schedule"]["max_minutes"]
         return dict(_dotted(kept)) | {"data.batch_seconds": self.data.batch_seconds}

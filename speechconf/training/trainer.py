@@ -63,8 +63,12 @@ class Trainer:
         self._workers = usual_workers if data.workers is None else data.workers
         valid_samples = min(self._pass_samples, round(data.batch_seconds * SAMPLE_RATE))
         self.validator = Validator(valid, objective, group, valid_samples, self._workers)
-        identity = settings.resolved(model.config).defining() | {"data.train": corpus.fingerprint()}
-        self.progress = checkpoints.Progress(identity)
+        fingerprints = {
+            "data.train": corpus.fingerprint(),
+            "data.valid": self.validator.fingerprint(),
+            "augment.noise": self.learner.augmenter.noise_fingerprint,
+        }
+        self.progress = checkpoints.Progress(settings.resolved(model.config).defining() | fingerprints)
 
     @property
     def total_steps(self) -> int:
@@ -78,6 +82,7 @@ class Trainer:
             raise UsageError(f"The ranks see different checkpoints in {run}. Put it on storage that they all share.")
         stored = checkpoints.read_progress(newest[0]) if newest else self.progress
         stored.require_same(self.progress.identity, run)
+        stored.identity = self.progress.identity  # An older release recorded less.
         self.progress = stored
         if stored.step < self.total_steps and (run / "model").exists():
             raise UsageError(f"{run} holds a finished model, but not its last checkpoint. Set a new output.")

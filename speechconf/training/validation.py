@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
 
-from speechconf.audio import SAMPLE_RATE, probe
+from speechconf.audio import SAMPLE_RATE, Excerpt, probe
 from speechconf.corpora import Utterance
 from speechconf.errors import DataError
 from speechconf.nn import SpeechModel
 from speechconf.training.data.dataset import seconds_of
+from speechconf.training.data.fingerprints import file_fingerprint, fingerprint, selection
 from speechconf.training.data.loader import Batch, batch_of, prefetched, read_clip
 from speechconf.training.data.sampler import Rows, Sampler
 from speechconf.training.group import Group
@@ -31,8 +33,8 @@ class Validator:
     ) -> None:
         self._utterances, self._objective, self._group, self._workers = utterances, objective, group, workers
         # Opening every file now finds a missing one before the first epoch and not after it.
-        for path in {utterance.audio.path for utterance in utterances if utterance.duration_seconds}:
-            probe(path)
+        for audio in {Excerpt(u.audio.path, member=u.audio.member) for u in utterances if u.duration_seconds}:
+            probe(audio)
         seconds = np.array([utterance.duration_seconds or seconds_of(utterance.audio) for utterance in utterances])
         if seconds.max() > MAX_VALID_SECONDS:
             raise DataError(
@@ -41,6 +43,20 @@ class Validator:
             )
         sampler = Sampler((seconds * SAMPLE_RATE).astype(int).clip(min=SAMPLE_RATE // 10), pass_samples, seed=0)
         self._batches = [sampler.batch(step) for step in range(group.rank, sampler.steps_per_epoch, group.size)]
+
+    def fingerprint(self) -> str:
+        of_file = cache(file_fingerprint)
+        return fingerprint(
+            (
+                u.text,
+                u.label,
+                of_file(u.audio.path),
+                selection(u.audio),
+                u.audio.offset_seconds,
+                u.audio.duration_seconds,
+            )
+            for u in self._utterances
+        )
 
     @torch.no_grad()
     def run(self, model: SpeechModel) -> Validation:

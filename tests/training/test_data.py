@@ -1,3 +1,4 @@
+import resource
 import subprocess
 
 import numpy as np
@@ -8,7 +9,7 @@ from singing import sung_entries, trainer, write_manifest
 from support import RATE, noise, train_tokenizer
 
 from speechconf.audio import Excerpt, read
-from speechconf.errors import DataError, TrainingError, UsageError
+from speechconf.errors import AudioError, DataError, TrainingError, UsageError
 from speechconf.training.data.loader import batch_of, prefetched, read_clip
 
 
@@ -107,6 +108,27 @@ def test_shards_and_other_files_load_to_the_same_samples(tmp_path):
     for chosen in (clips[:1], clips):
         waveforms, lengths = batch_of(chosen, 9000, [[]], []).on(torch.device("cpu"))
         assert waveforms[0].tolist() == read(excerpts[0]).tolist() + [0] * 1000 and lengths[0] == 8000
+
+
+def test_more_shards_than_files_may_be_open_are_all_read(tmp_path):
+    paths = [tmp_path / f"{index}.wav" for index in range(300)]
+    for path in paths:
+        soundfile.write(path, noise(0.02), RATE, "PCM_16")
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))  # The default of macOS.
+    try:
+        clips = [read_clip(Excerpt(path, 0, 0.01)) for path in paths]
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert all(clip.dtype == np.int16 and len(clip) == 160 for clip in clips)
+
+
+def test_a_shard_that_ends_early_gives_what_it_has_or_an_error(tmp_path):
+    soundfile.write(path := tmp_path / "a.wav", noise(1), RATE, "PCM_16")
+    assert len(read_clip(Excerpt(path, 0.5, 0.6))) == RATE / 2
+    path.write_bytes(path.read_bytes()[:1000])
+    with pytest.raises(AudioError, match="cut short"):
+        read_clip(Excerpt(path, 0, 0.5))
 
 
 @pytest.mark.parametrize("workers", [0, 3])

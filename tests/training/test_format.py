@@ -16,5 +16,6 @@ def test_a_format_1_run_resumes_to_the_same_weights(sung, tmp_path):
     paths += [f"data.{name}={sung / name}.jsonl" for name in ("train", "valid")]
     model = train(read_settings(str(run / "settings.yaml"), paths))
     assert len(read_progress(checkpoints_of(run)[-1]).curves["train/loss"]) == 16
+    assert "data.valid" in read_progress(checkpoints_of(run)[-1]).identity
     bias = load_file(model / "model.safetensors")["head.output.bias"]
     assert bias[:3].tolist() == pytest.approx([-0.2556, 0.38467, 0.10791], abs=1e-4)

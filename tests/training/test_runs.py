@@ -6,12 +6,15 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+import soundfile
 import torch
 from safetensors.torch import load_file
 from singing import arguments, settings, sung_entries, trainer, write_manifest
-from support import sing
+from support import RATE, noise, sing
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from warm import Command, cli
 
@@ -20,6 +23,7 @@ from speechconf.errors import UsageError, WriteError
 from speechconf.training import checkpoints
 from speechconf.training.averaging import average_models, chosen_models
 from speechconf.training.checkpoints import checkpoints_of, read_progress, run_lock
+from speechconf.training.monitor import Monitor
 from speechconf.training.run import train
 from speechconf.training.settings_file import read_settings
 
@@ -139,6 +143,37 @@ def test_other_settings_or_data_do_not_resume_a_run(finished, sung):
         train(settings(sung, finished, *RUN, "schedule.epochs=31"))
     with pytest.raises(UsageError, match="other utterances"):
         train(settings(sung, finished, *RUN, f"data.train={sung / 'valid.jsonl'}"))
+
+
+def test_other_validation_data_or_noise_under_the_same_path_does_not_resume_a_run(sung, tmp_path):
+    (data := tmp_path / "data").mkdir()
+    entries = [entry | {"audio_filepath": f"{index}.wav"} for index, entry in enumerate(sung_entries(data, 3))]
+    write_manifest(data / "valid.jsonl", entries)
+    soundfile.write(data / "noise.wav", noise(1), RATE)
+
+    def resumed(folder):
+        options = f"data.valid={folder}/valid.jsonl", f"augment.noise={folder}/noise.wav", "augment.noise_share=1"
+        return train(settings(sung, tmp_path / "run", "schedule.epochs=0.1", *options))
+
+    model = resumed(data)
+    assert resumed(shutil.copytree(data, tmp_path / "copy")) == model
+    for change, name in [
+        (lambda: write_manifest(data / "valid.jsonl", [entries[0] | {"text": "do re"}, *entries[1:]]), "data.valid"),
+        (lambda: soundfile.write(data / "0.wav", noise(0.32), RATE), "data.valid"),
+        (lambda: soundfile.write(data / "noise.wav", noise(1, seed=1), RATE), "augment.noise"),
+    ]:
+        shutil.copytree(tmp_path / "copy", data, dirs_exist_ok=True)
+        change()
+        with pytest.raises(UsageError, match=f"started with other .* {name}"):
+            resumed(data)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="no device that is always full")
+def test_a_full_disk_under_tensorboard_names_the_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("speechconf.training.monitor.time", SimpleNamespace(time=lambda: 1))
+    (log := tmp_path / "events.out.tfevents.1.000000").symlink_to("/dev/full")
+    with pytest.raises(WriteError, match=f"Cannot write {log}: No space left"):
+        Monitor(tmp_path, {}, 0)
 
 
 def test_a_folder_that_is_in_use_is_refused(sung, tmp_path):

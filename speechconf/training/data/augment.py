@@ -9,6 +9,7 @@ from torch import Tensor
 from speechconf import audio
 from speechconf.errors import DataError
 from speechconf.nn import LogMel, augmentation
+from speechconf.training.data.fingerprints import file_fingerprint, fingerprint
 from speechconf.training.settings import AugmentSettings
 
 _MAX_NOISE_SAMPLES = 1800 * audio.SAMPLE_RATE
@@ -17,9 +18,12 @@ _MAX_NOISE_SAMPLES = 1800 * audio.SAMPLE_RATE
 class Augmenter:
     def __init__(self, settings: AugmentSettings, device: torch.device) -> None:
         self.settings = settings
-        self._noise = None
+        self._noise: Tensor | None = None
+        self.noise_fingerprint: str | None = None
         if settings.noise_share:
-            noise = _recorded_noise(settings.noise) if settings.noise else _coloured_noise()
+            noise, self.noise_fingerprint = (
+                _recorded_noise(settings.noise) if settings.noise else (_coloured_noise(), None)
+            )
             self._noise = torch.from_numpy(noise).to(device)
 
     def draw_speed(self) -> float:
@@ -48,14 +52,14 @@ class Augmenter:
         return augmentation.mask_times(features, lengths, settings.time_masks * time_masking, settings.time_mask_share)
 
 
-def _recorded_noise(source: Path) -> np.ndarray:
-    """An equal share of each recording, all at one level."""
+def _recorded_noise(source: Path) -> tuple[np.ndarray, str]:
+    """An equal share of each recording, all at one level, and the fingerprint of the files."""
     paths = list(filter(audio.is_audio, audio.files_under(source))) if source.is_dir() else [source]
     seconds = _MAX_NOISE_SAMPLES / max(1, len(paths)) / audio.SAMPLE_RATE
     stretches = [audio.read(audio.Excerpt(path, 0, seconds)) for path in paths]
     if not (stretches := [stretch / stretch.std() for stretch in stretches if len(stretch) and stretch.std() > 0]):
         raise DataError(f"{source} holds no sound. Set augment.noise to a recording of noise, or a folder of them.")
-    return np.concatenate(stretches)
+    return np.concatenate(stretches), fingerprint(map(file_fingerprint, paths))
 
 
 def _coloured_noise() -> np.ndarray:

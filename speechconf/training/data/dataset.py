@@ -9,11 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from speechconf.audio import SAMPLE_RATE, Excerpt, decoded_seconds, probe
+from speechconf.audio import SAMPLE_RATE, Excerpt, Member, decoded_seconds, probe
 from speechconf.corpora import Utterance
 from speechconf.errors import AudioError
 from speechconf.system.prefetch import prefetch
 from speechconf.training.data.exclusions import Exclusions, duration
+from speechconf.training.data.fingerprints import selection
 from speechconf.training.objectives.protocol import Objective
 
 _CHUNK_UTTERANCES = 2048
@@ -28,6 +29,7 @@ class TrainingSet:
         self._paths, self._path_ends = bytearray(), array("q", [0])
         self._tokens, self._token_ends = array(np.min_scalar_type(objective.outputs).char), array("q", [0])
         self._spans = array("d")
+        self._selections: dict[int, tuple[Member | None, int | None]] = {}
         samples, needed = array("i"), array("i")
         timed = _timed(utterances, max_seconds, self.left_out)
         chunks = batched(timed, _CHUNK_UTTERANCES)
@@ -48,6 +50,8 @@ class TrainingSet:
         self.target_lengths = np.diff(self._token_ends)
 
     def _append(self, audio: Excerpt, ids: list[int]) -> None:
+        if selection(audio):
+            self._selections[len(self._path_ends) - 1] = audio.member, audio.channel
         self._paths += os.fsencode(audio.path)
         self._path_ends.append(len(self._paths))
         self._spans.extend((audio.offset_seconds, audio.duration_seconds or 0))
@@ -62,16 +66,19 @@ class TrainingSet:
 
     def audio(self, index: int) -> Excerpt:
         path = os.fsdecode(bytes(self._paths[self._path_ends[index] : self._path_ends[index + 1]]))
-        return Excerpt(Path(path), self._spans[2 * index], self._spans[2 * index + 1] or None)
+        member, channel = self._selections.get(index, (None, None))
+        return Excerpt(Path(path), self._spans[2 * index], self._spans[2 * index + 1] or None, member, channel)
 
     def target(self, index: int) -> Sequence[int]:
         return self._tokens[self._token_ends[index] : self._token_ends[index + 1]]
 
     def fingerprint(self) -> str:
-        """Differs with the lengths, the targets or their order, but not when a corpus is moved."""
+        """Differs with the lengths, targets, members, channels or order, but not when a corpus is moved."""
         digest = hashlib.sha256(self.samples.data)
         digest.update(self._token_ends)
         digest.update(self._tokens)
+        for index in self._selections:
+            digest.update(ascii((index, selection(self.audio(index)))).encode())
         return digest.hexdigest()
 
 

@@ -2,9 +2,8 @@
 
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -16,6 +15,7 @@ from speechconf.engines.device.padding import padded
 from speechconf.errors import AudioError
 from speechconf.system.prefetch import prefetch
 from speechconf.training.data.dataset import TrainingSet
+from speechconf.training.data.fingerprints import selection
 from speechconf.training.data.sampler import Rows
 from speechconf.training.objectives.protocol import Targets
 
@@ -48,7 +48,7 @@ def load_batch(corpus: TrainingSet, rows: Rows, pinned: bool = False) -> Batch:
             clip = read_clip(audio)
             if not corpus.min_samples[index] <= len(clip) <= 1.25 * corpus.samples[index] + SAMPLE_RATE:
                 raise AudioError(
-                    f"{audio.path} lasts {len(clip) / SAMPLE_RATE:.2f} s, and the corpus says "
+                    f"{audio.path}{selection(audio)} lasts {len(clip) / SAMPLE_RATE:.2f} s, and the corpus says "
                     f"{corpus.samples[index] / SAMPLE_RATE:.2f} s"
                 )
         except AudioError as error:
@@ -70,24 +70,16 @@ def batch_of(
 
 
 def read_clip(audio: Excerpt) -> np.ndarray:
-    """int16 straight from a shard, or float32 from any other file."""
-    if audio.duration_seconds is None or (shard := _mapped(audio.path)) is None:
-        return read(audio)
-    start = round(audio.offset_seconds * SAMPLE_RATE)
-    return shard[start : start + round(audio.duration_seconds * SAMPLE_RATE)]
-
-
-@lru_cache(maxsize=256)  # Each map holds a file descriptor.
-def _mapped(path: Path) -> np.ndarray | None:
-    try:
-        with path.open("rb") as file:
+    """int16 straight from a packed shard, or float32 from any other file. No file stays open."""
+    if audio.duration_seconds is not None and audio.member is None and audio.channel is None:
+        start, count = round(audio.offset_seconds * SAMPLE_RATE), round(audio.duration_seconds * SAMPLE_RATE)
+        # The decoder will say what is wrong with a file, and it also reads an excerpt that runs past the end.
+        with suppress(OSError, ValueError), audio.path.open("rb", buffering=0) as file:
             header = file.read(HEADER_BYTES)
-            if header[8:40] != _SHARD_FORMAT:
-                return None
-            samples = int.from_bytes(header[40:], "little") // 2
-            return np.asarray(np.memmap(file, "<i2", "r", HEADER_BYTES, (samples,))) if samples else None
-    except (OSError, ValueError):  # The decoder will say what is wrong.
-        return None
+            if header[8:40] == _SHARD_FORMAT and 2 * (start + count) <= int.from_bytes(header[40:], "little"):
+                file.seek(HEADER_BYTES + 2 * start)
+                return np.frombuffer(file.read(2 * count), "<i2", count)
+    return read(audio)
 
 
 def prefetched[T, R](load: Callable[[T], R], jobs: Iterable[T], workers: int) -> Iterator[R]:

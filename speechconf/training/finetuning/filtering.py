@@ -9,22 +9,24 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from speechconf.alignment.words import MAX_WORDS
-from speechconf.audio import Excerpt, blocks, decoded_seconds, read
+from speechconf.audio import blocks, decoded_seconds, read
 from speechconf.corpora import Utterance, iter_corpus, seconds_in
 from speechconf.errors import AudioError, DataError
 from speechconf.pipeline import activity
 from speechconf.pipeline.recognizer import Recognizer
 from speechconf.results import Transcript, Word
 from speechconf.system import progress
+from speechconf.training.checkpoints import append_bytes
 from speechconf.training.data.dataset import seconds_of
 from speechconf.training.data.exclusions import Exclusions, duration
+from speechconf.training.data.fingerprints import selection
 from speechconf.training.finetuning.matching import MAX_SECONDS, Decoded, cut, look_shuffled, mismatch
 from speechconf.training.finetuning.spelling import without_annotations
 
@@ -100,7 +102,8 @@ def with_labels(utterances: Sequence[Utterance], left_out: Exclusions, allowed_s
             continue
         part_seconds = math.floor(1000 * seconds / (parts := math.ceil(seconds / _LABELLED_SECONDS))) / 1000
         for part in range(parts):
-            excerpt = Excerpt(audio.path, round(audio.offset_seconds + part * part_seconds, 3), part_seconds)
+            offset = round(audio.offset_seconds + part * part_seconds, 3)
+            excerpt = replace(audio, offset_seconds=offset, duration_seconds=part_seconds)
             yield replace(utterance, id=f"{utterance.id}@{part}", audio=excerpt, duration_seconds=part_seconds)
 
 
@@ -222,18 +225,18 @@ def check_audio_only(utterances: Sequence[Utterance]) -> Hypotheses:
 
 def transcribe_cached(recognizer: Recognizer, cache: Path, utterances: Sequence[Utterance]) -> Hypotheses:
     """Each hypothesis is added to `cache` at once, so that after an interruption only the rest is transcribed."""
-    model = _stamp(recognizer.model.weights)
-    stamps = (f"{model} {_stamp(u.audio.path)} {u.audio.offset_seconds} {u.audio.duration_seconds}" for u in utterances)
-    keys = [hashlib.sha256(stamp.encode()).hexdigest()[:32] for stamp in stamps]
-    with cache.open("a+", encoding="ascii", errors="replace") as file:
-        file.seek(0)
-        known = {}
-        for line in file:
-            with suppress(ValueError):  # A kill or a full disk has cut the line short.
-                key, words = json.loads(line)
-                known[key] = [Word(*word) for word in words]
-        new = (blocks(utterance.audio) for utterance, key in zip(utterances, keys, strict=True) if key not in known)
-        transcripts = recognizer.stream(new)
+    model, excerpts = _stamp(recognizer.model.weights), [utterance.audio for utterance in utterances]
+    stamps = (f"{model} {_stamp(a.path)} {a.offset_seconds} {a.duration_seconds}{selection(a)}" for a in excerpts)
+    keys = [hashlib.sha256(stamp.encode(errors="backslashreplace")).hexdigest()[:32] for stamp in stamps]
+    known = {}
+    for line in cache.read_bytes().splitlines() if cache.is_file() else ():
+        with suppress(ValueError):  # A kill or a full disk has cut the line short.
+            key, words = json.loads(line)
+            known[key] = [Word(*word) for word in words]
+    transcripts = recognizer.stream(
+        blocks(audio) for audio, key in zip(excerpts, keys, strict=True) if key not in known
+    )
+    with closing(transcripts):
         for key in keys:
             try:
                 words = known[key] if key in known else Transcript.join(next(transcripts)).words
@@ -241,8 +244,8 @@ def transcribe_cached(recognizer: Recognizer, cache: Path, utterances: Sequence[
                 yield error
                 continue
             if key not in known:
-                file.write("\n" + json.dumps([key, [(w.text, w.start, w.end, w.confidence) for w in words]]))
-                file.flush()
+                entry = json.dumps([key, [(word.text, word.start, word.end, word.confidence) for word in words]])
+                append_bytes(cache, f"\n{entry}".encode())
             yield words
 
 

@@ -13,7 +13,6 @@ import numpy as np
 from rapidfuzz.distance import Indel
 
 from speechconf.alignment.words import matched_words, words_to_align
-from speechconf.audio import Excerpt
 from speechconf.corpora import Utterance
 from speechconf.results import Word
 from speechconf.text.normalize import normalize_text
@@ -125,7 +124,7 @@ def cut(recording: Decoded) -> Iterator[tuple[Decoded, str | None]]:
         end = last.start + min(_MARGIN_SECONDS, last.pause / (2 if last.written < len(written) else 1))
         offset, seconds = round(whole.audio.offset_seconds + start, 3), max(0.001, round(end - start - 0.001, 3))
         text = " ".join(written[first.written : last.written])
-        audio = Excerpt(whole.audio.path, offset, seconds)
+        audio = replace(whole.audio, offset_seconds=offset, duration_seconds=seconds)
         utterance = replace(whole, id=f"{whole.id}@{offset:.2f}", audio=audio, text=text, duration_seconds=seconds)
         return Decoded(utterance, decoded[first.decoded : last.decoded])
 

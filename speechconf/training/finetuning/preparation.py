@@ -19,6 +19,7 @@ from speechconf.store import StoredModel
 from speechconf.system import progress
 from speechconf.text.tokenizer import Tokenizer
 from speechconf.training.data.exclusions import Exclusions, duration
+from speechconf.training.data.fingerprints import selection
 from speechconf.training.finetuning import filtering, spelling
 from speechconf.training.finetuning.matching import Decoded
 from speechconf.training.finetuning.request import Request
@@ -145,8 +146,9 @@ def _split(request: Request, corpus: list[Utterance], valid: Sequence[Utterance]
     return Splits(train, _sampled(request, valid), f"from {request.valid.resolve().name}")
 
 
-def _location(utterance: Utterance) -> tuple[object, float]:
-    return utterance.audio.path.resolve(), round(utterance.audio.offset_seconds, 2)
+def _location(utterance: Utterance) -> tuple[object, ...]:
+    audio = utterance.audio
+    return audio.path.resolve(), selection(audio), round(audio.offset_seconds, 2)
 
 
 def _valid_seconds(request: Request) -> float:

@@ -21,6 +21,7 @@ from speechconf.system import progress, ranks
 from speechconf.system.atomic import copy_file, new_file, write_bytes
 from speechconf.training.checkpoints import run_lock
 from speechconf.training.data.exclusions import Exclusions, duration
+from speechconf.training.data.fingerprints import selection
 from speechconf.training.finetuning import filtering, preparation
 from speechconf.training.finetuning.plan import PLAN, RUN, TRAIN, VALID, Plan, read_plan, train_settings, within_memory
 from speechconf.training.finetuning.report import report
@@ -121,6 +122,7 @@ def _fingerprint(request: Request, base: StoredModel, utterances: Sequence[Utter
     digest = hashlib.sha256(repr((str(base.hub_name or base.folder.resolve()), request.method, request.task)).encode())
     for utterance in utterances:
         digest.update(ascii((utterance.text, utterance.label, round(seconds_in([utterance]), 2))).encode())
+        digest.update(selection(utterance.audio).encode(errors="backslashreplace"))
     return digest.hexdigest()
 
 

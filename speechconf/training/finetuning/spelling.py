@@ -3,14 +3,14 @@
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from pathlib import Path
 from statistics import fmean
 
 import regex
 from rapidfuzz.distance import Indel, Levenshtein
 
+from speechconf.audio import Excerpt
 from speechconf.text.normalize import normalize_text, straighten_apostrophes
 from speechconf.text.tokenizer import Tokenizer, in_letters, lowered
 from speechconf.text.tokenizer_training import train_tokenizer
@@ -111,10 +111,12 @@ def _listed(counts: Counter[str]) -> str:
 def restore_style(corpus: Sequence[Decoded]) -> list[str]:
     """Each transcript's own words, in the style of the base model's hypothesis, so that it does not unlearn that."""
     forms: dict[str, Counter[str]] = defaultdict(Counter)
-    sources: dict[Path | None, list[int]] = defaultdict(list)
+    sources: dict[Excerpt | None, list[int]] = defaultdict(list)
     for index, one in enumerate(corpus):
         audio = one.utterance.audio
-        sources[audio.path if audio.duration_seconds else None].append(index)
+        sources[replace(audio, offset_seconds=0, duration_seconds=None) if audio.duration_seconds else None].append(
+            index
+        )
         for before, word in pairwise(one.words):
             if not _SENTENCE_END.search(before.text):
                 forms[lowered(core := _parts(word.text)[1])][core] += 1

@@ -11,7 +11,7 @@ from support import RATE, TOKENIZER, melody, noise, sing, train_tokenizer
 from speechconf.alignment.words import MAX_WORDS
 from speechconf.audio import Excerpt
 from speechconf.corpora import Utterance
-from speechconf.errors import DataError
+from speechconf.errors import DataError, WriteError
 from speechconf.results import Word
 from speechconf.training.data.exclusions import Exclusions
 from speechconf.training.finetuning import filtering, spelling
@@ -192,6 +192,24 @@ def test_checking_stops_at_its_deadline(transcriber, tmp_path):
     assert len(kept) == 9 and left_out.reasons == {"for which --max-minutes leaves no time": 3}
     assert len(filtering.check_without_model(corpus, left_out, allowed_seconds=0, trusted=False)) == 9
     assert len(list(filtering.with_labels(corpus, left_out, allowed_seconds=0))) == 9
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="no device that is always full")
+def test_a_full_disk_under_the_hypotheses_names_the_file(transcriber, tmp_path):
+    (tmp_path / "notes").symlink_to("/dev/full")
+    with pytest.raises(WriteError, match="notes: No space left"):
+        list(transcriber([recorded(tmp_path, "a", sing(["do"]), "do")]))
+
+
+def test_each_channel_of_a_long_call_is_transcribed_and_cut_on_its_own(transcriber, tmp_path):
+    songs = [melody(100, seed) for seed in range(2)]
+    soundfile.write(path := tmp_path / "call.wav", np.stack(list(map(sing, songs)), axis=1), RATE)
+    for channel, song in enumerate(songs):
+        side = Utterance("a", Excerpt(path, channel=channel), " ".join(song), duration_seconds=32)
+        pieces = filtering.check_and_cut(transcriber, [side], Exclusions(), math.inf)
+        assert " ".join(piece.utterance.text for piece in pieces) == side.text
+        parts = [*(piece.utterance for piece in pieces), *filtering.with_labels([side], Exclusions(), math.inf)]
+        assert len(parts) > 6 and {part.audio.channel for part in parts} == {channel}
 
 
 def test_a_sample_is_spread_over_the_corpus_and_has_every_label():
