@@ -23,14 +23,14 @@ from speechconf.pipeline import activity
 from speechconf.pipeline.recognizer import Recognizer
 from speechconf.results import Transcript, Word
 from speechconf.system import progress
+from speechconf.text.markup import describe_removed, strip_markup
 from speechconf.training.checkpoints import append_bytes
 from speechconf.training.data.dataset import seconds_of
 from speechconf.training.data.exclusions import Exclusions, duration
 from speechconf.training.data.fingerprints import selection
 from speechconf.training.finetuning.matching import MAX_SECONDS, Decoded, cut, look_shuffled, mismatch
-from speechconf.training.finetuning.spelling import without_annotations
+from speechconf.training.finetuning.spelling import plain_characters
 
-_EXAMPLES = 3
 # Mismatched data is refused once this many have been transcribed.
 _SAMPLE_FILES = 40
 _LABELLED_SECONDS = 10
@@ -72,20 +72,17 @@ def read_timed(data: Path, left_out: Exclusions, most: int | None = None) -> lis
 
 
 def with_text(utterances: Sequence[Utterance], left_out: Exclusions) -> list[Utterance]:
-    kept, annotations = [], Counter[str]()
-    for utterance in utterances:
-        if utterance.text.count(" ") >= MAX_WORDS:
+    kept = []
+    texts, removed = strip_markup(utterance.text for utterance in utterances)
+    for utterance, text in zip(utterances, texts, strict=True):
+        if text.count(" ") >= MAX_WORDS:
             left_out.add(utterance, f"with over {MAX_WORDS:,} words in one transcript", "Cut the recording into parts.")
-            continue
-        text, removed = without_annotations(utterance.text)
-        annotations.update(removed)
-        if any(map(str.isalnum, text)):
-            kept.append(replace(utterance, text=text, label=None))
+        elif any(map(str.isalnum, text)):
+            kept.append(replace(utterance, text=plain_characters(text), label=None))
         else:
             left_out.add(utterance, "with no words in the transcript", utterance.text)
-    if annotations:
-        examples = ", ".join(repr(text) for text, _ in annotations.most_common(_EXAMPLES))
-        progress.note(f"{annotations.total():,} tags, names and times are taken as not spoken, such as {examples}.")
+    if removed:
+        progress.note(f"Cleaned from the transcripts: {describe_removed(removed)}.")
     return kept
 
 

@@ -24,28 +24,15 @@ _UNSPOKEN = regex.compile(r"[\p{P}--[%&@#]]|[♪♫|^~]", regex.V1)
 _OUTER_MARK = regex.compile(rf"(?V1)(?!(?<=\w)['-]\w)(?:{_UNSPOKEN.pattern})")
 _TYPOGRAPHY = str.maketrans("‐‑", "--", "\u00ad\ufeff")
 _NOT_TEXT = regex.compile(r"[\p{Cc}\p{Cs}▁▅\u200b]")
-# More than two words in round brackets are likely to have been read out.
-_TAG = regex.compile(r"\[[^\[\]]{0,120}\]|<[^<>\s]{1,40}>|\([^()\s]{1,20}( [^()\s]{1,20})?\):?|>>+")
-_SPEAKER = regex.compile(r"(?<!\S)(\p{Lu}{2,20}( \p{Lu}{1,20}| \d+)?:|Speaker \d+(:|(?= \(?\d)))(?!\S)")
-_CLOCK = regex.compile(r"(?<!\S)(\d{1,2}:)?\d{1,2}:\d\d([.,]\d+)?(?!\S)")
 _PARTS = regex.compile(r"(\W*)(.*?)([.,;:?!…]*)", regex.DOTALL)
 _MARK = regex.compile(r"[.,;:?!…](\W|$)")
 _SENTENCE_END = regex.compile(r"[.?!…]\W*$")
 
 
-def without_annotations(text: str) -> tuple[str, list[str]]:
-    """What is spoken, with one kind of apostrophe, and the tags, speakers' names and time stamps that are not."""
-    text = unicodedata.normalize("NFC", straighten_apostrophes(_NOT_TEXT.sub(" ", text)).translate(_TYPOGRAPHY))
-    patterns = [_TAG] if text.isupper() else [_SPEAKER, _TAG]
-    # A time of day may be spoken, but hardly three that rise.
-    times = [(len(time := found[0].zfill(5)), time) for found in _CLOCK.finditer(text)]
-    if len(times) >= 3 and sum(a <= b for a, b in pairwise(times)) >= 0.9 * (len(times) - 1):
-        patterns.append(_CLOCK)
-    removed = []
-    for pattern in patterns:
-        removed += [found[0] for found in pattern.finditer(text)]
-        text = pattern.sub(" ", text)
-    return " ".join(text.split()), removed
+def plain_characters(text: str) -> str:
+    """With one kind of apostrophe and hyphen, and no control characters or those that a tokenizer reserves."""
+    text = straighten_apostrophes(_NOT_TEXT.sub(" ", text)).translate(_TYPOGRAPHY)
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 @dataclass(frozen=True)

@@ -110,15 +110,22 @@ def test_cues_of_a_well_written_recording_stay_as_they_are():
 @pytest.mark.parametrize(
     ("text", "spoken"),
     [
-        ("JOHN: Well (laughs) no. >> MARY ANN: Yes [door slams shut].", "Well no. Yes ."),
+        ("JOHN: Well (laughs) no. >> MARY ANN: Yes [door slams shut].", "Well no. Yes."),
         ("Speaker 1 (00:01): hello <unk> there", "hello there"),
         ("0:00 the train 0:04 was late 10:02 again", "the train was late again"),
         ("At 9:30 (as we had said) or 8:15", "At 9:30 (as we had said) or 8:15"),
         ("HE SAID: GO", "HE SAID: GO"),
+        ("We met (in Paris) last year", "We met (in Paris) last year"),
+        ("NASA: the agency said no", "NASA: the agency said no"),
     ],
 )
-def test_annotations_are_not_speech(text, spoken):
-    assert spelling.without_annotations(text)[0] == spoken
+def test_markup_is_removed_and_reported_and_spoken_words_stay(text, spoken, capsys):
+    assert cleaned(text) == spoken
+    assert ("Cleaned from the transcripts" in capsys.readouterr().err) == (text != spoken)
+
+
+def cleaned(text):
+    return filtering.with_text([decoded(text, "").utterance], Exclusions())[0].text
 
 
 def test_damaged_and_empty_audio_is_left_out_and_a_cue_ends_with_its_recording(tmp_path):
@@ -229,7 +236,7 @@ def test_a_transcript_that_is_too_long_to_align_is_left_out():
 
 def test_punctuation_that_a_model_never_writes_goes_and_letters_are_added():
     base = train_tokenizer("the cafe isn't open at all", model_type="char", vocab_size=15)
-    text = spelling.without_annotations("The “CAFÉ” [noise] isn’t open—at all, 5%!")[0]
+    text = cleaned("The “CAFÉ” [noise] isn’t open—at all, 5%!")
     spelt = spelling.with_base_tokenizer([text], base)
     assert spelt.texts == ["the café isn't open at all 5%"]
     assert len(spelt.tokenizer) == len(base) + 3
