@@ -20,6 +20,12 @@ from speechconf.text.tokenizer import Tokenizer
 
 # Of any file but the weights. Parakeet's largest has 1 MB.
 _MAX_FILE_BYTES = 64 * 10**6
+_USER_DATA = re.compile(
+    r"\nThe sentences that changed most:\n(?:\n*    (?:said|before|after):.*\n?)*"
+    r"| of `.*`(?=, whose licence may apply)"
+    r"|(?<=\)), from .*(?=, on (?:ONNX Runtime|PyTorch))"
+    r"|(?<=steps\) on )`.*`: |(?<=Last validation), on `.*`(?=: )"
+)
 
 
 @dataclass(frozen=True)
@@ -64,8 +70,13 @@ class StoredModel:
             if self.imported and self.folder.name == revision:
                 return parakeet.card(name, revision)
         if (self.folder / hub.CARD).is_file():
-            return (self.folder / hub.CARD).read_text(encoding="utf-8-sig", errors="replace")
+            return read_card(self.folder / hub.CARD)
         return f"# {self.title}\n\nCopied from `{self.title}`, whose licence applies.\n"
+
+
+def read_card(path: Path) -> str:
+    """A model's README, without what the first release wrote there about the user's data."""
+    return _USER_DATA.sub("", path.read_text(encoding="utf-8-sig", errors="replace"))
 
 
 @contextmanager

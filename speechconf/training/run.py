@@ -29,7 +29,7 @@ from speechconf.training.trainer import Trainer
 SETTINGS = "settings.yaml"
 
 
-def train(settings: TrainSettings) -> Path:
+def train(settings: TrainSettings, *, show_scores: bool = True) -> Path:
     """Start, resume or recognise as finished the run in `settings.output`, and return its model's folder."""
     set_up_process(settings)
     lock = run_lock(settings.output, "training", marker=".lock", pattern="checkpoints/step-*")
@@ -40,7 +40,7 @@ def train(settings: TrainSettings) -> Path:
             with new_file(settings.output / SETTINGS) as file:
                 whole = settings.resolved(trainer.learner.model.config).model_dump(mode="json")
                 yaml.safe_dump(whole, file, sort_keys=False, allow_unicode=True)
-        return trainer.run()
+        return trainer.run(show_scores=show_scores)
 
 
 def set_up_process(settings: TrainSettings) -> None:

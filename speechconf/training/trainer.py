@@ -92,7 +92,7 @@ class Trainer:
         if stored.step < self.total_steps:
             self._group.note(f"Resuming from step {stored.step:,} of {self.total_steps:,}.")
 
-    def run(self) -> Path:
+    def run(self, *, show_scores: bool = True) -> Path:
         """Train to the end, and return the model's folder. A signal saves, and then raises `SystemExit`."""
         run, state, group = self._settings.output, self.progress, self._group
         if state.step < self.total_steps:
@@ -102,7 +102,7 @@ class Trainer:
             bar = progress.bar("Training", self.total_steps, done=state.step)
             shown = bar if group.is_main else nullcontext(lambda *_: None)
             with group.deferring_signals() as received, shown as advance:
-                self._loop(monitor, advance, received)
+                self._loop(monitor, advance, received, show_scores)
                 # The others wait here for the save, because torchrun kills every rank once one has left.
                 if number := max(group.gather(max(received, default=0))):
                     group.note(f"Saved step {state.step:,}. Run the same command to go on.")
@@ -120,7 +120,7 @@ class Trainer:
         parts = rows.share(group.rank, group.size, self._pass_samples)
         return rows, [load_batch(self.corpus, part, pinned=group.device.type == "cuda") for part in parts]
 
-    def _loop(self, monitor: Monitor, advance: Callable[..., None], received: list[int]) -> None:
+    def _loop(self, monitor: Monitor, advance: Callable[..., None], received: list[int], show_scores: bool) -> None:
         """Step until the end or a signal. The last step is always saved."""
         state, every = self.progress, self._settings.checkpoints
         step_log = StepLog(monitor, self._group, self._planned_steps, len(self.corpus))
@@ -134,7 +134,7 @@ class Trainer:
             finished = state.step == self.total_steps
             due = finished or state.step % valid_steps == 0
             if due or state.step == self._blank_step:
-                self._validate(monitor, passes[0], step_log.status)
+                self._validate(monitor, passes[0], step_log.status, show_scores)
             if due or stopping or state.seconds - saved_seconds > 60 * every.every_minutes:
                 step_log.read()
                 self._save()
@@ -159,7 +159,7 @@ class Trainer:
         state.step += 1
         step_log.record(state.step, figures, rate, int(self.corpus.samples[rows.indices].sum()) / SAMPLE_RATE)
 
-    def _validate(self, monitor: Monitor, batch: Batch, status: str) -> None:
+    def _validate(self, monitor: Monitor, batch: Batch, status: str, show_scores: bool) -> None:
         state, augmenter = self.progress, self.learner.augmenter
         result = self.validator.run(self.learner.average.model)
         monitor.validation(state.step, result)
@@ -167,7 +167,7 @@ class Trainer:
         features, frames = augmenter.features(self.learner.model.frontend, waveforms[:1], lengths[:1], 1.0)
         monitor.spectrogram(state.step, augmenter.mask(features, frames)[0, : max(1, int(frames))])
         left = timedelta(seconds=round(state.seconds * (self.total_steps / state.step - 1)))
-        parts = [self._scores(), status, f"{left} left"]
+        parts = [self._scores() if show_scores else "", status, f"{left} left"]
         self._group.note(f"Epoch {self._epochs():g}, step {state.step:,}: {', '.join(filter(None, parts))}")
         if state.step >= self._blank_step and not any(map(str.strip, result.predictions)):
             self._group.note(_ONLY_BLANKS)
@@ -201,7 +201,7 @@ class Trainer:
             origin = f"It started from `{self._base.title}`, and that model's licence applies."
         return (
             f"# A model trained with speechconf\n\n{origin} It was trained for {self._epochs():g} epochs "
-            f"({self.progress.step:,} steps) on `{self._settings.data.train.name}`: {self.corpus.summary()}. "
+            f"({self.progress.step:,} steps) on {self.corpus.summary()}. "
             f"The licence of that data may apply.\n\n"
-            f"Last validation, on `{self._settings.data.valid.name}`: {self._scores() or 'none yet'}.\n"
+            f"Last validation: {self._scores() or 'none yet'}.\n"
         )

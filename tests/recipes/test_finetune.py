@@ -19,7 +19,8 @@ def test_finetune(warm_start, shell, recipes, work, tmp_path, tone_model):
     config.write_text(f"# As Windows saves it.\n{config.read_text()}", "utf-8-sig", newline="\r\n")
     command = [recipes / "finetune" / "run.sh", "--corpus", ocean, "--work", work, f"model={base}", "train_every=2"]
     assert "does not set model" in shell(*command, "epochs=3", status=1).stderr
-    table = shell(*command, "max_minutes=0.02", "test_every=3").stdout
+    table = shell(*command, "max_minutes=0.00001", "test_every=3").stdout  # One step on any machine.
+    assert "ONNX Runtime, int8" in (work / "model" / "README.md").read_text()
     assert table == (work / "results.md").read_text() and "16 words" in table and "after.jsonl" in table
     assert len((work / "data" / "train.jsonl").read_text().splitlines()) == 30
     assert "other training settings" in shell(*command, "test_every=3", status=1).stderr

@@ -35,7 +35,7 @@ from speechconf.training.finetuning.spelling import plain_characters
 _SAMPLE_FILES = 40
 _LABELLED_SECONDS = 10
 _MIN_UTTERANCE_SECONDS = 0.02
-HYPOTHESES = "heard.jsonl"
+HYPOTHESES = "hypotheses.jsonl"
 MIN_EXAMPLES = 3
 # This much is transcribed, whatever the limit on time.
 _MIN_CHECKED_SECONDS = 240

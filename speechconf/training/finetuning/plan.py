@@ -119,8 +119,7 @@ def _chosen(request: Request, plan: Plan, base: StoredModel) -> dict[str, Any]:
         "checkpoints": {
             "every_epochs": min(1, 10 * plan.valid_seconds / plan.train_seconds + 0.05),
             "every_minutes": 5,
-            "keep": 1,
-            "best": True,
+            "keep": 1,  # The last one is the result. Picking the best would flatter the report.
         },
     }
 

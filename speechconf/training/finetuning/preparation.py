@@ -26,6 +26,7 @@ from speechconf.training.finetuning.request import Request
 from speechconf.training.objectives.classification import labels_of
 
 _LEAST_SECONDS, _LEAST_NEW_ALPHABET_SECONDS, _LEAST_UTTERANCES = 30, 120, 5
+GIVEN_VALID = "given with --valid"
 _VALID_SHARE = 0.1
 _MAX_VALID_SECONDS = 3600
 # The base model transcribes the data first, for at most this share of the time limit.
@@ -100,9 +101,10 @@ def for_recognizer(
     splits = _split(request, [one.utterance for one in decoded], valid)
 
     by_id = {one.utterance.id: one for one in decoded}
+    trained_on = [by_id[utterance.id] for utterance in splits.train]
     texts = [utterance.text for utterance in splits.train]
     if not new_alphabet and spelling.is_cased(base.tokenizer):
-        texts, written = spelling.restore_style([by_id[utterance.id] for utterance in splits.train]), texts
+        texts, written = spelling.restore_style(trained_on), texts
         if changed := sum(map(str.__ne__, texts, written)):
             progress.note(f"{changed:,} transcripts get their capitals or punctuation from the base model.")
     spelt = (spelling.with_new_tokenizer if new_alphabet else spelling.with_base_tokenizer)(texts, base.tokenizer)
@@ -112,7 +114,7 @@ def for_recognizer(
     if new_alphabet:
         splits.head = {"kind": "ctc", "upsampling": _upsampling(splits.train, base)}
     else:
-        splits.base_wer = wer([one.utterance.text for one in decoded], [one.text for one in decoded]).wer
+        splits.base_wer = wer([one.utterance.text for one in trained_on], [one.text for one in trained_on]).wer
     return splits
 
 
@@ -142,8 +144,7 @@ def _split(request: Request, corpus: list[Utterance], valid: Sequence[Utterance]
         raise DataError("--valid holds all of the training data, and would measure nothing. Leave it out.")
     if shared := len(corpus) - len(train):
         progress.note(f"{shared:,} utterances are in the validation data too, and are not trained on.")
-    assert request.valid is not None
-    return Splits(train, _sampled(request, valid), f"from {request.valid.resolve().name}")
+    return Splits(train, _sampled(request, valid), GIVEN_VALID)
 
 
 def _location(utterance: Utterance) -> tuple[object, ...]:

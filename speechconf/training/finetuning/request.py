@@ -8,9 +8,6 @@ from typing import Literal
 from speechconf.options import DEFAULT_MODEL, Precision
 from speechconf.text.normalize import Normalization
 
-# Hidden, so that an output inside the data is not read as part of it.
-WORK = ".finetuning"
-
 Method = Literal["adapters", "full"]
 Goal = Literal["auto", "transcribe", "classify"]
 
@@ -31,7 +28,9 @@ class Request:
 
     @property
     def work(self) -> Path:
-        return self.output / WORK
+        """Beside the output, which gets shared. It is hidden, so that inside the data it is not read as a corpus."""
+        output = self.output.resolve()
+        return output.parent / f".{output.name}.finetuning"
 
     @property
     def max_seconds(self) -> float:

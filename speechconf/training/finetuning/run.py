@@ -12,23 +12,24 @@ from pathlib import Path
 
 from speechconf.corpora import Utterance, iter_corpus, read_corpus, seconds_in
 from speechconf.corpora.writing import manifest_lines
-from speechconf.errors import DataError, ModelError, UsageError
+from speechconf.errors import DataError, ModelError, TrainingError, UsageError, WriteError
 from speechconf.pipeline.classifier import LabelRecognizer
 from speechconf.pipeline.loading import load
 from speechconf.pipeline.recognizer import Recognizer
 from speechconf.store import StoredModel, hub, open_model
+from speechconf.store.folder import read_card
 from speechconf.system import progress, ranks
-from speechconf.system.atomic import copy_file, new_file, write_bytes
-from speechconf.training.checkpoints import run_lock
+from speechconf.system.atomic import copy_file, is_empty, new_file, new_folder, write_bytes
+from speechconf.training.checkpoints import checkpoints_of, copy_model, run_lock
 from speechconf.training.data.exclusions import Exclusions, duration
 from speechconf.training.data.fingerprints import selection
 from speechconf.training.finetuning import filtering, preparation
 from speechconf.training.finetuning.plan import PLAN, RUN, TRAIN, VALID, Plan, read_plan, train_settings, within_memory
-from speechconf.training.finetuning.report import report
-from speechconf.training.finetuning.request import WORK, Request
+from speechconf.training.finetuning.report import Metric, report
+from speechconf.training.finetuning.request import Request
 from speechconf.training.run import train
 
-_LEFT_OUT = "set_aside.tsv"
+_LEFT_OUT, _REPORT = "set_aside.tsv", "report.md"
 # To load a model for training and then export it: some 40 s for a Parakeet.
 _SECONDS_PER_WEIGHT = 7e-8
 # More than a GPU transcribes and trains on in a minute of the run, and few enough to be opened in a second or two.
@@ -36,47 +37,75 @@ _UTTERANCES_PER_MINUTE = 5000
 
 
 def finetune(request: Request) -> str:
-    """Leave a model in `request.output`, and return its README."""
-    output, model = request.output, request.work / RUN / "model"
+    """Leave a model in `request.output`, unless its base is better, and return the report."""
+    output, work = request.output, request.work
     if ranks.world_size() > 1:
         raise UsageError("finetune runs on one device. For several, use `speechconf train` with model.base.")
-    existed = output.exists()
-    with run_lock(output, "fine-tuning", marker=f"{WORK}/.lock", pattern=f"{WORK}/{PLAN}"):
-        with _undone_if_refused(request, existed):
-            plan, base = _planned(request)
-        (request.work / filtering.HYPOTHESES).unlink(missing_ok=True)
-        if (output / hub.CONFIG).exists():
+    _move_work_folder(request)
+    finished = (output / hub.CONFIG).exists() and (work / _REPORT).exists()
+    if output.exists() and not (finished or is_empty(output)):
+        raise UsageError(f"{output} holds something other than a fine-tuning run. Name a new folder as the output.")
+    try:
+        work.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise WriteError(
+            f"Cannot create {work} beside the output: {error.strerror}. "
+            "Name an --output inside a folder that you can write."
+        ) from None
+    with run_lock(work, "fine-tuning", marker=".lock", pattern=PLAN):
+        # A finished run whose model has been moved or deleted starts again.
+        restarts = not finished and (work / _REPORT).exists() and not (work / RUN).exists()
+        with _undone_if_refused(work):
+            plan, base = _planned(request, None if restarts else read_plan(request))
+        (work / filtering.HYPOTHESES).unlink(missing_ok=True)
+        if finished:
             progress.note(f"{output} is finished. For a longer run, or another one, name a new --output.")
         else:
+            _check_unmoved(request)
+            (work / _REPORT).unlink(missing_ok=True)
             gc.collect()  # The base's engine has a copy of its weights, and so has the trainer.
-            if not model.exists():
-                train(train_settings(request, plan, base))
+            if not (work / RUN / "model").exists():
+                train(train_settings(request, plan, base), show_scores=False)
                 gc.collect()
-            _publish(model, request, _card(request, plan, base, model))
-        shutil.rmtree(request.work / RUN, ignore_errors=True)
+            _evaluate_and_publish(request, plan, base)
+            shutil.rmtree(work / RUN, ignore_errors=True)
     result = open_model(output)
     needs = f" It is an adapter of {result.base.title}: `speechconf export` makes it whole." if result.base else ""
-    progress.note(f"The model is in {output}.{needs}\n")
-    return result.card()
+    progress.note(f"The model is in {output}.{needs}\nThe report and the prepared data are in {work}.\n")
+    return (work / _REPORT).read_text(encoding="utf-8", errors="replace")
+
+
+def _move_work_folder(request: Request) -> None:
+    """The first release kept it inside the model's folder, and had the whole report as the README."""
+    old, card = request.output / ".finetuning", request.output / hub.CARD
+    if not old.is_dir():
+        return
+    if request.work.exists():
+        raise UsageError(f"Both {old} and {request.work} hold a run for this --output. Delete one.")
+    with run_lock(old, "fine-tuning", marker=".lock", pattern=PLAN):
+        if (request.output / hub.CONFIG).exists() and card.exists() and not (old / _REPORT).exists():
+            copy_file(card, old / _REPORT)
+            write_bytes(card, read_card(card).encode())
+        with suppress(FileNotFoundError):
+            (old / "heard.jsonl").replace(old / filtering.HYPOTHESES)
+    shutil.move(old, request.work)
+    progress.note(f"Moved {old} to {request.work}, so that the model's folder holds none of your data.")
 
 
 @contextmanager
-def _undone_if_refused(request: Request, output_existed: bool) -> Iterator[None]:
+def _undone_if_refused(work: Path) -> Iterator[None]:
     """But never an earlier command's work, which a mistyped option must not cost."""
-    is_new = not any((request.work / name).exists() for name in (PLAN, filtering.HYPOTHESES))
+    is_new = not any((work / name).exists() for name in (PLAN, filtering.HYPOTHESES))
     try:
         yield
     except (DataError, ModelError, UsageError):
         if is_new:
-            shutil.rmtree(request.work, ignore_errors=True)
-            if not output_existed:
-                with suppress(OSError):
-                    request.output.rmdir()
+            shutil.rmtree(work, ignore_errors=True)
         raise
 
 
-def _planned(request: Request) -> tuple[Plan, StoredModel]:
-    started, left_out, plan = time.monotonic(), Exclusions(), read_plan(request)
+def _planned(request: Request, plan: Plan | None) -> tuple[Plan, StoredModel]:
+    started, left_out = time.monotonic(), Exclusions()
     most = round(_UTTERANCES_PER_MINUTE * max(1, request.max_minutes)) if request.max_minutes else None
     most = plan.most_utterances if plan else most
     corpus = filtering.read_timed(request.data, left_out, most)
@@ -101,11 +130,9 @@ def _planned(request: Request) -> tuple[Plan, StoredModel]:
         write_bytes(request.work / PLAN, plan.model_dump_json(indent=2).encode())
     elif plan.fingerprint != fingerprint:
         raise UsageError(
-            f"{request.output} holds a run with other data, another --model, --method or --task. Repeat those, or "
-            "name a new folder as --output."
+            f"{request.work} holds a run with other data, another --model, --method or --task. Repeat those, "
+            "name a new --output, or delete that folder."
         )
-    elif not (request.output / hub.CONFIG).exists():
-        _check_unmoved(request)
     return plan, base
 
 
@@ -113,7 +140,7 @@ def _check_unmoved(request: Request) -> None:
     for name in TRAIN, VALID:
         if not (path := next(iter_corpus(request.work / name, audit=False)).audio.path).exists():
             raise UsageError(
-                f"The run in {request.output} began with {path}, which is gone. Move the audio back, or name a new "
+                f"The run in {request.work} began with {path}, which is gone. Move the audio back, or name a new "
                 "folder as --output."
             )
 
@@ -171,29 +198,31 @@ def _amount(utterances: Sequence[Utterance]) -> str:
     return f"{len(utterances):,} utterances ({duration(seconds_in(utterances))})"
 
 
-def _card(request: Request, plan: Plan, base: StoredModel, model: Path) -> str:
-    recognizer, valid = _load(request, model), read_corpus(request.work / VALID)
-    result = report(
-        valid, plan.before, _predictions(recognizer, valid), request.normalize, isinstance(recognizer, LabelRecognizer)
-    )
+def _evaluate_and_publish(request: Request, plan: Plan, base: StoredModel) -> None:
+    # Not the run's `model`, which the first release chose by its validation error.
+    work, checkpoint = request.work, checkpoints_of(request.work / RUN)[-1]
+    recognizer, valid = _load(request, checkpoint), read_corpus(work / VALID)
+    # A new alphabet's head spells long before it finds where words end.
+    metric: Metric = "Errors" if isinstance(recognizer, LabelRecognizer) else "CER" if plan.head else "WER"
+    result = report(valid, plan.before, _predictions(recognizer, valid), request.normalize, metric)
     origin = f"`{base.title}`" + (f", revision `{base.hub_name.revision}`" if base.hub_name else "")
     root = base.base or base
     licence = "Credit NVIDIA: its weights are under CC BY 4.0" if root.title in hub.PINNED_REVISIONS else ""
-    return (
+    valid_origin = preparation.GIVEN_VALID if request.valid else plan.valid_origin  # An old plan has the set's name.
+    card = (
         f"# A model fine-tuned with speechconf\n\n"
         f"- Base: {origin}. {licence or 'Its licence applies'}.\n"
-        f"- Data: {plan.train_utterances:,} utterances ({duration(plan.train_seconds)}) of "
-        f"`{request.data.resolve().name}`, whose licence may apply.\n"
-        f"- Validation: {_amount(valid)}, {plan.valid_origin}, on {recognizer.engine.description}.\n\n{result}\n"
+        f"- Data: {plan.train_utterances:,} utterances ({duration(plan.train_seconds)}), whose licence may apply.\n"
+        f"- Validation: {_amount(valid)}, {valid_origin}, on {recognizer.engine.description}. "
+        f"It chose no setting and no checkpoint.\n\n{result.scores}"
     )
-
-
-def _publish(model: Path, request: Request, card: str) -> None:
-    """The config comes last, so a folder that has one is whole."""
-    output = request.output
-    for name in hub.WEIGHTS, hub.TOKENIZER:
-        if (model / name).exists():
-            copy_file(model / name, output / name)
-    copy_file(model.parent / "curves.png", request.work / "curves.png")
-    write_bytes(output / hub.CARD, card.encode(errors="backslashreplace"))
-    copy_file(model / hub.CONFIG, output / hub.CONFIG)
+    copy_file(work / RUN / "curves.png", work / "curves.png")
+    write_bytes(work / _REPORT, (card + result.examples).encode(errors="backslashreplace"))
+    if result.is_worse:
+        raise TrainingError(
+            f"Fine-tuning made the held-out error worse, so no model is written to {request.output}.\n\n"
+            f"{result.scores}\nThe run is kept: see {work / _REPORT}. To try its model anyway, use --model {checkpoint}"
+        )
+    with new_folder(request.output) as draft:
+        copy_model(checkpoint, draft)
+        (draft / hub.CARD).write_text(card, encoding="utf-8", errors="backslashreplace")

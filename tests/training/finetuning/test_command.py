@@ -10,12 +10,15 @@ from support import RATE, TONES, melody, noise, sing
 from warm import cli
 
 import speechconf
-from speechconf.errors import DataError, ModelError, UsageError
+from speechconf.corpora import read_corpus
+from speechconf.errors import DataError, ModelError, TrainingError, UsageError, WriteError
 from speechconf.store import open_model
 from speechconf.training.finetuning import filtering, plan, run
 from speechconf.training.finetuning.request import Request
 from speechconf.training.optimization.learner import Learner
+from speechconf.training.settings import ScheduleSettings
 
+MODEL_FILES = {"README.md", "config.json", "model.safetensors", "tokenizer.model"}
 KOREAN = dict(zip(TONES, "도레미파솔라시", strict=True))
 
 
@@ -48,17 +51,19 @@ def test_long_recordings_become_a_model_with_its_report(base, tmp_path):
     (data / "c.wav").write_text("not audio")
     (data / "c.txt").write_text("do re")
     command = ["finetune", data, "--output", output := data / "model", "--model", base, "--threads", 1]
-    done = cli(*command, "--max-minutes", 0.1)
+    done = cli(*command, "--precision", "float32")
     assert done.returncode == 0, done.stderr
     assert "1 unreadable" in done.stderr and "The model writes no '.'" in done.stderr
-    assert "c.wav" in (output / ".finetuning" / "set_aside.tsv").read_text()
+    assert "c.wav" in ((work := data / ".model.finetuning") / "set_aside.tsv").read_text()
     card = (output / "README.md").read_text()
-    assert done.stdout == card and "| WER " in card and "ONNX Runtime, int8" in card and str(tmp_path) not in card
-    assert not (output / ".finetuning" / "run").exists()
-    assert speechconf.load(output).transcribe(sing(["fa", "do", "mi"]), sample_rate=RATE).words
+    assert done.stdout.startswith(card) and "| WER " in card and "PyTorch, float32" in card
+    assert (done.stdout + done.stderr).count("WER") == 1 and "CER" not in done.stdout + done.stderr
+    assert str(tmp_path) not in card and "my audio" not in card and not (work / "run").exists()
+    assert {path.name for path in output.iterdir()} == MODEL_FILES
+    assert speechconf.load(output, precision="float32").transcribe(sing(["fa", "do", "mi"]), sample_rate=RATE).words
 
     # The output lies inside the data, and is not taken for part of it.
-    assert run.finetune(request(data, base, output=output)) == card
+    assert run.finetune(request(data, base, output=output)) == done.stdout
     (data / "a.txt").write_text("do re mi")
     with pytest.raises(UsageError, match="holds a run with other data"):
         run.finetune(request(data, base, output=output))
@@ -87,7 +92,8 @@ def test_a_new_alphabet_is_trained_across_an_interruption(base, tmp_path, monkey
     monkeypatch.setattr(plan, "_HEAD_RATE", 1.0)
     card = run.finetune(wanted)
     assert "Resuming from step" in capsys.readouterr().err and 0 < steps[40] < 40
-    assert "The new model is better" in card
+    assert "The new model is better" in card and "| CER " in card
+    assert not card.isascii() and (wanted.output / "README.md").read_bytes().isascii()
     songs = [melody(4, seed) for seed in range(10)]
     decoded = speechconf.load(wanted.output, precision="float32").transcribe_many(map(sing, songs), sample_rate=RATE)
     assert speechconf.wer([" ".join(map(KOREAN.get, song)) for song in songs], [one.text for one in decoded]).wer < 0.6
@@ -123,7 +129,7 @@ def test_checking_outlives_an_interruption_and_a_mistyped_command(base, tmp_path
 def test_a_limit_on_time_opens_only_part_of_a_large_corpus_and_may_go_on_resuming(base, tmp_path, monkeypatch):
     wanted, begun = request(pairs(tmp_path / "data", 40, 4), base, max_minutes=1), []
 
-    def interrupt(settings):
+    def interrupt(settings, show_scores):
         begun.append(settings.schedule.max_minutes)
         raise KeyboardInterrupt
 
@@ -138,6 +144,46 @@ def test_a_limit_on_time_opens_only_part_of_a_large_corpus_and_may_go_on_resumin
     assert plan.train_settings(cpu, large, open_model(base)).data.batch_seconds == 24
     with pytest.raises(UsageError, match="Move the audio back"):
         run.finetune(replace(wanted, data=wanted.data.rename(tmp_path / "moved")))
+
+
+def test_a_model_that_is_worse_than_its_base_is_kept_but_not_published(base, tmp_path, monkeypatch):
+    wanted, train = request(pairs(tmp_path / "data", 24, 4), base), run.train
+
+    def ruinous(settings, show_scores):
+        changes = {"optimizer": settings.optimizer.model_copy(update={"learning_rate": 10.0})}
+        return train(settings.model_copy(update=changes | {"schedule": ScheduleSettings(epochs=0.3)}))
+
+    monkeypatch.setattr(run, "train", ruinous)
+    for _ in range(2):
+        with pytest.raises(TrainingError, match=r"(?s)no model is written.*\| WER \| 0.0 ") as refusal:
+            run.finetune(wanted)
+        monkeypatch.setattr(run, "train", None)
+    assert not wanted.output.exists() and "reference: " in (wanted.work / "report.md").read_text()
+    assert open_model(str(refusal.value).rpartition("--model ")[2]).tokenizer
+
+
+def test_the_held_out_set_decides_nothing(base, tmp_path, monkeypatch):
+    data, chosen = pairs(tmp_path / "data", 24, 4), []
+
+    def interrupt(settings, show_scores):
+        chosen.append(settings)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(run, "train", interrupt)
+    for name in "ab":
+        with pytest.raises(KeyboardInterrupt):
+            run.finetune(wanted := request(data, base, output=tmp_path / name))
+        for held_out in read_corpus(wanted.work / "valid.jsonl"):
+            held_out.audio.path.with_suffix(".txt").write_text(held_out.text.replace("a", "o").replace("i", "e"))
+    first, second = (plan.read_plan(request(data, base, output=tmp_path / name)) for name in "ab")
+    assert first.fingerprint != second.fingerprint and first.base_wer == second.base_wer
+    assert not chosen[0].checkpoints.best
+
+
+def test_an_output_that_cannot_have_a_neighbour_is_refused(base, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(WriteError, match="inside a folder that you can write"):
+        run.finetune(request(tmp_path / "data", base, output=tmp_path / "file" / "out"))
 
 
 def test_labels_give_a_classifier(base, tmp_path, monkeypatch):

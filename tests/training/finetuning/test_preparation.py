@@ -264,9 +264,11 @@ def test_a_new_alphabet_is_spelt_by_the_letter(text, wanted):
 def test_the_report_says_plainly_what_changed():
     valid = [Utterance(str(index), Excerpt(Path("a")), text) for index, text in enumerate(SENTENCES * 3)]
     right, wrong = [u.text for u in valid], ["<b>x\x1b " + u.text for u in valid]
-    better = report(valid, wrong, right, "none", labels=False)
-    assert better.startswith("The new model is better") and "\n    before:    <b>x " in better and "\x1b" not in better
-    assert "may be chance" in report(valid, wrong[:1] + right[1:], right, "none", labels=False)
-    assert all(
-        report(valid, right, after, "none", labels=False).startswith("Nothing improved") for after in (right, wrong)
-    )
+    better = report(valid, wrong, right, "none", "WER")
+    assert better.scores.startswith("The new model is better") and not better.is_worse
+    assert "\n    before:    <b>x " in better.examples and "\x1b" not in better.examples
+    assert not any(sentence in better.scores for sentence in SENTENCES)
+    assert "may be chance" in report(valid, wrong[:1] + right[1:], right, "none", "WER").scores
+    for after in right, wrong, wrong[:1] + right[1:]:
+        result = report(valid, right, after, "none", "WER")
+        assert result.scores.startswith("Nothing improved") and result.is_worse == (after != right)
