@@ -25,6 +25,7 @@ FORMAT_VERSION = 1
 _PROGRESS, _TENSORS = "trainer.json", "trainer.safetensors"
 _FINGERPRINTED = {
     "data.train": "other utterances or tokens in data.train",
+    "data.train.selections": "other channels or members of shards in data.train",
     "data.valid": "other utterances or audio in data.valid",
     "augment.noise": "other recordings as augment.noise",
 }

@@ -65,6 +65,7 @@ class Trainer:
         self.validator = Validator(valid, objective, group, valid_samples, self._workers)
         fingerprints = {
             "data.train": corpus.fingerprint(),
+            "data.train.selections": corpus.selections_fingerprint(),
             "data.valid": self.validator.fingerprint(),
             "augment.noise": self.learner.augmenter.noise_fingerprint,
         }

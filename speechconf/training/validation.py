@@ -33,7 +33,9 @@ class Validator:
     ) -> None:
         self._utterances, self._objective, self._group, self._workers = utterances, objective, group, workers
         # Opening every file now finds a missing one before the first epoch and not after it.
-        for audio in {Excerpt(u.audio.path, member=u.audio.member) for u in utterances if u.duration_seconds}:
+        for audio in dict.fromkeys(
+            Excerpt(u.audio.path, member=u.audio.member) for u in utterances if u.duration_seconds
+        ):
             probe(audio)
         seconds = np.array([utterance.duration_seconds or seconds_of(utterance.audio) for utterance in utterances])
         if seconds.max() > MAX_VALID_SECONDS:

@@ -32,7 +32,7 @@ def home(tmp_path, tone_model, environment, recipes):
         (tmp_path / name).write_text(" ".join(WORDS))
     (tmp_path / "names.txt").write_text("sol\n")
     (tmp_path / "my_audio").mkdir()
-    entries = sung_entries(tmp_path / "my_audio", 16, max_words=16)
+    entries = sung_entries(tmp_path / "my_audio", 44)
     for index, entry in enumerate(entries):
         (tmp_path / "my_audio" / f"{index}.txt").write_text(entry["text"])
     write_manifest(tmp_path / "train.jsonl", entries[:6])
@@ -53,7 +53,7 @@ def test_commands(home, warm_start, shell, librispeech, an4):
         "speechconf transcribe recordings": ([], home / "transcripts/a.txt"),
         "speechconf transcribe talk": ([], " ".join(WORDS[:3])),
         "speechconf wer": ([], home / "errors.html"),
-        "speechconf finetune": ([], home / "my_model/model.safetensors"),
+        "speechconf finetune": (["--max-minutes", 1e-5], home / "my_model/model.safetensors"),
         "speechconf evaluate": ([], "WER"),
         "speechconf align": ([], f'"text": "{" ".join(WORDS)}"'),
         "speechconf train": (TINY, home / "run/model/model.safetensors"),

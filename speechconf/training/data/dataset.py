@@ -14,7 +14,7 @@ from speechconf.corpora import Utterance
 from speechconf.errors import AudioError
 from speechconf.system.prefetch import prefetch
 from speechconf.training.data.exclusions import Exclusions, duration
-from speechconf.training.data.fingerprints import selection
+from speechconf.training.data.fingerprints import fingerprint, selection
 from speechconf.training.objectives.protocol import Objective
 
 _CHUNK_UTTERANCES = 2048
@@ -73,13 +73,15 @@ class TrainingSet:
         return self._tokens[self._token_ends[index] : self._token_ends[index + 1]]
 
     def fingerprint(self) -> str:
-        """Differs with the lengths, targets, members, channels or order, but not when a corpus is moved."""
+        """Differs with the lengths, the targets or their order, but not when a corpus is moved."""
         digest = hashlib.sha256(self.samples.data)
         digest.update(self._token_ends)
         digest.update(self._tokens)
-        for index in self._selections:
-            digest.update(ascii((index, selection(self.audio(index)))).encode())
         return digest.hexdigest()
+
+    def selections_fingerprint(self) -> str:
+        """Of the members and channels. It is apart because the first release's checkpoints have only the other."""
+        return fingerprint((index, selection(self.audio(index))) for index in self._selections)
 
 
 def _timed(

@@ -71,7 +71,7 @@ def batch_of(
 
 def read_clip(audio: Excerpt) -> np.ndarray:
     """int16 straight from a packed shard, or float32 from any other file. No file stays open."""
-    if audio.duration_seconds is not None and audio.member is None and audio.channel is None:
+    if audio.duration_seconds is not None and audio.member is None and not audio.channel:
         start, count = round(audio.offset_seconds * SAMPLE_RATE), round(audio.duration_seconds * SAMPLE_RATE)
         # The decoder will say what is wrong with a file, and it also reads an excerpt that runs past the end.
         with suppress(OSError, ValueError), audio.path.open("rb", buffering=0) as file:

@@ -37,6 +37,8 @@ class Plan(Settings):
     format_version: int = FORMAT_VERSION
     fingerprint: str
     """Of the data, the base model and the method."""
+    selections: str | None = None
+    """The fingerprint of the data's channels and members of shards. The first release had none."""
     most_utterances: int | None = None
     """How many are sampled from a corpus that is too large for the time allowed."""
     train_utterances: int

@@ -22,7 +22,7 @@ from speechconf.system import progress, ranks
 from speechconf.system.atomic import copy_file, is_empty, new_file, new_folder, write_bytes
 from speechconf.training.checkpoints import checkpoints_of, copy_model, run_lock
 from speechconf.training.data.exclusions import Exclusions, duration
-from speechconf.training.data.fingerprints import selection
+from speechconf.training.data.fingerprints import fingerprint, selection
 from speechconf.training.finetuning import filtering, preparation
 from speechconf.training.finetuning.plan import PLAN, RUN, TRAIN, VALID, Plan, read_plan, train_settings, within_memory
 from speechconf.training.finetuning.report import Metric, report
@@ -111,12 +111,14 @@ def _planned(request: Request, plan: Plan | None) -> tuple[Plan, StoredModel]:
     corpus = filtering.read_timed(request.data, left_out, most)
     valid = filtering.read_timed(request.valid, left_out, most) if request.valid else None
     base = open_model(request.model)
-    fingerprint = _fingerprint(request, base, [*corpus, *(valid or ())])
+    utterances = [*corpus, *(valid or ())]
+    identity, selections = _fingerprint(request, base, utterances), fingerprint(selection(u.audio) for u in utterances)
     if plan is None:
         within_memory(request, base)
         splits, before, seconds_to_come = _prepare(request, base, corpus, valid, left_out)
         plan = Plan(
-            fingerprint=fingerprint,
+            fingerprint=identity,
+            selections=selections,
             most_utterances=most,
             train_utterances=len(splits.train),
             train_seconds=seconds_in(splits.train),
@@ -128,7 +130,7 @@ def _planned(request: Request, plan: Plan | None) -> tuple[Plan, StoredModel]:
             overhead_seconds=time.monotonic() - started + seconds_to_come,
         )
         write_bytes(request.work / PLAN, plan.model_dump_json(indent=2).encode())
-    elif plan.fingerprint != fingerprint:
+    elif plan.fingerprint != identity or plan.selections not in (None, selections):
         raise UsageError(
             f"{request.work} holds a run with other data, another --model, --method or --task. Repeat those, "
             "name a new --output, or delete that folder."
@@ -149,7 +151,6 @@ def _fingerprint(request: Request, base: StoredModel, utterances: Sequence[Utter
     digest = hashlib.sha256(repr((str(base.hub_name or base.folder.resolve()), request.method, request.task)).encode())
     for utterance in utterances:
         digest.update(ascii((utterance.text, utterance.label, round(seconds_in([utterance]), 2))).encode())
-        digest.update(selection(utterance.audio).encode(errors="backslashreplace"))
     return digest.hexdigest()
 
 

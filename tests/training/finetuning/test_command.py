@@ -1,9 +1,9 @@
 import json
 import shutil
 from dataclasses import replace
+from itertools import batched
 from pathlib import Path
 
-import numpy as np
 import pytest
 import soundfile
 from support import RATE, TONES, melody, noise, sing
@@ -43,11 +43,10 @@ def request(data, base, **changes):
 def test_long_recordings_become_a_model_with_its_report(base, tmp_path):
     (data := tmp_path / "my audio").mkdir()
     for name in "ab":
-        songs = [melody(4, ord(name) * 100 + index) for index in range(16)]
-        soundfile.write(
-            data / f"{name}.wav", np.concatenate([x for s in songs for x in (sing(s), noise(1.2, 0, 1e-3))]), RATE
-        )
-        (data / f"{name}.txt").write_text("\n".join(" ".join(song).upper() + "." for song in songs))
+        song = melody(140, ord(name))
+        soundfile.write(data / f"{name}.wav", sing(song), RATE)
+        # The base writes "ti", so there is something to gain.
+        (data / f"{name}.txt").write_text(".\n".join(map(" ".join, batched(song, 4))).replace("ti", "si").upper())
     (data / "c.wav").write_text("not audio")
     (data / "c.txt").write_text("do re")
     command = ["finetune", data, "--output", output := data / "model", "--model", base, "--threads", 1]
