@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from test_subtitles import spoken
+from scripted import spoken
 
 from speechconf.results import Transcript
 

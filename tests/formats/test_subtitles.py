@@ -7,22 +7,10 @@ from itertools import pairwise
 import pytest
 import srt
 import webvtt
+from scripted import spoken
 
 from speechconf.formats import Source, render
 from speechconf.results import Transcript, Word
-
-
-def spoken(script):
-    """Words at an ordinary pace. A number in the script is a pause in seconds."""
-    words, time = [], 0.0
-    for item in script:
-        if isinstance(item, str):
-            for text in item.split():
-                words.append(Word(text, time, time + 0.06 * len(text), 1.0))
-                time = words[-1].end + 0.04
-        else:
-            time += item
-    return Transcript(tuple(words), time)
 
 
 def parse_srt(*parts):
