@@ -1,58 +1,69 @@
 """One writer a format. None yields anything before the first part, so an unreadable file leaves no trace."""
 
 import html
-import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import PurePath
-from typing import Literal
+from typing import Literal, get_args
 
 from speechconf.errors import UsageError
+from speechconf.formats import documents
 from speechconf.formats.cues import Cue, cues
+from speechconf.formats.fillers import without_fillers
+from speechconf.formats.source import Source, json_line, printable, rounded, with_heading
 from speechconf.results import Transcript, Word
 
-Format = Literal["txt", "json", "srt", "vtt", "ctm"]
+Format = Literal["txt", "json", "srt", "vtt", "ctm", "md", "tsv", "textgrid", "manifest"]
+EXTENSIONS: dict[Format, str] = {name: name for name in get_args(Format)} | {
+    "textgrid": "TextGrid",
+    "manifest": "jsonl",
+}
 
-# What would end a field or a line, and the stand-ins for a file name's bytes that are not UTF-8.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 # SRT has no escapes. These would be taken for a tag, a style override, a line break, an entity or a time.
 _SRT_MARKUP = re.compile(r"<(?=[/A-Za-z]|.*>)|\{(?=\\|.*\})|\\(?=[Nnh])|&(?=#?\w+;)|(?<=--)>", re.DOTALL)
 _FULL_WIDTH_OFFSET = ord("＜") - ord("<")
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
-    """The recording's name, its channel counted from 1, and whether a line of txt starts with them."""
+class Style:
+    """Whether "uh" and "um" are written, and the size of a subtitle."""
 
-    name: str
-    channel: int | None = None
-    labelled: bool = False
+    fillers: bool = True
+    max_line_chars: int = 42
+    max_lines: int = 2
 
     def __post_init__(self) -> None:
-        if self.channel is not None and self.channel < 1:
-            raise ValueError("Channels in output count from 1")
+        if not (10 <= self.max_line_chars <= 200 and 1 <= self.max_lines <= 4):
+            raise UsageError("A subtitle has 1 to 4 lines, of 10 to 200 characters.")
 
 
-def render(format: Format, source: Source, parts: Iterable[Transcript]) -> Iterator[str]:
+def render(format: Format, source: Source, parts: Iterable[Transcript], style: Style | None = None) -> Iterator[str]:
     """Text to write at once, from the successive parts of one recording.
 
     Word times count from the start of the recording, and a part's `duration` is the audio decoded so far.
     """
-    writers = {"txt": _txt, "json": _json, "srt": _srt, "vtt": _vtt, "ctm": _ctm}
-    if format not in writers:
-        raise UsageError(f"There is no format {format!r}. Choose from {', '.join(writers)}.")
-    return writers[format](source, parts)
+    if format not in EXTENSIONS:
+        raise UsageError(f"There is no format {format!r}. Choose from {', '.join(EXTENSIONS)}.")
+    style = style or Style()
+    parts = parts if style.fillers else without_fillers(parts)
+    if format in ("srt", "vtt"):
+        return (_srt if format == "srt" else _vtt)(cues(parts, style.max_line_chars, style.max_lines))
+    writers = {"txt": _txt, "json": _json, "ctm": _ctm, "md": documents.markdown, "tsv": documents.table}
+    return (writers | {"textgrid": documents.textgrid, "manifest": documents.manifest})[format](source, parts)
 
 
 def _txt(source: Source, parts: Iterable[Transcript]) -> Iterator[str]:
     channel = "" if source.channel is None else f"#{source.channel}"
-    label = f"{_printable(source.name)}{channel}\t" if source.labelled else ""
-    started = False
+    label = f"{printable(source.name)}{channel}\t" if source.labelled else ""
+    started, last = False, None
     for part in parts:
-        if text := " ".join(part.text.split()):
-            yield (" " if started else label) + text
-            started = True
+        for speaker, words in groupby(part.words, lambda word: word.speaker):
+            if text := " ".join(" ".join([word.text for word in words]).split()):
+                start = "\n" * started + label + (f"{printable(speaker)}: " if speaker else "")
+                yield (" " if started and speaker == last else start) + text
+                started, last = True, speaker
     yield "\n" if started else f"{label}\n"
 
 
@@ -63,21 +74,20 @@ def _json(source: Source, parts: Iterable[Transcript]) -> Iterator[str]:
         **({} if source.channel is None else {"channel": source.channel}),
         "text": whole.text,
         "language": whole.language,
-        "duration": _rounded(whole.duration),
+        "duration": rounded(whole.duration),
         "words": _word_records(whole.words),
         "segments": [
-            {"start": _rounded(s.start), "end": _rounded(s.end), "text": s.text, **_speaker_record(s.speaker)}
+            {"start": rounded(s.start), "end": rounded(s.end), "text": s.text, **_speaker_record(s.speaker)}
             for s in whole.segments
         ],
         **nbest_records(whole),
     }
     if whole.mismatches:
         record["mismatches"] = [
-            {"start": _rounded(m.start), "end": _rounded(m.end), "written": m.written, "heard": m.heard}
+            {"start": rounded(m.start), "end": rounded(m.end), "written": m.written, "heard": m.heard}
             for m in whole.mismatches
         ]
-    line = json.dumps(record, ensure_ascii=False)
-    yield _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", line) + "\n"
+    yield json_line(record)
 
 
 def nbest_records(transcript: Transcript) -> dict[str, object]:
@@ -92,8 +102,8 @@ def _word_records(words: Iterable[Word]) -> list[dict[str, object]]:
     return [
         {
             "text": word.text,
-            "start": _rounded(word.start),
-            "end": _rounded(word.end),
+            "start": rounded(word.start),
+            "end": rounded(word.end),
             "confidence": round(float(word.confidence), 4),
             **({} if word.matched else {"matched": False}),
             **_speaker_record(word.speaker),
@@ -107,27 +117,34 @@ def _speaker_record(speaker: str | None) -> dict[str, str]:
 
 
 def _ctm(source: Source, parts: Iterable[Transcript]) -> Iterator[str]:
-    recording = _printable(_one_field(PurePath(source.name).stem))
+    recording = printable(_one_field(PurePath(source.name).stem))
     for part in parts:
         for word in part.words:
-            start, end = _rounded(word.start), _rounded(word.end)
+            start, end = rounded(word.start), rounded(word.end)
+            speaker = f" lex {_one_field(word.speaker)}" if word.speaker else ""
             yield (
-                f"{recording} {source.channel or 1} {start:.3f} {end - start:.3f} "
-                f"{_one_field(word.text)} {word.confidence:.4f}\n"
+                f"{recording} {source.channel_of(word.speaker) or 1} {start:.3f} {end - start:.3f} "
+                f"{_one_field(word.text)} {word.confidence:.4f}{speaker}\n"
             )
 
 
-def _srt(source: Source, parts: Iterable[Transcript]) -> Iterator[str]:
-    for number, cue in enumerate(cues(parts), start=1):
+def _srt(shown: Iterable[Cue]) -> Iterator[str]:
+    for number, cue in enumerate(shown, start=1):
         # Full-width forms look alike, and Unicode's NFKC turns them back.
-        text = _SRT_MARKUP.sub(lambda found: chr(ord(found[0]) + _FULL_WIDTH_OFFSET), cue.text)
+        text = _SRT_MARKUP.sub(lambda found: chr(ord(found[0]) + _FULL_WIDTH_OFFSET), "\n".join(cue.lines))
         yield f"{number}\n{_times(cue, ',')}\n{text}\n\n"
 
 
-def _vtt(source: Source, parts: Iterable[Transcript]) -> Iterator[str]:
-    blocks = (f"{_times(cue, '.')}\n{html.escape(cue.text, quote=False)}\n\n" for cue in cues(parts))
-    yield "WEBVTT\n\n" + next(blocks, "")
-    yield from blocks
+def _vtt(shown: Iterable[Cue]) -> Iterator[str]:
+    return with_heading("WEBVTT\n\n", (f"{_times(cue, '.')}\n{_voices(cue)}\n\n" for cue in shown))
+
+
+def _voices(cue: Cue) -> str:
+    turns = []
+    for speaker, lines in groupby(zip(cue.speakers, cue.lines, strict=True), lambda pair: pair[0]):
+        text = html.escape("\n".join(line for _, line in lines), quote=False)
+        turns.append(f"<v {html.escape(printable(speaker), quote=False)}>{text}</v>" if speaker else text)
+    return "\n".join(turns)
 
 
 def _times(cue: Cue, decimal_mark: str) -> str:
@@ -135,14 +152,6 @@ def _times(cue: Cue, decimal_mark: str) -> str:
         f"{ms // 3_600_000:02}:{ms // 60_000 % 60:02}:{ms // 1000 % 60:02}{decimal_mark}{ms % 1000:03}"
         for ms in (cue.start_ms, cue.end_ms)
     )
-
-
-def _rounded(seconds: float) -> float:
-    return round(float(seconds), 3)
-
-
-def _printable(name: str) -> str:
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], name)
 
 
 def _one_field(text: str) -> str:

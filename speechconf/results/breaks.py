@@ -34,11 +34,16 @@ def ends_sentence(before: str, after: str) -> bool:
     return bare.endswith(_SENTENCE_ENDS) and not (after[:1].islower() or _is_abbreviation(bare) or _is_mark(after))
 
 
+def leans_on_next(word: str) -> bool:
+    """Whether a sentence or a line would hardly end with it."""
+    return _is_abbreviation(word) or word.lower() in _LEANS_ON_NEXT
+
+
 def boundary(before: str, after: str, gap_seconds: float) -> Boundary:
     if _is_mark(after):
         return Boundary(20.0, 0.0)
     bare, join_cost = before.rstrip(_CLOSERS), 0.0
-    if _is_abbreviation(bare) or bare.lower() in _LEANS_ON_NEXT:
+    if leans_on_next(bare):
         break_cost = 5.0
     elif ends_sentence(before, after):
         break_cost, join_cost = 0.0, 2.5

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from speechconf.results.breaks import CLEAR_PAUSE_SECONDS, SILENCE_SECONDS, boundary, ends_sentence
+from speechconf.results.breaks import CLEAR_PAUSE_SECONDS, SILENCE_SECONDS, boundary, ends_sentence, leans_on_next
 
 if TYPE_CHECKING:
     from speechconf.results import Word
@@ -54,7 +54,7 @@ def _ends_before(held: "list[Word]", word: "Word") -> bool:
     # Where a model writes neither capitals nor commas, a pause is all that shows the end of a sentence.
     text = "".join([one.text for one in held])
     is_plain = "," not in text and text in (text.lower(), text.upper())
-    return is_plain and boundary(held[-1].text, word.text, 0).break_cost < 5
+    return is_plain and not leans_on_next(held[-1].text)
 
 
 def _best_split(words: "list[Word]") -> int:
