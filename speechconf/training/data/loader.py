@@ -1,9 +1,14 @@
 """Reads and prefetches batches in threads. Decoding and copying release the GIL."""
 
+import mmap
+import os
 import struct
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,6 +26,8 @@ from speechconf.training.objectives.protocol import Targets
 
 # What follows the size in the plain header of a 16 kHz mono 16-bit WAV, as `speechconf pack` writes it.
 _SHARD_FORMAT = b"WAVEfmt " + struct.pack("<IHHIIHH", 16, 1, 1, SAMPLE_RATE, 2 * SAMPLE_RATE, 2, 16) + b"data"
+# A map otherwise holds a file descriptor, and macOS allows a process only 256.
+_MAP_OPTIONS: dict[str, Any] = {"trackfd": False} if os.name == "posix" and sys.version_info >= (3, 13) else {}
 
 
 @dataclass(frozen=True)
@@ -70,16 +77,24 @@ def batch_of(
 
 
 def read_clip(audio: Excerpt) -> np.ndarray:
-    """int16 straight from a packed shard, or float32 from any other file. No file stays open."""
-    if audio.duration_seconds is not None and audio.member is None and not audio.channel:
-        start, count = round(audio.offset_seconds * SAMPLE_RATE), round(audio.duration_seconds * SAMPLE_RATE)
-        # The decoder will say what is wrong with a file, and it also reads an excerpt that runs past the end.
-        with suppress(OSError, ValueError), audio.path.open("rb", buffering=0) as file:
+    """int16 straight from a packed shard, or float32 from any other file."""
+    if audio.duration_seconds is None or audio.member or audio.channel or (shard := _mapped(audio.path)) is None:
+        return read(audio)
+    start = round(audio.offset_seconds * SAMPLE_RATE)
+    return shard[start : start + round(audio.duration_seconds * SAMPLE_RATE)]
+
+
+@lru_cache(maxsize=256 if _MAP_OPTIONS else 64)
+def _mapped(path: Path) -> np.ndarray | None:
+    try:
+        with path.open("rb") as file:
             header = file.read(HEADER_BYTES)
-            if header[8:40] == _SHARD_FORMAT and 2 * (start + count) <= int.from_bytes(header[40:], "little"):
-                file.seek(HEADER_BYTES + 2 * start)
-                return np.frombuffer(file.read(2 * count), "<i2", count)
-    return read(audio)
+            if header[8:40] != _SHARD_FORMAT or not (samples := int.from_bytes(header[40:], "little") // 2):
+                return None
+            pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ, **_MAP_OPTIONS)
+            return np.frombuffer(pages, "<i2", samples, HEADER_BYTES)
+    except (OSError, ValueError):  # The decoder will say what is wrong.
+        return None
 
 
 def prefetched[T, R](load: Callable[[T], R], jobs: Iterable[T], workers: int) -> Iterator[R]:

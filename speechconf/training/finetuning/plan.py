@@ -119,7 +119,8 @@ def _chosen(request: Request, plan: Plan, base: StoredModel) -> dict[str, Any]:
         },
         "schedule": {"epochs": epochs, "warmup_steps": round(15 * growth)},
         "checkpoints": {
-            "every_epochs": min(1, 10 * plan.valid_seconds / plan.train_seconds + 0.05),
+            # Validation only draws the curve, so a few times are enough.
+            "every_epochs": max(epochs / 5, min(1, 10 * plan.valid_seconds / plan.train_seconds + 0.05)),
             "every_minutes": 5,
             "keep": 1,  # The last one is the result. Picking the best would flatter the report.
         },

@@ -73,7 +73,7 @@ def test_a_new_alphabet_is_trained_across_an_interruption(base, tmp_path, monkey
 
     def dying(self, passes, count, number, rate):
         steps.append(number)
-        if len(steps) == 40:
+        if len(steps) == 100:
             raise KeyboardInterrupt
         return step(self, passes, count, number, rate)
 
@@ -90,7 +90,7 @@ def test_a_new_alphabet_is_trained_across_an_interruption(base, tmp_path, monkey
     path.write_text(json.dumps(stored))
     monkeypatch.setattr(plan, "_HEAD_RATE", 1.0)
     card = run.finetune(wanted)
-    assert "Resuming from step" in capsys.readouterr().err and 0 < steps[40] < 40
+    assert "Resuming from step" in capsys.readouterr().err and 0 < steps[100] < 100
     assert "The new model is better" in card and "| CER " in card
     assert not card.isascii() and (wanted.output / "README.md").read_bytes().isascii()
     songs = [melody(4, seed) for seed in range(10)]
