@@ -94,7 +94,9 @@ def test_a_new_alphabet_is_trained_across_an_interruption(base, tmp_path, monkey
     assert "The new model is better" in card and "| CER " in card
     assert not card.isascii() and (wanted.output / "README.md").read_bytes().isascii()
     songs = [melody(4, seed) for seed in range(10)]
-    decoded = speechconf.load(wanted.output, precision="float32").transcribe_many(map(sing, songs), sample_rate=RATE)
+    recognizer = speechconf.load(wanted.output, precision="float32")
+    recognizer.settings = replace(recognizer.settings, tone_share=2)  # Unsure words on pure tones pass for dialling.
+    decoded = recognizer.transcribe_many(map(sing, songs), sample_rate=RATE)
     assert speechconf.wer([" ".join(map(KOREAN.get, song)) for song in songs], [one.text for one in decoded]).wer < 0.6
     assert all(0.9 < one.words[-1].end <= 1.28 for one in decoded)
 
