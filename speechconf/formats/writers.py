@@ -38,6 +38,11 @@ class Style:
         if not (10 <= self.max_line_chars <= 200 and 1 <= self.max_lines <= 4):
             raise UsageError("A subtitle has 1 to 4 lines, of 10 to 200 characters.")
 
+    def changes(self, format: Format) -> str:
+        """The settings that make this format differ from its default."""
+        size, is_subtitles = (self.max_line_chars, self.max_lines), format in ("srt", "vtt")
+        return " no fillers" * (not self.fillers) + f" {size}" * (is_subtitles and size != (42, 2))
+
 
 def render(format: Format, source: Source, parts: Iterable[Transcript], style: Style | None = None) -> Iterator[str]:
     """Text to write at once, from the successive parts of one recording.

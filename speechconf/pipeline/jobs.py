@@ -8,13 +8,25 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
+from typing import Literal
 
 from speechconf.audio import AudioInfo, Recording, find_recordings, probe, spooled
+from speechconf.corpora.readers.rttm import Turn
 from speechconf.errors import AudioError, DataError, UsageError
+from speechconf.formats import EXTENSIONS, Format
 from speechconf.pipeline.provenance import Origin, Results, fingerprint, stamp
+from speechconf.pipeline.speakers import Diarization, channel_names
 from speechconf.system import progress, ranks
 
 STDIN = Path("-")
+
+
+@dataclass(frozen=True, slots=True)
+class Speakers:
+    """Where a job's speakers come from: a diariser's turns, or else each recording's channels or tracks."""
+
+    diarization: Diarization | None
+    names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +39,10 @@ class Task:
     """Where to read it, which for a pipe is a copy."""
     channel: int | None
     duration_seconds: float | None
-    output: tuple[Path, Origin] | None
+    outputs: dict[Format, tuple[Path, Origin]]
+    """The files that are still to be written."""
+    turns: Sequence[Turn] | None = None
+    channel_speakers: tuple[str, ...] = ()
 
     def explain(self, error: AudioError) -> str:
         return str(error).replace(str(self.path), self.name)
@@ -36,8 +51,8 @@ class Task:
 @dataclass(frozen=True, slots=True)
 class Outputs:
     results: Results
-    extension: str
-    settings: Callable[[], str]
+    formats: Sequence[Format]
+    settings: Callable[[Format], str]
     """The fingerprint of the model and the options, which is asked for only once a recording is found."""
 
 
@@ -55,7 +70,8 @@ def plan(
     outputs: Outputs | None,
     stack: ExitStack,
     on_problem: Callable[[str], None],
-    track: int | None = None,
+    track: int | Literal["all"] | None = None,
+    speakers: Speakers | None = None,
 ) -> Plan:
     """This rank's tasks, in input order, with `separate` one a channel. `stack` keeps the copies of pipes."""
     if "" in names:  # As a path it would be the current folder, with all that is in it.
@@ -69,16 +85,20 @@ def plan(
     elif ranks.world_size() > 1:
         raise UsageError("Several ranks cannot share standard output. Add --output-dir.")
     stems, share = _result_stems(recordings), _my_share(recordings)
+    several = len(recordings) > 1 or recordings[0].path != arguments[0]
+    diarization = speakers and speakers.diarization
     found: list[Task | None] = []
     with progress.bar("Looking at the files", len(share)) as advance:
         for index in share:
             try:
-                found.extend(_tasks(recordings[index].path, stems[index], separate, outputs, stack, track))
+                path = recordings[index].path
+                turns = diarization.turns(path, is_alone=len(recordings) == 1) if diarization else None
+                found.extend(_tasks(path, stems[index], separate, outputs, stack, track, speakers, turns))
             except (AudioError, DataError) as error:
                 on_problem(str(error))
             advance(1)
     tasks = list(filter(None, found))
-    return Plan(tasks, len(found) - len(tasks), len(recordings) > 1 or recordings[0].path != arguments[0])
+    return Plan(tasks, len(found) - len(tasks), several)
 
 
 def _result_stems(recordings: Sequence[Recording]) -> list[Path]:
@@ -103,7 +123,14 @@ def _my_share(recordings: Sequence[Recording]) -> Sequence[int]:
 
 
 def _tasks(
-    path: Path, stem: Path, separate: bool, outputs: Outputs | None, stack: ExitStack, track: int | None
+    path: Path,
+    stem: Path,
+    separate: bool,
+    outputs: Outputs | None,
+    stack: ExitStack,
+    track: int | Literal["all"] | None,
+    speakers: Speakers | None = None,
+    turns: Sequence[Turn] | None = None,
 ) -> Iterator[Task | None]:
     """The recording's tasks, with None for each one whose result is there."""
     name, readable = str(path), path
@@ -116,20 +143,30 @@ def _tasks(
             readable = stack.enter_context(spooled(pipe))
     info = cache(partial(_probe, readable, name, track))  # A recording that is done need not be opened.
     for channel in range(info().channels) if separate else [None]:
-        output = None
+        due: dict[Format, tuple[Path, Origin]] = {}
         if outputs and (os.path.isfile(readable) or info()):  # noqa: PTH113
             label = "" if channel is None else f".channel{channel + 1}"
-            origin = Origin(name, readable, stamp(readable), fingerprint(outputs.settings(), channel, track))
-            output = outputs.results.folder / f"{stem}{label}.{outputs.extension}", origin
-            if outputs.results.is_finished(*output):
+            for format in outputs.formats:
+                options: list[object] = [channel, track, *([speakers.names, turns] if speakers else [])]
+                options += [str(path.absolute())] * (format == "manifest")
+                origin = Origin(name, readable, stamp(readable), fingerprint(outputs.settings(format), *options))
+                result = outputs.results.folder / f"{stem}{label}.{EXTENSIONS[format]}"
+                if not outputs.results.is_finished(result, origin):
+                    due[format] = result, origin
+            if not due:
                 yield None
                 continue
-        yield Task(name, readable, channel, info().duration_seconds, output)
+        sides: tuple[str, ...] = ()
+        if speakers and turns is None:
+            sides = channel_names(info().tracks if track == "all" else info().channels, speakers.names)
+            if len(sides) == 1:
+                progress.note(f"warning: {name} has one {'track' if track == 'all' else 'channel'}, so one speaker.")
+        yield Task(name, readable, channel, info().duration_seconds, due, turns, sides)
 
 
-def _probe(path: Path, name: str, track: int | None) -> AudioInfo:
+def _probe(path: Path, name: str, track: int | Literal["all"] | None) -> AudioInfo:
     try:
-        info = probe(path, track=track)
+        info = probe(path, track=None if track == "all" else track)
     except AudioError as error:
         raise AudioError(str(error).replace(str(path), name)) from error
     if info.tracks > 1 and track is None:

@@ -65,7 +65,9 @@ def test_output_dir_mirrors_the_input_and_resumes(run, record, tones):
     assert tree("out") == expected | {"a/x.txt.edited": "edited"}
 
 
-@pytest.mark.parametrize("change", ["--model other", "--beam 4", "--hotwords names", "--precision float32", ""])
+@pytest.mark.parametrize(
+    "change", ["--model other", "--beam 4", "--hotwords names", "--precision float32", "--no-fillers", ""]
+)
 def test_a_result_of_other_audio_or_options_is_not_taken_as_done(run, record, change):
     path = record("a.wav", "do re mi fa sol")
     Path("names").write_text("sol")
@@ -102,6 +104,8 @@ def test_a_second_track_is_named_and_can_be_picked(run):
     first, second = run("transcribe screen.mkv"), run("transcribe screen.mkv --track 2")
     assert (first.stdout, second.stdout, second.stderr) == ("do re\n", "la ti\n", "")
     assert "2 audio tracks" in first.stderr and "--track" in first.stderr
+    both = run("transcribe screen.mkv --track all --speakers channels --speaker-names Me,You")
+    assert (both.stdout, both.stderr) == ("Me: do re\nYou: la ti\n", "")
 
 
 def test_another_recordings_result_is_neither_taken_nor_replaced(run, record):

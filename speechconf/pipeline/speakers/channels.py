@@ -18,6 +18,7 @@ from speechconf.pipeline.search import Search
 from speechconf.pipeline.segmenter import NO_SAMPLES, Segmenter, Window
 from speechconf.pipeline.settings import Settings
 from speechconf.pipeline.speakers.echo import without_echo
+from speechconf.pipeline.speakers.turns import checked_names
 from speechconf.pipeline.transcription import AnyAssembler, Transcription
 from speechconf.results import Segment, Transcript, Word, segments
 from speechconf.results.breaks import SILENCE_SECONDS
@@ -55,6 +56,9 @@ def dialogues(
     """As `Recognizer.stream` does, the parts of each recording."""
     if search and search.nbest:
         raise UsageError("A dialogue has no n-best list. Transcribe each channel on its own for one.")
+    names = checked_names(names)
+    if any("=" in name for name in names):
+        raise UsageError("Channels have no labels. List the names in their order, as in Agent,Caller.")
     if isinstance(recognizer.engine, DeviceEngine):
         recognizer.engine.expect(total_seconds)
 

@@ -18,6 +18,8 @@ _WINDOW = np.sin(np.pi * np.arange(2 * _HOP) / (2 * _HOP)).astype(np.float32)
 # Each chunk is cleaned by itself, with context on both sides. Together they are 16 s.
 _CHUNK, _CONTEXT, _FFT = 440 * _HOP, 30 * _HOP, 2**18
 _MAX_DELAY = SAMPLE_RATE // 2
+# A call may have one from the room and one from the line.
+_ECHOES = 2
 _BAND_EDGES_HZ = np.array([150, 400, 700, 1100, 1600, 2300, 3400, 7000])
 # The correlation at the delay, in standard deviations. Unrelated speech stays under 6.
 _LEAST_PEAK = 8.0
@@ -52,7 +54,10 @@ def _cleaned(samples: np.ndarray) -> np.ndarray:
     for target, source in permutations(range(len(heard)), 2):
         if source < target and _is_copy(heard[target], heard[source]):
             cleaned[target] = 0
-        elif (delay := _delay(heard[target], heard[source])) is not None and delay < len(samples):
+            continue
+        for _ in range(_ECHOES):
+            if (delay := _delay(cleaned[target], heard[source])) is None or delay >= len(samples):
+                break
             cleaned[target] = _suppressed(cleaned[target], np.pad(heard[source], (delay, 0))[: len(samples)])
     return cleaned.T
 

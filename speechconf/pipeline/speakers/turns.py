@@ -19,6 +19,10 @@ class Diarization:
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        if not path.exists():
+            raise UsageError(
+                f"There is no {path}. The speakers come from `channels`, an RTTM file or a folder of them."
+            )
         files = sorted(one for one in path.rglob("*") if one.suffix.lower() == ".rttm") if path.is_dir() else [path]
         if not files:
             raise DataError(f"{path} holds no RTTM file. Give the output of a diariser, or `channels`.")
@@ -55,7 +59,7 @@ def with_speakers(
     parts: Iterable[Transcript], turns: Iterable[Turn], names: Sequence[str] = ()
 ) -> Iterator[Transcript]:
     """`names` are for the speakers in the order of their first turns, or are each written `LABEL=Name`."""
-    ahead, near, speaker = deque(_named(sorted(turns), names)), list[Turn](), None
+    ahead, near, speaker = deque(_named(sorted(turns), checked_names(names))), list[Turn](), None
     for part in parts:
         words = []
         for word in part.words:
@@ -76,10 +80,19 @@ def _speaker(word: Word, turns: Sequence[Turn], previous: str | None) -> str:
     return max(turns, key=fit).speaker if turns else UNKNOWN_SPEAKER
 
 
+def checked_names(names: Sequence[str]) -> tuple[str, ...]:
+    if isinstance(names, str):
+        raise UsageError(f"The speakers' names are {names!r}. Give a list of them.")
+    names = tuple(" ".join(name.split()) for name in names)
+    if len(set(names)) < len(names) or not all(half.strip() for name in names for half in name.split("=", 1)):
+        raise UsageError("A speaker's name is empty or repeated. Give each their own, as in Agent,Caller.")
+    if len({"=" in name for name in names}) > 1:
+        raise UsageError("Write all the speakers' names as LABEL=Name, or none.")
+    return names
+
+
 def _named(turns: Sequence[Turn], names: Sequence[str]) -> list[Turn]:
     pairs = [name.split("=", 1) for name in names if "=" in name]
-    if 0 < len(pairs) < len(names):
-        raise UsageError("Write all the speakers' names as LABEL=Name, or none.")
     in_order = zip(dict.fromkeys(turn.speaker for turn in turns), names, strict=False)
     renamed = {label.strip(): name.strip() for label, name in pairs or in_order}
     return [turn._replace(speaker=renamed.get(turn.speaker, turn.speaker)) for turn in turns]
