@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
-_NAMES = "transcribe align classify evaluate wer lm tune prepare tokenizer pack finetune train average export info"
+_NAMES = (
+    "transcribe serve align classify evaluate wer lm tune prepare tokenizer pack finetune train average export info"
+)
 
 app = typer.Typer(
     help="Conformer speech recognition.",

@@ -1,0 +1,1 @@
+"""`speechconf serve`: OpenAI's transcription API, its realtime WebSocket and a page, over one recogniser."""
