@@ -13,6 +13,8 @@ from speechconf.results.segmentation import segments
 _READING_MS_PER_CHARACTER = 50
 # A briefer cue stays on screen this long if nothing follows at once.
 _MIN_CUE_MS = 1000
+# In a dialogue it stays this long even if that holds up the next.
+_SHORTEST_TURN_MS = 600
 # For its reading time, a cue may stay this long after its words, then come early, and then hold up the next.
 _LINGER_MS, _LEAD_MS, _DELAY_MS = 1000, 1000, 500
 # Words further ahead than this many cues hardly ever move a break.
@@ -75,11 +77,11 @@ def _draft(lines: list[list[Piece]]) -> Cue:
 
 def _timed(cue: Cue, following: Cue, shown_ms: int) -> tuple[int, int]:
     start, limit, needed = max(cue.start_ms, shown_ms), following.start_ms, cue.reading_ms
-    if following.lines and limit < max(cue.end_ms, start + 1) and any(cue.speakers):
-        # Two speak at once, and their cues share the time by their lengths.
+    if any(cue.speakers):
+        # Where two speak at once, their cues share the time by their lengths.
         both = max(cue.end_ms, following.end_ms) - start
         fair = both * needed // (needed + max(following.reading_ms, _MIN_CUE_MS))
-        limit = max(limit, min(start + fair, cue.end_ms), start + min(needed, _MIN_CUE_MS))
+        limit = max(limit, min(start + fair, cue.end_ms), start + _SHORTEST_TURN_MS)
     end = min(max(cue.end_ms, start + _MIN_CUE_MS, min(start + needed, cue.end_ms + _LINGER_MS)), limit)
     start = max(min(start, end - needed), start - _LEAD_MS, shown_ms)
     if end == limit:

@@ -14,7 +14,7 @@ _SECOND_HALVES = ("huh", "oh", "hum", "hm")
 
 
 def without_fillers(parts: Iterable[Transcript]) -> Iterator[Transcript]:
-    """A part's last word may wait for the next part, since a filler after it can change its punctuation."""
+    """A part's last words may wait for the next part, since a filler changes the words on both sides of it."""
     held: list[Word] = []
     previous, part = None, None
     for part in parts:
@@ -22,9 +22,9 @@ def without_fillers(parts: Iterable[Transcript]) -> Iterator[Transcript]:
         pattern = _PATTERNS.get(part.language)
         count = len(words)
         while pattern and count and not _is_last_of_sentence(words[count - 1]):
-            count -= 1
-            if not pattern.fullmatch(words[count].text):
+            if count < len(words) and not any(pattern.fullmatch(word.text) for word in words[count - 1 : count + 1]):
                 break
+            count -= 1
         kept, held = _dropped(words[:count], pattern, previous), words[count:]
         previous = kept[-1] if kept else previous
         yield replace(part, words=tuple(kept))

@@ -9,12 +9,12 @@ import srt
 import webvtt
 from scripted import spoken
 
-from speechconf.formats import Source, render
+from speechconf.formats import Source, Style, render
 from speechconf.results import Transcript, Word
 
 
-def parse_srt(*parts):
-    cues = srt.parse("".join(render("srt", Source("a"), parts)))
+def parse_srt(*parts, style=None):
+    cues = srt.parse("".join(render("srt", Source("a"), parts, style)))
     return [(cue.start.total_seconds(), cue.end.total_seconds(), cue.content) for cue in cues]
 
 
@@ -121,3 +121,44 @@ def test_limits_hold_for_any_words(seed):
 
     parts = [Transcript((word,), word.end + 0.002) for word in words[:-1]]
     assert parse_srt(*parts, Transcript((words[-1],), whole.duration)) == cues
+
+
+def test_a_cue_marks_its_speakers():
+    call = spoken(["@A<&>", "Ready?", "@B", "Yes.", 3, "Then let us go down to the harbour and look at the boats."])
+    assert parse_srt(call)[0][2] == "- Ready?\n- Yes."
+    first, second = webvtt.from_string("".join(render("vtt", Source("a"), [call])))
+    assert first.lines == ["<v A&lt;&amp;&gt;>- Ready?</v>", "<v B>- Yes.</v>"]
+    assert (second.voice, second.text) == ("B", parse_srt(call)[1][2])
+
+
+def test_an_interruption_is_shown_when_it_is_said():
+    long = spoken(["We went down to the harbour early, and we looked at all the boats, " * 3], speaker="A")
+    cues = parse_srt(Transcript((*long.words, Word("Really?", 3.0, 3.4, 1, speaker="B")), long.duration))
+    ((start, end, _),) = [cue for cue in cues if "Really?" in cue[2]]
+    assert start <= 3.0 and end >= 3.4
+
+
+def test_fast_speech_takes_the_free_time_around_it():
+    text = "Thirty-nine characters, spoken quickly."
+    words = tuple(Word(word, 5 + index / 8, 5.125 + index / 8, 1) for index, word in enumerate(text.split()))
+    assert parse_srt(Transcript(words, 9)) == [(4.549, 6.5, text)]
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_limits_hold_for_any_dialogue_and_size(seed):
+    rng, sentences = random.Random(seed), []
+    style = Style(max_line_chars=rng.choice([10, 32, 60]), max_lines=1 + seed % 4)
+    for speaker in "abc":
+        script = [
+            x for _ in range(9) for x in (6 * rng.random(), f"{speaker * rng.randint(1, 12)} " * rng.randint(1, 9))
+        ]
+        sentences += spoken(script, speaker).segments
+    words = tuple(word for sentence in sorted(sentences, key=lambda s: s.start) for word in sentence.words)
+    cues = parse_srt(Transcript(words, 100), style=style)
+    assert all(before[1] <= after[0] for before, after in pairwise(cues))
+    assert sum(character in "abc" for *_, text in cues for character in text) == sum(len(w.text) for w in words)
+    for start, end, text in cues:
+        lines = text.splitlines()
+        assert 0.3 < end - start <= 7.0001 and len(lines) <= style.max_lines
+        assert all(len(line) <= style.max_line_chars and len(set(line) & set("abc")) == 1 for line in lines)
+        assert all(line.startswith("- ") == (len(set(text) & set("abc")) > 1) for line in lines)

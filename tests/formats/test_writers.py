@@ -80,7 +80,7 @@ def test_silence(format, expected):
     assert text(format, Source("a.wav"), [Transcript((), 0.0)]) == expected
 
 
-@pytest.mark.parametrize("format", ["txt", "srt", "vtt", "ctm"])
+@pytest.mark.parametrize("format", ["txt", "srt", "vtt", "ctm", "md", "tsv"])
 def test_text_keeps_up_with_decoding(format):
     written = []
 
