@@ -157,6 +157,8 @@ def _tasks(
                 yield None
                 continue
         sides: tuple[str, ...] = ()
+        if turns == []:
+            progress.note(f"warning: the RTTM file of {name} is empty, so its speakers are unknown.")
         if speakers and turns is None:
             sides = channel_names(info().tracks if track == "all" else info().channels, speakers.names)
             if len(sides) == 1:

@@ -98,6 +98,7 @@ def test_examples(script):
         "align": "river",
         "blocks": "MrCnn [2, 384]",
         "classify": "Heard: down up",
+        "diarize": "**Ann** (0:00) The morning train",
         "encoder": "[2, 50, 144]",
         "hotwords": "0.00  The Morning Train was late again,",
         "score": "WER",

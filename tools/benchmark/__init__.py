@@ -21,6 +21,7 @@ ROWS = {
     "searches": ("accuracy.searches", "WER and speed with a beam, hotwords and an n-gram"),
     "long-audio": ("accuracy.long_audio", "Clips joined into one recording, against the same clips one by one"),
     "word-times": ("accuracy.word_times", "Errors of word times, on spoken digits"),
+    "speakers": ("speakers.speakers", "cpWER of calls with and without echo, reading speeds, and words given to turns"),
     "train-step": ("training.against_nemo", "A training step on a CPU, beside NeMo"),
     "finetune-step": ("training.against_peft", "A fine-tuning step on a CPU, beside PEFT"),
     "train-configs": ("training.configs", "Training throughput of settings files"),

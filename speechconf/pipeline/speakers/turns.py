@@ -1,5 +1,6 @@
 """Gives words the speakers of a diariser's turns."""
 
+import unicodedata
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -52,7 +53,7 @@ class Diarization:
 
 
 def _key(name: str) -> str:
-    return "_".join(name.split())
+    return "_".join(unicodedata.normalize("NFC", name).split())
 
 
 def with_speakers(
