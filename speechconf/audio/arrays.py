@@ -22,7 +22,7 @@ _MIN_LOUDNESS_CORRELATION = 0.8
 
 
 class ArrayDecoder(Decoder):
-    def __init__(self, audio: object, sample_rate: int | None) -> None:
+    def __init__(self, audio: object, sample_rate: int | None, *, is_time_first: bool = False) -> None:
         try:
             samples = np.asarray(audio)
         except (TypeError, ValueError, RuntimeError) as error:
@@ -37,12 +37,12 @@ class ArrayDecoder(Decoder):
             raise UsageError(f"Samples are floats, int8, uint8, int16 or int32, not {samples.dtype}")
         if sample_rate is None:
             raise UsageError("An array does not say how fast it was sampled: pass sample_rate= in Hz")
-        self._may_be_batch = samples.ndim == 2 and 1 < samples.shape[0] < samples.shape[1]
+        self._may_be_batch = not is_time_first and samples.ndim == 2 and 1 < samples.shape[0] < samples.shape[1]
         if self._may_be_batch and len(samples) > MAX_CHANNELS:
             raise UsageError(f"An array of shape {samples.shape} has over {MAX_CHANNELS} channels. {_BATCH_ADVICE}")
         if samples.ndim == 1:
             samples = samples[:, None]
-        elif 0 < samples.shape[0] < samples.shape[1] or samples.shape[1] == 0:
+        elif (0 < samples.shape[0] < samples.shape[1] and not is_time_first) or samples.shape[1] == 0:
             samples = samples.T
         self._samples = samples
         self.rate = round(sample_rate)

@@ -34,12 +34,15 @@ type _Frame = tuple[np.ndarray, int, float | None, Surround | None]
 
 @contextmanager
 def open_container(file: BinaryIO, *, ignore_wav_length: bool) -> Iterator[InputContainer]:
-    file.seek(0)
     options = {
         "format_whitelist": _DEMUXERS,
         "protocol_whitelist": "none",
         "indexmem": str(2**26),  # The default thins out the index of an MP3 file after 20 minutes.
     }
+    if file.seekable():
+        file.seek(0)
+    else:  # By default, seconds of a live stream are read before the first is decoded.
+        options |= {"probesize": "8192", "analyzeduration": "100000"}
     if ignore_wav_length:
         options["ignore_length"] = "1"
     try:

@@ -36,7 +36,7 @@ class Mixer:
         # Levels rest on all the audio so far, so that they hold still through pauses.
         self._history = np.zeros((channels, channels))
         self._unfiltered_lfe_energy = 0.0
-        self._weights: np.ndarray | None = None
+        self.weights: np.ndarray | None = None
 
     def mix(self, samples: np.ndarray) -> np.ndarray:
         """(time, channels) to (time,). Every call but the last takes a whole number of seconds."""
@@ -46,11 +46,11 @@ class Mixer:
             weights = self._next_weights(second)
             # einsum, unlike a matrix product, wakes no BLAS threads to compete with the model's.
             np.einsum("c,ct->t", weights, second, out=mixed[start : start + self._rate])
-            if self._weights is not None:
+            if self.weights is not None:
                 # A sudden change of weights would click.
-                change = np.einsum("c,ct->t", self._weights - weights, second[:, : len(self._fade)])
+                change = np.einsum("c,ct->t", self.weights - weights, second[:, : len(self._fade)])
                 mixed[start : start + len(change)] += self._fade[: len(change)] * change
-            self._weights = weights
+            self.weights = weights
         return mixed
 
     def _next_weights(self, second: np.ndarray) -> np.ndarray:

@@ -87,7 +87,7 @@ def _blocks(
         chunks = _within(decoder.chunks(*span), *span)
         # A broadcast or a joined file can change its rate and channels on the way.
         for (rate, channels, surround), run in groupby(chunks, lambda c: (c.rate, c.samples.shape[1], c.surround)):
-            seconds = map(_checked, _whole_seconds(run, rate))
+            seconds = map(checked, _whole_seconds(run, rate))
             mono: Iterator[np.ndarray]
             if channel is None and channels > 1:
                 mono = map(Mixer(rate, channels, surround).mix, seconds)
@@ -153,7 +153,7 @@ def _whole_seconds(chunks: Iterable[Chunk], rate: int) -> Iterator[np.ndarray]:
         yield np.concatenate(pending) if len(pending) > 1 else pending[0]
 
 
-def _checked(samples: np.ndarray) -> np.ndarray:
+def checked(samples: np.ndarray) -> np.ndarray:
     if not -_MAX_AMPLITUDE < samples.min() <= samples.max() < _MAX_AMPLITUDE:
         raise AudioError("some of its samples are NaN, infinite or absurdly large; export it again")
     return samples

@@ -1,6 +1,7 @@
 """`speechconf align`"""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -22,6 +23,8 @@ def align(
     ],
     model: shared.ModelOption = DEFAULT_MODEL,
     format: shared.FormatOption = "json",
+    language: shared.LanguageOption = None,
+    track: shared.TrackOption = None,
     keep_markup: wer.KeepMarkupOption = False,
     device: shared.DeviceOption = "auto",
     precision: shared.PrecisionOption = "auto",
@@ -42,16 +45,20 @@ def align(
     cues = subtitles.read_cues(text_file, lines, Problems(None)) if subtitles.is_subtitles(lines) else []
     written = _words(text_file, [cue.text for cue in cues] or ["\n".join(line for _, line in lines)], keep_markup)
     with ExitStack() as stack:
-        task = jobs.single_task(audio, stack)
+        task = jobs.single_task(audio, stack, track)
         recognizer = load(model, device=device, precision=precision, threads=threads)
         recognizer.require_word_times()
         with progress.bar("Aligning", task.duration_seconds, audio_time=True) as advance:
             try:
-                results = recognizer.stream([blocks(task.path)], total_seconds=task.duration_seconds)
+                search = recognizer.search(language=language)
+                results = recognizer.stream(
+                    [blocks(task.path, track=track)], search, total_seconds=task.duration_seconds
+                )
                 (recognized,) = (Transcript.join(progress.advancing(parts, advance)) for parts in results)
             except AudioError as error:
                 raise AudioError(task.explain(error)) from error
     aligned = align_words([word for words in written for word in words], recognized)
+    aligned = replace(aligned, language=recognized.language)
     if cues and format in ("srt", "vtt"):
         progress.output("".join(subtitles.with_times(lines, retimed(cues, written, aligned), format == "vtt")))
     else:

@@ -35,6 +35,7 @@ def evaluate(
     reference_column: wer.ReferenceColumnOption = None,
     compare_column: wer.CompareColumnOption = None,
     keep_markup: wer.KeepMarkupOption = False,
+    language: shared.LanguageOption = None,
     hotwords: decoding.HotwordsOption = None,
     beam: decoding.BeamOption = None,
     lm: decoding.LmOption = None,
@@ -60,7 +61,7 @@ def evaluate(
     if nbest and not output:
         raise UsageError("The n-best lists need a file to go to. Add --output FILE.jsonl.")
     weights = Weights(hotword_weight, lm_weight, word_bonus, unknown_penalty)
-    options = decoding.Decoding(hotwords, beam, lm, nbest, weights)
+    options = decoding.Decoding(hotwords, beam, lm, nbest, weights, language)
     scorer = Scorer(normalize, cer, compare, details, report, reference_column, compare_column, keep_markup)
     evaluation = Evaluation(data, scorer)
     recognizer = load(model, device=device, precision=precision, threads=threads)

@@ -85,13 +85,13 @@ def _sample(
     corpus: "list[Utterance]", seconds: float, on_problem: Callable[[str], None]
 ) -> "tuple[list[Utterance], list[np.ndarray]]":
     """Utterances, always the same ones, with their samples."""
-    from speechconf.audio import SAMPLE_RATE, read
+    from speechconf.audio import SAMPLE_RATE, probe, read
 
     random.Random(0).shuffle(corpus)
     utterances, clips = [], []
     for utterance in corpus:
         try:
-            clips.append(read(utterance.audio))
+            clips.append(read(utterance.within(probe(utterance.audio).duration_seconds).audio))
         except AudioError as error:
             on_problem(str(error))
             continue

@@ -3,7 +3,7 @@
 from collections.abc import Generator, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from speechconf.pipeline.search import Search
 from speechconf.pipeline.segmenter import Window
 from speechconf.pipeline.settings import DEFAULTS, Settings
 from speechconf.pipeline.timing import fitted_to_sound
-from speechconf.results import Hypothesis, Transcript
+from speechconf.results import Hypothesis, Transcript, Word
 from speechconf.search.beam import Beam, Ranking
 from speechconf.search.languages import Language
 from speechconf.search.spelling import respelled
@@ -31,6 +31,10 @@ IN_ORDER = ()
 _SEQUENCES_PER_TEXT = 4
 
 
+class _Joins(Protocol):
+    def join(self, window: Window, hypotheses: Sequence[Hypothesis]) -> list[Transcript]: ...
+
+
 class Assembler:
     """For one recording, whose windows come in groups. Many groups may be in `decode` at once."""
 
@@ -38,16 +42,16 @@ class Assembler:
         self, model: StoredModel, search: Search, languages: Sequence[Language], settings: Settings = DEFAULTS
     ) -> None:
         assert model.tokenizer is not None
-        self._config, self._tokenizer, self._search, self._settings = model.config, model.tokenizer, search, settings
+        self._config, self._tokenizer, self._search, self.settings = model.config, model.tokenizer, search, settings
         self._nbest = search.nbest or 0
-        self._seams = Seams(self._nbest, settings)
+        self.seams: _Joins = Seams(self._nbest, settings)
         self._language = LanguageTracker(languages, search.language, settings)
         self._held: list[Transcript] = []
 
     def decode(self, windows: Sequence[Window]) -> Decoding[list[list[Hypothesis]]]:
         """The hypotheses, best first and after any retries, of each window that has samples."""
         spoken = [window for window in windows if len(window.samples)]
-        decoded = (yield from self._attempted(retry_gaps(spoken, self._settings))) if spoken else []
+        decoded = (yield from self._attempted(retry_gaps(spoken, self.settings))) if spoken else []
         yield IN_ORDER
         return (yield from self._attempted(self._language.steady(spoken, decoded)))
 
@@ -55,13 +59,18 @@ class Assembler:
         """The parts of the transcript that no later window can change. It takes the groups in order."""
         hypotheses = iter(decoded)
         for window in windows:
-            self._held += self._seams.join(window, next(hypotheses) if len(window.samples) else [])
+            self._held += self.seams.join(window, next(hypotheses) if len(window.samples) else [])
         part, hotwords = Transcript.join(self._held), self._search.hotwords
         if not self._held or (hotwords and not is_last and hotwords.may_continue([word.text for word in part.words])):
             return []
         self._held = []
-        (part,) = respelled([part], hotwords) if hotwords else [part]
+        part = respelled(part, hotwords) if hotwords else part
         return [replace(part, language=self._language.language_after(part.words))]
+
+    @property
+    def held_words(self) -> list[Word]:
+        """Those that wait because they may be the start of a hotword."""
+        return [word for part in self._held for word in part.words]
 
     def _attempted[Result](self, attempts: Attempts[Result]) -> Decoding[Result]:
         try:
@@ -73,9 +82,9 @@ class Assembler:
             return stop.value
 
     def _margin(self, window: Window) -> int:
-        is_lone_word = len(window.samples) < self._settings.lone_word_seconds * SAMPLE_RATE
+        is_lone_word = len(window.samples) < self.settings.lone_word_seconds * SAMPLE_RATE
         is_padded = (is_lone_word or window.is_padded) and self._config.frontend.pad_lone_words
-        return round(self._settings.padding_seconds * SAMPLE_RATE) if is_padded else 0
+        return round(self.settings.padding_seconds * SAMPLE_RATE) if is_padded else 0
 
     def _request(self, window: Window) -> tuple[np.ndarray, Beam | None]:
         samples = np.pad(window.samples, margin) if (margin := self._margin(window)) else window.samples
@@ -88,7 +97,7 @@ class Assembler:
         for tokens, score in islice(ranking, _SEQUENCES_PER_TEXT * count):
             words = timed_words(tokens, self._tokenizer, clock)
             if (text := " ".join(words.texts)) not in by_text:
-                by_text[text] = Hypothesis(without_tones(fitted_to_sound(words, window), window, self._settings), score)
+                by_text[text] = Hypothesis(without_tones(fitted_to_sound(words, window), window, self.settings), score)
             if len(by_text) == count:
                 break
         return list(by_text.values())

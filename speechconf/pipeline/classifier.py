@@ -100,7 +100,7 @@ class LabelRecognizer(Recognizer):
     def require_word_times(self) -> None:
         raise UsageError(
             f"{self.model.name} is a classifier: it gives a whole recording one label, and cannot time words. "
-            "Align with a speech recogniser, such as the default model."
+            "Use a speech recogniser, such as the default model."
         )
 
     def _transcription(self, search: Search | None) -> Transcription[Transcript]:

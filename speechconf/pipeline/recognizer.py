@@ -11,12 +11,13 @@ from itertools import repeat
 import numpy as np
 
 from speechconf.alignment.words import align_words, words_to_align
-from speechconf.audio import Audio, blocks
+from speechconf.audio import SAMPLE_RATE, Audio, blocks
 from speechconf.engines import DeviceEngine, Engine
 from speechconf.engines.heads import head_of
 from speechconf.errors import UsageError
 from speechconf.pipeline.assembler import Assembler
 from speechconf.pipeline.feeding import Feed, Feeder, require_one, require_several
+from speechconf.pipeline.live import LiveTranscription
 from speechconf.pipeline.scheduler import Scheduler
 from speechconf.pipeline.search import Search, check_fit
 from speechconf.pipeline.segmenter import Segmenter
@@ -83,6 +84,27 @@ class Recognizer:
         # A generator may refill or close each for the next, and open files may be one.
         in_any_order = isinstance(audios, list | tuple) and not any(hasattr(audio, "read") for audio in audios)
         return self._transcripts(recordings, self.search(hotwords, beam, lm, nbest, weights, language), in_any_order)
+
+    def start(
+        self,
+        sample_rate: int = SAMPLE_RATE,
+        *,
+        language: str | None = None,
+        hotwords: GivenHotwords | None = None,
+        beam: int | None = None,
+        lm: GivenLm | None = None,
+        weights: Weights | None = None,
+    ) -> LiveTranscription:
+        """A transcription of audio that is still to come. Give it that with `feed`, and end with `finish`."""
+        return self.start_search(sample_rate, self.search(hotwords, beam, lm, None, weights, language))
+
+    def start_search(self, sample_rate: int, search: Search | None) -> LiveTranscription:
+        """`start`, with options that `search` has made ready."""
+        self.require_word_times()
+        languages = list(self.languages.values())
+        return LiveTranscription(
+            self.model, self.scheduler, search or self._greedy, languages, self.settings, sample_rate
+        )
 
     def search(
         self,

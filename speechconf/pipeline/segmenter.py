@@ -142,7 +142,7 @@ class Segmenter:
         for span in spans:
             start = span.start * FRAME_SAMPLES
             original = buffer[start : span.end * FRAME_SAMPLES]
-            samples, skipped = _without_digital_silence(original, self._settings)
+            samples, skipped = without_digital_silence(original, self._settings)
             if len(samples) >= _SHORTEST_SAMPLES:
                 known = powers[:, span.start : span.end] if samples is original else None
                 if not is_clip or 2 * len(samples) < len(buffer):  # A small part would keep the whole in memory.
@@ -158,7 +158,7 @@ def _copied(samples: np.ndarray) -> np.ndarray:
     return copy
 
 
-def _without_digital_silence(samples: np.ndarray, settings: Settings) -> tuple[np.ndarray, int]:
+def without_digital_silence(samples: np.ndarray, settings: Settings) -> tuple[np.ndarray, int]:
     """The samples without digital silence, and the number that were taken from their start.
 
     The frontend normalises each window by its mean and spread. Digital silence lies so far below any room that a

@@ -85,5 +85,21 @@ class Settings:
     same_word_seconds: float = 0.25
     """How far apart two overlapping windows may time one word."""
 
+    # Live.
+    live_step_seconds: float = 0.56
+    """The audio between two decodings. The delay grows with it, and the cost with its inverse."""
+    live_longest_step_seconds: float = 12.0
+    live_context_seconds: float = 3.0
+    """Settled audio before the open words. With less, the model loses the sentence and the language."""
+    live_wait_seconds: float = 0.4
+    """A word that two steps agree on must have ended this long ago, since the next may show that it goes on."""
+    live_deadline_seconds: float = 1.8
+    """A word this old is settled without agreement."""
+    live_retry_seconds: float = 3.0
+    live_open_seconds: float = 5.0
+    """Sound that has given no word for this long is closed, so that music does not make the windows grow."""
+    live_language_memory: float = 0.95
+    live_pad: bool = False
+
 
 DEFAULTS = Settings()

@@ -1,6 +1,6 @@
 """Writes the hotwords in a transcript as the user spelled them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import pairwise
@@ -23,22 +23,9 @@ class _Unit(NamedTuple):
     end: int
 
 
-def respelled(parts: Iterable[Transcript], hotwords: Hotwords) -> Iterator[Transcript]:
-    """The parts of one recording. One that ends within a phrase waits for the next."""
-
-    def spell(part: Transcript) -> Transcript:
-        nbest = [replace(one, words=_respelled(one.words, hotwords)) for one in part.nbest]
-        return replace(part, words=_respelled(part.words, hotwords), nbest=distinct(nbest))
-
-    held = None
-    for part in parts:
-        held = Transcript.join([held, part]) if held else part
-        keys = [unit.key for unit in _units(held.words[-hotwords.most_words :])]
-        if not any(hotwords.goes_on(f" {' '.join(keys[start:])} ") for start in range(len(keys))):
-            yield spell(held)
-            held = None
-    if held:
-        yield spell(held)
+def respelled(part: Transcript, hotwords: Hotwords) -> Transcript:
+    nbest = [replace(one, words=_respelled(one.words, hotwords)) for one in part.nbest]
+    return replace(part, words=_respelled(part.words, hotwords), nbest=distinct(nbest))
 
 
 def _units(words: Sequence[Word]) -> list[_Unit]:

@@ -84,7 +84,7 @@ def test_a_list_on_top_of_another_acts_as_the_two_in_one():
 
 def spell(hotwords, *texts):
     parts = [Transcript(tuple(Word(w, i, i + 1, 0.5) for i, w in enumerate(text.split())), 9) for text in texts]
-    return list(respelled(parts, Hotwords(hotword_list(hotwords), ALPHABET)))
+    return [respelled(part, Hotwords(hotword_list(hotwords), ALPHABET)) for part in parts]
 
 
 @pytest.mark.parametrize(
@@ -112,9 +112,14 @@ def test_joined_words_span_both_times():
 
 def test_no_word_is_joined_across_a_silence():
     heard = Transcript((Word("Jean.", 0, 1, 1), Word("Luc", 21, 22, 1)), 22)
-    assert list(respelled([heard], Hotwords(hotword_list(["Jean-Luc"]), ALPHABET))) == [heard]
+    assert respelled(heard, Hotwords(hotword_list(["Jean-Luc"]), ALPHABET)) == heard
 
 
 def test_only_a_part_that_ends_within_a_phrase_waits():
-    parts = spell(["New York"], "to", "a new", "", "york", "new")
-    assert [part.text for part in parts] == ["to", "a New York", "new"]
+    hotwords = Hotwords(hotword_list(["New York"]), ALPHABET)
+    assert [hotwords.may_continue(text.split()) for text in ("to", "a New", "new york", "")] == [
+        False,
+        True,
+        False,
+        False,
+    ]

@@ -19,4 +19,4 @@ ALPHABET = Alphabet([*" abcdefghijklmnopqrstuvwxyz'", " us", " it", " will"])
 def test_a_hotword_does_not_respell_the_common_word_that_it_looks_like(recognized, written):
     hotwords = Hotwords(hotword_list(["US", "IT", "Will", "NASA", "US Army"]), ALPHABET)
     words = tuple(Word(text, at, at + 1, 1) for at, text in enumerate(recognized.split()))
-    assert Transcript.join(respelled([Transcript(words, 9)], hotwords)).text == written
+    assert respelled(Transcript(words, 9), hotwords).text == written

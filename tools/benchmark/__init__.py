@@ -20,6 +20,8 @@ ROWS = {
     "precisions": ("accuracy.precisions", "WER at lower precisions against float32"),
     "searches": ("accuracy.searches", "WER and speed with a beam, hotwords and an n-gram"),
     "long-audio": ("accuracy.long_audio", "Clips joined into one recording, against the same clips one by one"),
+    "recordings": ("recordings.errors", "Errors on real recordings by source, greedily and with each search"),
+    "live": ("recordings.live", "WER, delays and cost of live transcription, against the whole file"),
     "word-times": ("accuracy.word_times", "Errors of word times, on spoken digits"),
     "speakers": ("speakers.speakers", "cpWER of calls with and without echo, reading speeds, and words given to turns"),
     "train-step": ("training.against_nemo", "A training step on a CPU, beside NeMo"),
