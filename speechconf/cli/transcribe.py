@@ -23,7 +23,7 @@ def transcribe(
     context: typer.Context,
     audio: Annotated[
         list[str] | None,
-        typer.Argument(metavar="AUDIO...", help="Files, folders to search, or - for standard input."),
+        typer.Argument(metavar="AUDIO", help="Files, folders to search, or - for standard input."),
     ] = None,
     model: shared.ModelOption = DEFAULT_MODEL,
     format: Annotated[str, typer.Option(metavar="NAME,...", help=f"What to write: {', '.join(EXTENSIONS)}.")] = "txt",

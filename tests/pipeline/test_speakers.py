@@ -98,6 +98,11 @@ def test_words_take_the_turn_that_covers_most_of_them():
     assert speakers([(0, 0.6, "y"), (0.6, 12, "x")], ["x=Bo"]) == ["y"] * 2 + ["Bo"] * 3
 
 
+def test_a_sentence_starts_in_its_own_turn():
+    (part,) = with_speakers([spoken(["it is. Oh, really"])], [Turn(0, 0.6, "x"), Turn(0.4, 2, "y")])
+    assert [segment.text for segment in part.segments] == ["it is.", "Oh, really"]
+
+
 def rttm(path, *recordings):
     Path(path).parent.mkdir(exist_ok=True)
     Path(path).write_text("".join(f"SPEAKER {name} 1 0 1 <NA> <NA> {who} <NA> <NA>\n" for name, who in recordings))

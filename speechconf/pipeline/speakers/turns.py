@@ -9,6 +9,7 @@ from pathlib import Path, PurePath
 from speechconf.corpora.readers.rttm import Turn, read_rttm
 from speechconf.errors import DataError, UsageError
 from speechconf.results import Transcript, Word
+from speechconf.results.breaks import ends_sentence
 
 # A word outside all turns takes the nearest, if that is this near. Diarisers miss short and faint speech.
 _REACH_SECONDS = 2.0
@@ -62,12 +63,16 @@ def with_speakers(
     """`names` are for the speakers in the order of their first turns, or are each written `LABEL=Name`."""
     ahead, near, speaker = deque(_named(sorted(turns), checked_names(names))), list[Turn](), None
     for part in parts:
-        words = []
+        words: list[Word] = []
         for word in part.words:
             while ahead and ahead[0].start < word.end + _REACH_SECONDS:
                 near.append(ahead.popleft())
             near = [turn for turn in near if turn.end > word.start - _REACH_SECONDS]
             speaker = _speaker(word, near, speaker)
+            # A sentence's first word goes with its second, since a turn's start often overlaps the last one's end.
+            if words and (last := words[-1]).text.istitle() and not ends_sentence(last.text, ""):
+                is_within = any(t.speaker == speaker and t.start < last.end and last.start < t.end for t in near)
+                words[-1] = replace(last, speaker=speaker) if is_within else last
             words.append(replace(word, speaker=speaker))
         yield replace(part, words=tuple(words))
 
