@@ -7,12 +7,13 @@ from prometheus_client.exposition import choose_encoder
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import FileResponse, JSONResponse, Response
-from starlette.routing import Route, Router
+from starlette.routing import Route, Router, WebSocketRoute
 from starlette.types import Receive, Scope, Send
 
 from speechconf.server.access import Access
 from speechconf.server.downloads import FORMATS, download
 from speechconf.server.guard import Guard
+from speechconf.server.realtime.connection import realtime
 from speechconf.server.service import Service
 from speechconf.server.uploads import Transcriptions
 
@@ -24,6 +25,7 @@ _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascrip
 def create_app(service: Service, access: Access) -> Guard:
     routes = [
         Route("/v1/audio/transcriptions", Transcriptions(), methods=["POST"], name="transcriptions"),
+        WebSocketRoute("/v1/realtime", realtime),
         Route("/v1/models", models),
         Route("/v1/models/{name:path}", model),
         Route("/health", health),
