@@ -40,7 +40,7 @@ def body(options: UploadOptions, parts: Iterable[Transcript]) -> str:
     return json.dumps(record, ensure_ascii=False)
 
 
-def events(options: UploadOptions, parts: Iterable[Transcript], total_seconds: float | None) -> Iterator[str]:
+def events(options: UploadOptions, parts: Iterable[Transcript], total_seconds: float) -> Iterator[str]:
     texts: list[str] = []
     language = None
 
@@ -57,10 +57,8 @@ def events(options: UploadOptions, parts: Iterable[Transcript], total_seconds: f
         for part in parts:
             language = part.language
             if options.response_format == "verbose_json":
-                yield delta(
-                    part.text,
-                    {"words": word_records(part.words), "seconds": part.duration, "total_seconds": total_seconds},
-                )
+                progress = {"seconds": round(part.duration, 3), "total_seconds": total_seconds, "language": language}
+                yield delta(part.text, {"words": word_records(part.words)} | progress)
             elif part.words:
                 yield delta(part.text, {})
     yield event({"type": "transcript.text.done", "text": "".join(texts), "languages": languages(language)})

@@ -3,20 +3,20 @@
 import asyncio
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Annotated, get_args
+from typing import Annotated
 
 from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 
-from speechconf.formats import Format, Source, render
+from speechconf.formats import EXTENSIONS, Format, Source, render
 from speechconf.results import Transcript, Word
 from speechconf.server.limits import MAX_FIELD_BYTES
 from speechconf.server.options import Strict
 from speechconf.server.refusals import Refusal
 
 # A manifest names the recording's path, which a browser does not know.
-FORMATS = [format for format in get_args(Format) if format != "manifest"]
+FORMATS = {format: extension for format, extension in EXTENSIONS.items() if format != "manifest"}
 
 _Seconds = Annotated[float, Field(ge=0, le=1e7)]
 

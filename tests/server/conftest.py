@@ -33,7 +33,7 @@ def until_fixture():
     return until
 
 
-@pytest.fixture(name="encoded")
+@pytest.fixture(name="encoded", scope="session")
 def encoded_fixture():
     return encoded
 
