@@ -36,6 +36,7 @@ def evaluate(
     compare_column: wer.CompareColumnOption = None,
     keep_markup: wer.KeepMarkupOption = False,
     language: shared.LanguageOption = None,
+    speakers: shared.SpeakersOption = None,
     hotwords: decoding.HotwordsOption = None,
     beam: decoding.BeamOption = None,
     lm: decoding.LmOption = None,
@@ -63,7 +64,7 @@ def evaluate(
     weights = Weights(hotword_weight, lm_weight, word_bonus, unknown_penalty)
     options = decoding.Decoding(hotwords, beam, lm, nbest, weights, language)
     scorer = Scorer(normalize, cer, compare, details, report, reference_column, compare_column, keep_markup)
-    evaluation = Evaluation(data, scorer)
+    evaluation = Evaluation(data, scorer, speakers)
     recognizer = load(model, device=device, precision=precision, threads=threads)
     if confusion and not recognizer.head.labels:
         raise UsageError(f"--confusion is for a classifier, and {model} is a speech recogniser. Leave it out.")

@@ -24,6 +24,10 @@ LanguageOption = Annotated[
     str | None, typer.Option(metavar="CODE", help="Keep to this language, such as fr.  [default: detect it]")
 ]
 TrackOption = Annotated[int | None, typer.Option(metavar="N", min=1, help="Which audio track to read, from 1.")]
+SpeakersOption = Annotated[
+    str | None,
+    typer.Option(metavar="channels|FILE.rttm|DIR", help="Who spoke: a speaker a channel, or a diariser's turns."),
+]
 FormatOption = Annotated[Format, typer.Option(case_sensitive=False, help="What to write.")]
 NormalizeOption = Annotated[
     Normalization,

@@ -41,10 +41,7 @@ def transcribe(
     track: Annotated[
         str | None, typer.Option(metavar="N|all", help="Which audio track to read, from 1. all makes each a speaker.")
     ] = None,
-    speakers: Annotated[
-        str | None,
-        typer.Option(metavar="channels|FILE.rttm|DIR", help="Who spoke: a speaker a channel, or a diariser's turns."),
-    ] = None,
+    speakers: shared.SpeakersOption = None,
     speaker_names: Annotated[
         str | None, typer.Option(metavar="NAME,...", help="In the order of the channels, or of the first turns.")
     ] = None,

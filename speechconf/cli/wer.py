@@ -59,8 +59,8 @@ def wer(
     """Score transcripts against references.
 
     Each side may be Kaldi text, sclite trn, TSV, CSV, JSON Lines, Parquet, SRT, WebVTT, CTM, STM, TextGrid, plain
-    lines, any output of transcribe, a folder with a transcript for each recording, or a LibriSpeech or Kaldi folder.
-    Paths pair with ids by file stem.
+    lines, what transcribe writes except md, a folder with a transcript for each recording, or a LibriSpeech or Kaldi
+    folder. Paths pair with ids by file stem.
     """
     from speechconf.scoring.summary import Scorer
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from speechconf.corpora.problems import Problems
 from speechconf.corpora.readers import subtitles, textgrid
@@ -13,7 +13,7 @@ from speechconf.corpora.readers.columns import Role, is_naming, is_text
 from speechconf.corpora.readers.jsonl import is_json, read_objects
 from speechconf.corpora.readers.lines import NOT_A_TRANSCRIPT, is_trn, looks_like_id, read_id_lines, read_trn
 from speechconf.corpora.readers.nist import CTM_LINE, read_ctm, read_stm
-from speechconf.corpora.readers.record import Lines, Record
+from speechconf.corpora.readers.record import Dialogue, Lines, Record, joined
 from speechconf.corpora.readers.rows import Table
 from speechconf.corpora.readers.table import read_table
 from speechconf.errors import DataError
@@ -51,16 +51,22 @@ class Transcripts(NamedTuple):
     def is_segmented(self) -> bool:
         return bool(self.entries) and all(entry.audio and entry.offset_seconds is not None for entry in self.entries)
 
-    def by_recording(self) -> "Transcripts":
-        """The segments of each channel of each recording as one record, in order of time."""
+    @property
+    def has_speakers(self) -> bool:
+        return any(entry.speaker or isinstance(entry.text, Dialogue) for entry in self.entries)
+
+    def by_recording(self, *, mix: bool = False) -> "Transcripts":
+        """The segments of each channel of each recording, or with `mix` of all, as one record, in order of time."""
         groups = defaultdict(list)
         for entry in self.entries:
-            groups[entry.audio, entry.channel].append(entry)
+            groups[entry.audio or entry.id, None if mix else entry.channel].append(entry)
         entries = []
-        for group in groups.values():
-            text = "\n".join(entry.text for entry in sorted(group, key=lambda entry: entry.offset_seconds or 0))
+        for (name, channel), group in groups.items():
+            text = joined(sorted(group, key=lambda entry: entry.offset_seconds or 0))
             speaker = group[0].speaker if len({entry.speaker for entry in group}) == 1 else None
-            entries.append(group[0]._replace(text=text, id="", offset_seconds=None, speaker=speaker))
+            entries.append(
+                group[0]._replace(text=text, id="", audio=name, channel=channel, offset_seconds=None, speaker=speaker)
+            )
         return self._replace(entries=entries)
 
     def first_words(self) -> list[str]:
@@ -118,17 +124,28 @@ def _read_file(path: Path, role: Role, column: str | None = None, *, one_recordi
 
 
 def _document(path: Path, parts: list[Record]) -> Transcripts:
-    return Transcripts(path, "document", [Record("\n".join(part.text for part in parts), path)])
+    return Transcripts(path, "document", [Record(joined(parts), path)])
 
 
 def _json_table(path: Path, lines: Lines, role: Role, column: str | None) -> Table:
     rows = []
     for number, row in read_objects(lines):
         if isinstance(row, dict) and list in map(type, row.values()):  # Word times would take thirty times the memory.
+            text = row.get("text") and _dialogue(row)
             row = {key: [] if type(value) is list else value for key, value in row.items()}
+            row |= {"text": text} if text else {}
         rows.append((number, row))
     with _STRICT.at(path, rows[0][0] if rows else 1):
         return Table(path, rows, role, rows, column=column)
+
+
+def _dialogue(row: dict[str, Any]) -> str | None:
+    """The text of `segments` that have speakers, as `transcribe` writes them, unless `text` has been edited."""
+    try:
+        turns = [(str(segment["speaker"]), segment["text"]) for segment in row["segments"]]
+        return text if (text := Dialogue.of(turns)).split() == row["text"].split() else None
+    except (KeyError, TypeError, AttributeError):
+        return None
 
 
 def _records(table: Table) -> Transcripts:
@@ -191,4 +208,4 @@ def _read_recording(path: Path, name: str, role: Role, column: str | None) -> li
     if side.named and (len(side.entries) > 1 or path.suffix.lower() == ".stm"):
         return side.entries
     channel = side.entries[0].channel if side.entries else None
-    return [Record("\n".join(entry.text for entry in side.entries), path, id=name, channel=channel)]
+    return [Record(joined(side.entries), path, id=name, channel=channel)]

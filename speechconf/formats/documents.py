@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise
 from pathlib import Path, PurePath
-from statistics import fmean
 
 from speechconf.formats.source import Source, json_line, printable, rounded, with_heading
 from speechconf.results import UNKNOWN_LANGUAGE, Segment, Transcript, Word, segments
@@ -139,5 +138,5 @@ def manifest(source: Source, parts: Iterable[Transcript]) -> Iterator[str]:
 
 def _is_sure(segment: Segment) -> bool:
     confidences = [word.confidence for word in segment.words]
-    is_sure = fmean(confidences) >= _LEAST_MEAN_CONFIDENCE and min(confidences) >= _LEAST_CONFIDENCE
+    is_sure = sum(confidences) / len(confidences) >= _LEAST_MEAN_CONFIDENCE and min(confidences) >= _LEAST_CONFIDENCE
     return is_sure and segment.end - segment.start >= _SHORTEST_SECONDS and "\ufffd" not in segment.text

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
@@ -9,13 +10,14 @@ from typing import Any
 
 from speechconf.audio import Excerpt, blocks, decoded_seconds, probe
 from speechconf.corpora import Utterance, read_corpus
-from speechconf.corpora.readers.record import Record
+from speechconf.corpora.readers.record import Dialogue, Record
 from speechconf.corpora.transcripts import Transcripts
 from speechconf.errors import AudioError, DataError, UsageError
 from speechconf.formats import nbest_records
 from speechconf.pipeline.classifier import Classifier, LabelRecognizer
 from speechconf.pipeline.recognizer import Recognizer
 from speechconf.pipeline.search import Search
+from speechconf.pipeline.speakers import Diarization, dialogues, with_speakers
 from speechconf.results import Transcript
 from speechconf.scoring.labels import LabelScore, are_transcripts
 from speechconf.scoring.pairing import pair_systems
@@ -31,11 +33,15 @@ _Advance = Callable[[float], None]
 class Evaluation:
     """Reads the corpus and the second system at once, so that a fault in them is told before a model is loaded."""
 
-    def __init__(self, data: Path, scorer: Scorer) -> None:
+    def __init__(self, data: Path, scorer: Scorer, speakers: str | None = None) -> None:
+        """With `speakers`, which is `channels` or the path of RTTM, each recording is transcribed whole."""
         self._data, self._scorer, self.unreadable = data, scorer, 0
         self.utterances: list[Utterance] = []
         self.scored: list[Utterance] = []
         corpus, durations = read_corpus(data, self._leave_out, audit=False, text_column=scorer.reference_column), []
+        self._speakers, corpus = speakers, _whole_recordings(corpus, data) if speakers else corpus
+        diarization = Diarization(Path(speakers)) if speakers and speakers != "channels" else None
+        self._turns = diarization and {u.id: diarization.turns(u.audio.path, is_alone=len(corpus) == 1) for u in corpus}
         for utterance in corpus:
             try:
                 seconds = probe(utterance.audio).duration_seconds
@@ -54,6 +60,8 @@ class Evaluation:
         has_words = not classifier or are_transcripts((u.category, u.text) for u in self.utterances)
         if not has_words and (scorer.compare or scorer.details or scorer.report):
             raise UsageError(f"--compare, --details and --report are for transcripts, and {name} gives labels.")
+        if classifier and self._speakers:
+            raise UsageError(f"--speakers is for transcripts, and {name} gives labels.")
         if classifier:
             self._check_labels(classifier)
 
@@ -119,10 +127,20 @@ class Evaluation:
 
     def _texts(self, recognizer: Recognizer, searches: Iterable[Search | None], advance: _Advance) -> Iterator[_Answer]:
         recordings = [blocks(u.audio) for u in self.utterances]
-        for parts in recognizer.stream(recordings, searches, total_seconds=self._seconds):
+        if self._speakers == "channels":
+            paths = [u.audio for u in self.utterances]
+            transcripts = dialogues(recognizer, paths, next(iter(searches)), total_seconds=self._seconds)
+        else:
+            transcripts = recognizer.stream(recordings, searches, total_seconds=self._seconds)
+        for utterance, parts in zip(self.utterances, transcripts, strict=True):
             try:
-                transcript = Transcript.join(progress.advancing(parts, advance))
-                yield transcript.duration, {"text": transcript.text} | nbest_records(transcript)
+                attributed = with_speakers(parts, self._turns[utterance.id]) if self._turns else parts
+                transcript = Transcript.join(progress.advancing(attributed, advance))
+                record: dict[str, Any] = {"text": transcript.text}
+                if self._speakers:
+                    turns = [(segment.speaker, segment.text) for segment in transcript.segments]
+                    record = {"text": Dialogue.of(turns), "segments": [{"speaker": s, "text": t} for s, t in turns]}
+                yield transcript.duration, record | nbest_records(transcript)
             except AudioError as error:
                 yield error
 
@@ -143,6 +161,18 @@ class Evaluation:
                 f"{classifier.model.name} does not know. Its labels are {listed}. Correct or remove the utterances "
                 f"with other labels ({len(unknown):,} of {len(self.utterances):,}), or train a model that has them."
             )
+
+
+def _whole_recordings(corpus: list[Utterance], data: Path) -> list[Utterance]:
+    if not any(utterance.speaker for utterance in corpus):
+        raise DataError(f"{data} names no speakers to score against. Leave out --speakers.")
+    turns = defaultdict(list)
+    for u in sorted(corpus, key=lambda u: u.audio.offset_seconds):
+        turns[Excerpt(u.audio.path, member=u.audio.member)].append((u.speaker, u.text))
+    return [
+        Utterance(audio.member.name if audio.member else str(audio.path), audio, Dialogue.of(own))
+        for audio, own in turns.items()
+    ]
 
 
 def _unreadable(audio: Excerpt) -> bool:

@@ -2,5 +2,6 @@
 
 from speechconf.scoring.analysis import Analysis, Comparison, analyze, compare
 from speechconf.scoring.score import Score, wer
+from speechconf.scoring.speakers import cpwer
 
-__all__ = ["Analysis", "Comparison", "Score", "analyze", "compare", "wer"]
+__all__ = ["Analysis", "Comparison", "Score", "analyze", "compare", "cpwer", "wer"]

@@ -7,7 +7,7 @@ from itertools import compress, takewhile, zip_longest
 from pathlib import Path
 
 from speechconf.corpora.readers.lines import TIME_STAMP, looks_like_id
-from speechconf.corpora.readers.record import Record
+from speechconf.corpora.readers.record import Dialogue, Record, joined
 from speechconf.corpora.transcripts import Transcripts, read_transcripts, split_ids
 from speechconf.errors import DataError
 from speechconf.scoring.ids import match_ids, printable, share_ids
@@ -70,6 +70,7 @@ def _pair(references: Transcripts, hypotheses: Transcripts, ids: bool | None, jo
         if side.kind == "lines" and _starts_with_ids(side, other, ids):
             sides[index] = split_ids(side)
     if join:
+        sides = _as_dialogues(*sides)
         sides = [_joined_for(side, other, ids) for side, other in (sides, sides[::-1])]
     references, hypotheses = sides
     if references.named and hypotheses.named:
@@ -85,6 +86,19 @@ def _pair(references: Transcripts, hypotheses: Transcripts, ids: bool | None, jo
                 f"Give both sides the same ids, or pass --no-ids {purpose}."
             )
     return _pair_in_order(references, hypotheses)
+
+
+def _as_dialogues(references: Transcripts, hypotheses: Transcripts) -> list[Transcripts]:
+    """Where both sides have speakers, their texts keep them. Unless they are divided alike, each recording is one."""
+    sides = [references, hypotheses]
+    has_dialogues = [any(isinstance(entry.text, Dialogue) for entry in side.entries) for side in sides]
+    is_timed = [side.has_speakers and all(e.offset_seconds is not None for e in side.entries) for side in sides]
+    if not all(map(max, has_dialogues, is_timed)):
+        return sides
+    is_alike = len(references.entries) == len(hypotheses.entries) and (not references.named or share_ids(*sides))
+    if is_alike and has_dialogues[0] == has_dialogues[1]:
+        return [side._replace(entries=[e._replace(text=joined([e])) for e in side.entries]) for side in sides]
+    return [side.by_recording(mix=True) for side in sides]
 
 
 def _joined_for(side: Transcripts, other: Transcripts, ids: bool | None) -> Transcripts:
@@ -140,7 +154,10 @@ def _doubt(side: Transcripts, in_doubt: bool) -> bool:
 
 def _pair_in_order(references: Transcripts, hypotheses: Transcripts) -> _Pairs:
     sides, entries = (references, hypotheses), references.entries
-    ours, theirs = ([entry.text.strip() for entry in side.entries] for side in sides)
+    ours, theirs = (
+        [entry.text if isinstance(entry.text, Dialogue) else entry.text.strip() for entry in side.entries]
+        for side in sides
+    )
     filled = [[text for text in texts if text] for texts in (ours, theirs)]
     used = [max((i + 1 for i, text in enumerate(texts) if text), default=0) for texts in (ours, theirs)]
     if not any(used):

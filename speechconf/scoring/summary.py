@@ -2,19 +2,21 @@
 
 import heapq
 import shutil
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from speechconf.corpora.readers.record import Record
+from speechconf.corpora.readers.record import Dialogue, Record, turns_of
 from speechconf.corpora.transcripts import read_transcripts
 from speechconf.scoring.alignment import Column, Tally
 from speechconf.scoring.analysis import MIN_GROUPS, Analysis, Comparison, analyze, compare
 from speechconf.scoring.ids import printable
 from speechconf.scoring.pairing import pair_systems, speakers_of
-from speechconf.scoring.score import counted
+from speechconf.scoring.score import Score, counted
+from speechconf.scoring.speakers import cpwer
 from speechconf.system.atomic import check_outputs, new_file
 from speechconf.text.normalize import Normalization
 
@@ -44,6 +46,8 @@ class Results:
     names: Sequence[str]
     systems: Sequence[Analysis]
     details: int = 0
+    by_speaker: Sequence[Score | None] = (None, None)
+    """Each system's cpWER, if it and the references have speakers."""
 
     @cached_property
     def comparison(self) -> Comparison | None:
@@ -71,10 +75,10 @@ class Results:
 
     def as_dict(self) -> dict[str, object]:
         first = self.systems[0]
-        figures = _figures(first)
+        figures = _figures(first, self.by_speaker[0])
         if test := self.comparison:
             paired = asdict(test) | {"significant": test.significant} | ({} if first.resampled else {"interval": None})
-            figures["comparison"] = paired | {"second": _figures(self.systems[1])}
+            figures["comparison"] = paired | {"second": _figures(self.systems[1], self.by_speaker[1])}
         if self.details:
             figures["speakers"] = [
                 {"speaker": name, "wer": tally.rate, "errors": tally.errors, "reference_words": tally.words}
@@ -100,10 +104,11 @@ class Results:
 
     def headline(self) -> str:
         first = self.systems[0]
-        lines = [first.score.summary(), _describe_interval(first)]
+        lines = [first.score.summary(), _describe_interval(first), *_describe_cpwer(self.by_speaker[0])]
         if test := self.comparison:
             second, names = self.systems[1], [printable(name, LONGEST_NAME) for name in self.names]
             lines = [f"First: {names[0]}", *lines, "", f"Second: {names[1]}", second.score.summary().split("\n")[0]]
+            lines += _describe_cpwer(self.by_speaker[1])
             change = f"Second minus first: {100 * test.difference:+.2f} points"
             if not first.resampled:
                 return "\n".join([*lines, "", f"{change}. There is too little to test."])
@@ -155,9 +160,14 @@ def _clipped(columns: list[Column]) -> list[Column]:
     return columns if len(columns) <= _MOST_COLUMNS else [*columns[:_MOST_COLUMNS], ("…", "…")]
 
 
-def _figures(analysis: Analysis) -> dict[str, object]:
+def _figures(analysis: Analysis, by_speaker: Score | None) -> dict[str, object]:
     interval = analysis.interval if analysis.resampled else None
-    return {**analysis.score.as_dict(), "interval": interval, "resampled": analysis.resampled}
+    matched = {"cpwer": by_speaker.wer, "cp_errors": by_speaker.errors} if by_speaker else {}
+    return {**analysis.score.as_dict(), "interval": interval, "resampled": analysis.resampled, **matched}
+
+
+def _describe_cpwer(score: Score | None) -> list[str]:
+    return [f"cp{score.summary().splitlines()[0]}, with the speakers matched"] if score else []
 
 
 def _describe_interval(analysis: Analysis) -> str:
@@ -217,7 +227,20 @@ class Scorer:
         )
         analyses = [score(references, texts) for texts in systems]
         names = [name, str(self.compare)] if self.compare else [name]
-        return Results([entry.name for entry in entries], names, analyses, self.details)
+        by_speaker = [self._cpwer(entries, texts) for texts in systems]
+        return Results([entry.name for entry in entries], names, analyses, self.details, by_speaker)
+
+    def _cpwer(self, entries: Sequence[Record], texts: Sequence[str]) -> Score | None:
+        if not (Dialogue in map(type, texts) and any(isinstance(entry.text, Dialogue) for entry in entries)):
+            return None
+        recordings = defaultdict(list)
+        for index, entry in sorted(enumerate(entries), key=lambda pair: pair[1].offset_seconds or 0):
+            recordings[index if entry.offset_seconds is None else entry.audio].append((entry.text, texts[index]))
+        ours, theirs = (
+            [[turn for pair in pairs for turn in turns_of(pair[side])] for pairs in recordings.values()]
+            for side in (0, 1)
+        )
+        return cpwer(ours, theirs, normalize=self.normalize, cer=self.cer, keep_markup=self.keep_markup)
 
     def write_report(self, results: Results, audio: "Sequence[Excerpt]" = (), *, embed: bool = False) -> None:
         if self.report:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+from scripted import spoken
 from support import RATE, sing
 
 from speechconf import UsageError
@@ -93,3 +94,34 @@ def test_options_that_clash_are_named(run, call, options, message):
 @pytest.mark.parametrize("arguments", ["", "a.wav --format txt,doc", "a.wav --track 0", "a.wav --max-lines 0"])
 def test_unknown_values(run, arguments):
     assert run(f"transcribe {arguments}").exit_code == 2
+
+
+def write_reference(channels="AB"):
+    """The last word is the wrong speaker's, which costs cpWER two errors and WER none."""
+    turns = (0, "0 1 do re mi"), (1, "2 3 la ti la"), (0, "4 4.3 fa"), (1, "4.3 5 sol")
+    Path("ref.stm").write_text("".join(f"call {channels[side]} s{side} {rest}\n" for side, rest in turns))
+
+
+@pytest.mark.parametrize("channels", ["AB", "11"])
+@pytest.mark.parametrize("format", ["json", "vtt", "ctm", "tsv", "textgrid", "manifest"])
+def test_cpwer_of_each_format_with_speakers(run, call, format, channels):
+    write_reference(channels)
+    run(f"transcribe call.wav --speakers channels --format {format} --output-dir out")
+    for hypothesis in [f"out/call.{EXTENSIONS[format]}", *["out"] * (format not in ("tsv", "manifest"))]:
+        score = json.loads(run(f"wer ref.stm {hypothesis} --json").stdout)
+        assert (score["reference_words"], score["cp_errors"], score["cpwer"]) == (8, 2, 0.25)
+        assert score["errors"] == 0
+
+
+@pytest.mark.parametrize("source", ["channels", "call.rttm"])
+def test_cpwer_in_evaluate(run, call, source):
+    write_reference()
+    for command in f"evaluate ref.stm --speakers {source} --output heard.jsonl", "wer ref.stm heard.jsonl":
+        assert "cpWER 25.00%: 2 errors in 8 words" in run(command).stdout
+    assert "cpWER" not in run("evaluate ref.stm").stdout
+    assert "cpWER 0.00%" in run("wer ref.stm ref.stm").stdout
+
+
+def test_live_output_takes_the_style(run, monkeypatch):
+    monkeypatch.setattr("speechconf.cli.live.run", lambda *given: print(*given[5]([spoken(["la " * 5])]), sep=""))
+    assert "la\nla" in run("transcribe --live --format srt --max-line-chars 10").stdout

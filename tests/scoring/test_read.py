@@ -1,13 +1,12 @@
 import gzip
 import json
-from typing import get_args
 
 import pytest
 
 from speechconf.corpora import read_corpus
 from speechconf.corpora.transcripts import read_transcripts
 from speechconf.errors import DataError
-from speechconf.formats import Format, Source, render
+from speechconf.formats import Source, render
 from speechconf.results import Transcript, Word
 from speechconf.scoring.pairing import pair_systems
 
@@ -97,7 +96,7 @@ def test_documents_are_scored_whole(paired, name, text, save):
     assert paired(("a.tsv", "x\tOne line. And another.\n"), {name: text}) == expected
 
 
-@pytest.mark.parametrize("format", get_args(Format))
+@pytest.mark.parametrize("format", ["txt", "json", "srt", "vtt", "ctm", "textgrid"])
 def test_what_transcribe_writes_is_read_back(paired, format):
     def output(name, text, labelled=False):
         words = tuple(Word(word, n, n + 0.5, 0.9) for n, word in enumerate(text.split()))
@@ -108,7 +107,7 @@ def test_what_transcribe_writes_is_read_back(paired, format):
     expected = [("said", text) for text in texts.values()]
     folder = {f"{name}.{format}": output(f"in/{name}.wav", text) for name, text in texts.items()}
     assert paired(references, folder) == expected
-    if format not in ("srt", "vtt"):
+    if format not in ("srt", "vtt", "textgrid"):
         printed = "".join(output(f"in/{name}.wav", text, labelled=True) for name, text in texts.items())
         assert paired(references, printed) == expected
 

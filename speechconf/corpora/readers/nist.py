@@ -2,36 +2,51 @@
 
 import re
 from collections import Counter, defaultdict
+from itertools import groupby
 from pathlib import Path
 
 from speechconf.corpora.problems import Problems
 from speechconf.corpora.readers.lines import one_reading
-from speechconf.corpora.readers.record import Lines, Record, Times, check_size, duration_between, parse_channel
+from speechconf.corpora.readers.record import (
+    Dialogue,
+    Lines,
+    Record,
+    Times,
+    check_size,
+    duration_between,
+    parse_channel,
+)
 from speechconf.errors import DataError
 
-CTM_LINE = re.compile(r"\s*\S+\s+\w\s+\d+\.\d+\s+\d+\.\d+\s+\S+(\s+\S+)?\s*$")
+CTM_LINE = re.compile(r"\s*\S+\s+\w\s+\d+\.\d+\s+\d+\.\d+\s+\S+(\s+\S+(\s+lex\s+\S+)?)?\s*$")
 _STM_LABELS = re.compile(r"^<[^<>\s]*>(\s+|$)")
 _UNSCORED = "ignore_time_segment_in_scoring"
 
 
 def read_ctm(path: Path, lines: Lines) -> list[Record]:
-    """One record for each channel of each recording, with its words in order of time."""
+    """One record for each channel of each recording, with its words in order of time. A dialogue is one."""
     recordings = defaultdict(list)
     for number, line in lines:
         if not line.strip() or line.lstrip().startswith(";;"):
             continue
         try:
-            recording, channel, start, duration, word, *_ = line.split()
+            recording, channel, start, duration, word, *rest = line.split()
             start_seconds, _ = (float(time.replace(",", ".")) for time in (start, duration))
         except ValueError:
             raise DataError(
                 f"{path}, line {number}: not a CTM line. Write: recording channel start duration word."
             ) from None
-        recordings[recording, channel].append((start_seconds, number, word))
+        speaker = rest[2] if rest[2:] and rest[2].lower() not in ("null", "<na>", "unknown") else None
+        recordings[recording, "1" if speaker else channel].append((start_seconds, number, word, speaker))
     return [
-        Record(" ".join(word for *_, word in sorted(words)), path, words[0][1], name, "", parse_channel(channel))
+        Record(_text(sorted(words)), path, words[0][1], name, "", parse_channel(channel))
         for (name, channel), words in recordings.items()
     ]
+
+
+def _text(words: list[tuple[float, int, str, str | None]]) -> str:
+    turns = groupby(words, lambda word: word[3])
+    return Dialogue.of((speaker, " ".join([word[2] for word in own])) for speaker, own in turns)
 
 
 def read_stm(path: Path, lines: Lines, problems: Problems) -> list[Record]:

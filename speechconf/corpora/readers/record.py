@@ -17,6 +17,31 @@ _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
+class Dialogue(str):
+    """A text that knows who says each part of it. It goes through the pairing of transcripts as any other text."""
+
+    turns: tuple[tuple[str | None, str], ...]
+
+    @classmethod
+    def of(cls, turns: Iterable[tuple[str | None, str]]) -> str:
+        """The texts, a line each. Without any speaker, that is a plain string."""
+        turns = tuple(turns)
+        text = "\n".join([text for _, text in turns])
+        if not any(speaker for speaker, _ in turns):
+            return text
+        dialogue = cls(text)
+        dialogue.turns = turns
+        return dialogue
+
+
+def turns_of(text: str, speaker: str | None = None) -> tuple[tuple[str | None, str], ...]:
+    return text.turns if isinstance(text, Dialogue) else ((speaker, text),)
+
+
+def joined(records: "Iterable[Record]") -> str:
+    return Dialogue.of(turn for record in records for turn in turns_of(record.text, record.speaker))
+
+
 class Record(NamedTuple):
     """An utterance or document at `line` of `path`, with an id, the name of its audio, both or neither.
 

@@ -93,7 +93,7 @@ class Table:
         # Beside a text, "label" may be some other tool's list or object.
         if columns.label and (text is None or type(row[columns.label]) in (str, int, float)):
             label = name_in(row, columns.label) or None
-        if type(text) is not str:
+        if not isinstance(text, str):
             text = self._text_otherwise(row, columns, label)
         if self.is_manifest and not columns.audio and self.role == "corpus":
             raise DataError(f'there is no "audio_filepath" among the keys {list(row)}. Add it, or remove the line.')

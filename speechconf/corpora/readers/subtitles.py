@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 
 from speechconf.corpora.problems import Problems
-from speechconf.corpora.readers.record import Lines, Record, Times
+from speechconf.corpora.readers.record import Dialogue, Lines, Record, Times
 from speechconf.errors import DataError
 from speechconf.text.markup import strip_rolling
 
@@ -32,7 +32,7 @@ def is_subtitles(head: Lines) -> bool:
 def read_cues(path: Path, lines: Lines, problems: Problems) -> list[Record]:
     """A record for each cue, at the line of its times. Its id is its number, and its duration may be 0 or less."""
     cues, records = _cues(path, lines), []
-    plain = [[text for row in rows if (text := html.unescape(_TAG.sub("", row)).strip())] for *_, rows in cues]
+    plain = [[text for row in rows if (text := _plain(row))] for *_, rows in cues]
     new, repeats = strip_rolling(plain)
     if repeats:
         logger.warning("%s has rolling captions: left out %d lines that are shown again.", path, repeats)
@@ -46,9 +46,17 @@ def read_cues(path: Path, lines: Lines, problems: Problems) -> list[Record]:
             start, end = (Times().seconds(re.sub(r":(\d{3})$", r".\1", time), "time") for time in found.groups())
             voices = {voice.strip() for voice in _VOICE.findall(" ".join(rows))}
             text = "\n".join(spoken)
+            if len(voices) > 1 and not repeats:
+                unnamed, *turns = _VOICE.split("\n".join(rows))
+                turns[1] = f"{unnamed} {turns[1]}"
+                text = Dialogue.of(zip(map(str.strip, turns[::2]), map(_plain, turns[1::2]), strict=True))
             speaker = voices.pop() if len(voices) == 1 else None
             records.append(Record(text, path, number, str(index), "", None, start, speaker, round(end - start, 7)))
     return records
+
+
+def _plain(text: str) -> str:
+    return html.unescape(_TAG.sub("", text)).strip()
 
 
 def with_times(lines: Lines, cues: list[Record], webvtt: bool) -> Iterator[str]:
