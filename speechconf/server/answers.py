@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from speechconf.formats import Source, render
-from speechconf.results import UNKNOWN_LANGUAGE, Segment, Transcript, Word, segments
+from speechconf.results import UNKNOWN_LANGUAGE, Segment, Transcript, Word
 from speechconf.server.options import UploadOptions
 
 type Record = dict[str, Any]
@@ -49,18 +49,17 @@ def events(options: UploadOptions, parts: Iterable[Transcript], total_seconds: f
         texts.extend(filter(None, [piece]))
         return event({"type": "transcript.text.delta", "delta": piece} | more)
 
-    if options.response_format == "diarized_json":
-        for number, segment in enumerate(segments(word for part in parts for word in part.words)):
-            record = _speaker_segment(number, segment)
-            yield delta(segment.text, {"segment_id": record["id"]}) + event(record)
-    else:
-        for part in parts:
-            language = part.language
-            if options.response_format == "verbose_json":
-                progress = {"seconds": round(part.duration, 3), "total_seconds": total_seconds, "language": language}
-                yield delta(part.text, {"words": word_records(part.words)} | progress)
-            elif part.words:
-                yield delta(part.text, {})
+    for part in parts:
+        language = part.language
+        if options.response_format == "diarized_json":
+            for segment in part.segments:
+                record = _speaker_segment(len(texts), segment)
+                yield delta(segment.text, {"segment_id": record["id"]}) + event(record)
+        elif options.response_format == "verbose_json":
+            progress = {"seconds": round(part.duration, 3), "total_seconds": total_seconds, "language": language}
+            yield delta(part.text, {"words": word_records(part.words)} | progress)
+        elif part.words:
+            yield delta(part.text, {})
     yield event({"type": "transcript.text.done", "text": "".join(texts), "languages": languages(language)})
 
 

@@ -60,6 +60,11 @@ def test_a_stream_gives_the_text_in_pieces(server):
     assert "".join(event.delta for event in deltas) == done.text == " ".join(words)
 
 
+def test_a_file_too_large_for_memory_is_read_from_disk(server):
+    padded = webm(SONG) + bytes(2**21)
+    assert server.transcribe(padded).text == server.transcribe(padded, response_format="diarized_json").text == TEXT
+
+
 def webm(samples):
     """As a browser records it: the header gives no length."""
     with av.open(file := io.BytesIO(), "w", "webm", container_options={"live": "1"}) as container:

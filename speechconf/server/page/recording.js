@@ -37,6 +37,7 @@ export class Recording {
     this.#part(".remove").onclick = () => this.remove();
     this.#part("audio").onerror = () => (this.#part("audio").hidden = true);
     document.querySelector("#recordings").prepend(this.#card);
+    this.#card.scrollIntoView({ block: "nearest" });
     Recording.all.add(this);
   }
 
@@ -91,7 +92,7 @@ export class Recording {
       doubtful && `${doubtful} doubtful`,
       corrections.length && `${corrections.length} corrected`,
     ];
-    const text = status.filter(Boolean).join(" · ");
+    const text = status.filter(Boolean).map((part) => part.replace(" ", "\u00a0")).join(" · ");
     if (this.#part(".status").textContent !== text) this.#part(".status").textContent = text;
   }
 
@@ -99,7 +100,9 @@ export class Recording {
     const [format, corrections] = [this.#part(".format").value, JSON.stringify(this.transcript.corrections)];
     const { name, language, seconds: duration } = this;
     const response = await call("render", { format, name, language, duration, words: this.transcript.words });
-    this.#save(new Blob([await response.blob()]), `${name.replace(/\.\w+$/, "")}.${this.extensions[format]}`);
+    const stem = name.replace(/\.\w+$/, "");
+    // With the type of plain text, a browser may add ".txt" to the name.
+    this.#save(new Blob([await response.blob()]), `${stem}.${this.extensions[format]}`);
     this.#saved = corrections;
     if (this.isComplete && this.language !== "und") this.#warn("");
   }

@@ -1,6 +1,7 @@
 // A transcript's words on the page: the current one, the doubtful ones, and their corrections.
 
-const DOUBTFUL_BELOW = 0.6;
+// On read speech, this marks about one word in twenty, and most of the wrong ones.
+const DOUBTFUL_BELOW = 0.8;
 const PARAGRAPH_PAUSE_SECONDS = 2;
 const PARAGRAPH_WORDS = 60;
 
