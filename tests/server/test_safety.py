@@ -104,6 +104,14 @@ def test_a_client_that_stalls_is_dropped(start, encoded):
     assert not server.service.requests.taken
 
 
+def test_an_answer_that_is_never_read_does_not_hold_up_a_stop(start, until):
+    server, words = start(stall_seconds=0.2), [{"word": "a" * 16_000, "start": 0, "end": 1}] * 800
+    with server.http.stream("POST", "/render", json={"format": "txt", "words": words}) as answer:
+        assert answer.status_code == 200
+        server.stop()
+        until(lambda: not server.thread.is_alive())
+
+
 def test_stopping_finishes_what_was_accepted(server, gate, until):
     with ThreadPoolExecutor() as pool:
         accepted = pool.submit(server.transcribe, SONG)
