@@ -42,42 +42,45 @@ class _Agreement:
         self.settled_until = 0.0
 
     def join(self, window: Window, hypotheses: Sequence[Hypothesis]) -> list[Transcript]:
-        settings, now = self._settings, window.seconds[1]
+        start, now = window.seconds
         words = self._unsettled(hypotheses[0].words) if hypotheses else list(self.open)
-        if not window.cut[1]:  # The speech is over, so a blank last attempt must not cost its end.
-            count = len(words := words + [w for w in self.open if w.start >= (words[-1].end if words else 0)])
-        else:
-            agreed = len(list(takewhile(lambda pair: _is_same(*pair), zip(words, self.open, strict=False))))
-            waits = [settings.live_wait_seconds] * agreed + [settings.live_deadline_seconds] * (len(words) - agreed)
-            count = max(
-                (i + 1 for i, (w, wait) in enumerate(zip(words, waits, strict=True)) if w.end + wait <= now), default=0
-            )
+        if window.cut[1]:
+            count = self._count_settled(words, now)
+        else:  # The speech is over, and a blank last attempt must not cost its end.
+            words += [word for word in self.open if not words or word.start >= words[-1].end]
+            count = len(words)
         final, self.open = words[:count], words[count:]
-        self.context = [word for word in (*self.context, *final) if word.end > window.seconds[0]] or self.context[-1:]
-        self.settled_until = max(self.settled_until, now - settings.live_open_seconds, *(w.end for w in final))
+        self.context = [word for word in (*self.context, *final) if word.end > start] or self.context[-1:]
+        self.settled_until = max(self.settled_until, now - self._settings.live_open_seconds, *(w.end for w in final))
         return [Transcript(tuple(final), now)]
 
+    def _count_settled(self, words: Sequence[Word], now: float) -> int:
+        agreed = _common_start(words, self.open)
+        ages = [now - word.end for word in words]
+        sure = sum(age >= self._settings.live_wait_seconds for age in ages[:agreed])
+        return max(sure, sum(age >= self._settings.live_deadline_seconds for age in ages))
+
     def _unsettled(self, words: Sequence[Word]) -> list[Word]:
-        """Those after the last settled word, which this step may have timed a little differently."""
+        """Those after the last settled word, which this step may have timed differently."""
+        rest = [word for word in words if word.start + word.end > 2 * self.settled_until]
         if not self.context:
-            return [word for word in words if word.start + word.end > 2 * self.settled_until]
-        last = self.context[-1]
-        twins = [i for i, word in enumerate(words) if _is_same(word, last) and word.start < last.end + 0.1]
-        if twins and words[twins[-1]].end > last.start - self._settings.same_word_seconds:
-            twin = min(twins, key=lambda i: abs(words[i].start - last.start))
-            rest = [
-                word for word in words[twin + 1 :] if word.end > self.settled_until - self._settings.same_word_seconds
-            ]
-        else:
-            rest = [word for word in words if word.start + word.end > 2 * self.settled_until]
+            return rest
+        last, reach = self.context[-1], self._settings.same_word_seconds
+        # The longer the run of settled words that leads up to a word, the further its time may be off.
+        runs = [_common_start(words[index::-1], self.context[:-4:-1]) for index in range(len(words))]
+        offsets = [abs(word.start - last.start) for word in words]
+        twins = [(-run, offsets[i], i) for i, run in enumerate(runs) if run and offsets[i] < reach * (run + 1)]
+        if twins and last.end == self.settled_until:
+            rest = list(words[min(twins)[2] + 1 :])
         rest = [replace(word, start=max(word.start, last.end), end=max(word.end, last.end)) for word in rest]
         if rest and last.text.endswith((".", "?", "!")):  # This step may have seen no end of a sentence there.
             rest[0] = replace(rest[0], text=rest[0].text[0].upper() + rest[0].text[1:])
         return rest
 
 
-def _is_same(a: Word, b: Word) -> bool:
-    return normalize_text(a.text) == normalize_text(b.text)
+def _common_start(a: Sequence[Word], b: Sequence[Word]) -> int:
+    same = (normalize_text(one.text) == normalize_text(other.text) for one, other in zip(a, b, strict=False))
+    return sum(takewhile(bool, same))
 
 
 class _Steps:
@@ -86,7 +89,6 @@ class _Steps:
     def __init__(self, agreement: _Agreement, settings: Settings) -> None:
         self._agreement, self._settings = agreement, settings
         self._samples, self._start, self._decoded_until = NO_SAMPLES, 0, 0
-        self._is_in_speech = False
 
     def push(self, samples: np.ndarray) -> list[Window]:
         settings = self._settings
@@ -98,10 +100,8 @@ class _Steps:
         recent = self._samples[-new - round(settings.steady_seconds * SAMPLE_RATE) :]
         recent = recent[len(recent) % activity.FRAME_SAMPLES :]  # Part of a frame would look like a fall in level.
         if not activity.silent(activity.band_levels(recent), settings).all():
-            self._is_in_speech = True
             return [self._window(is_open=True)]
         window = self._window(is_open=False) if self._agreement.open else Window(end, NO_SAMPLES)
-        self._is_in_speech = False
         self._drop_before(end - round(settings.steady_seconds * SAMPLE_RATE))
         return [window]
 
@@ -117,8 +117,9 @@ class _Steps:
         samples, skipped = without_digital_silence(self._samples, self._settings)
         if len(samples) < SAMPLE_RATE // 20:
             return Window(self._start + len(self._samples), NO_SAMPLES)
+        # Between zeros, since a window that starts or ends in mid-speech often gives nothing, or made-up words.
         is_cut = any(word.start * SAMPLE_RATE < self._start for word in self._agreement.context[:1])
-        return Window(self._start + skipped, samples, cut=(is_cut, is_open), is_padded=self._settings.live_pad)
+        return Window(self._start + skipped, samples, cut=(is_cut, is_open), is_padded=True)
 
     def _drop_before(self, sample: int) -> None:
         if sample > self._start:

@@ -99,7 +99,6 @@ class Settings:
     live_open_seconds: float = 5.0
     """Sound that has given no word for this long is closed, so that music does not make the windows grow."""
     live_language_memory: float = 0.95
-    live_pad: bool = False
 
 
 DEFAULTS = Settings()

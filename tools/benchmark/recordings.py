@@ -29,7 +29,8 @@ def errors(data: Path, model: str = DEFAULT_MODEL, searches: Sequence[str] = tup
         sources = defaultdict(list)
         for utterance, transcript in zip(corpus, transcripts, strict=True):
             sources[utterance.id.partition("/")[0]].append((utterance.text, transcript.text))
-        for source, pairs in (*sources.items(), ("all", [pair for pairs in sources.values() for pair in pairs])):
+        sources["all"] = [pair for pairs in sources.values() for pair in pairs]
+        for source, pairs in sources.items():
             yield {"search": search, "source": source} | _score(pairs)
 
 
