@@ -39,7 +39,7 @@ lint: .venv/.installed-dev
 
 # Moves every pin to the newest release.
 constraints: | $(UV)
-	"$(UV)" pip compile pyproject.toml --extra dev --universal --upgrade --no-header --no-annotate -q -o constraints.txt
+	"$(UV)" pip compile pyproject.toml --all-extras --universal --upgrade --no-header --no-annotate -q -o constraints.txt
 
 .uv/bin/uv:
 	@python3 -m venv .uv && .uv/bin/pip install --quiet uv || \

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from speechconf.errors import AudioError, DataError, ModelError, SpeechconfError, UsageError
-from speechconf.results import Classification, Hypothesis, Mismatch, Transcript, Word
+from speechconf.results import Classification, Hypothesis, Mismatch, Segment, Transcript, Word
 from speechconf.search.weights import Weights
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ __all__ = [
     "ModelError",
     "Recognizer",
     "Score",
+    "Segment",
     "SpeechconfError",
     "Transcript",
     "UsageError",

@@ -23,6 +23,7 @@ def finetune(
     ] = None,
     method: Annotated[Method, typer.Option(help="full trains every weight, and wants a GPU.")] = "adapters",
     task: Annotated[Goal, typer.Option(help="auto classifies where the data has labels and no transcripts.")] = "auto",
+    language: shared.LanguageOption = None,
     normalize: shared.NormalizeOption = "basic",
     device: shared.DeviceOption = "auto",
     precision: shared.PrecisionOption = "auto",
@@ -34,5 +35,7 @@ def finetune(
 
     from speechconf.training.finetuning import run
 
-    request = Request(data, output, model, valid, max_minutes, method, task, normalize, device, precision, threads)
+    request = Request(
+        data, output, model, valid, max_minutes, method, task, normalize, device, precision, threads, language
+    )
     print(run.finetune(request), end="")

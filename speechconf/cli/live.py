@@ -14,7 +14,7 @@ import numpy as np
 from speechconf.audio import live
 from speechconf.audio.decoder import Chunk
 from speechconf.errors import AudioError, UsageError
-from speechconf.formats.writers import _word_records as word_records
+from speechconf.formats.writers import word_records
 from speechconf.pipeline.live import Update
 from speechconf.pipeline.recognizer import Recognizer
 from speechconf.pipeline.search import Search

@@ -39,9 +39,13 @@ class Utterance:
         """
         if not (self.may_end_early and (stated := self.duration_seconds) and file_seconds):
             return self
-        if file_seconds < stated + (1.0 if stated % 1 == 0 else 0.25):
+        if not ends_early(stated, file_seconds):
             return self
         return replace(self, audio=replace(self.audio, duration_seconds=stated), may_end_early=False)
+
+
+def ends_early(stated_seconds: float, file_seconds: float) -> bool:
+    return file_seconds >= stated_seconds + (1.0 if stated_seconds % 1 == 0 else 0.25)
 
 
 def seconds_in(utterances: Iterable[Utterance]) -> float:

@@ -80,7 +80,7 @@ def _json(source: Source, parts: Iterable[Transcript]) -> Iterator[str]:
         "text": whole.text,
         "language": whole.language,
         "duration": rounded(whole.duration),
-        "words": _word_records(whole.words),
+        "words": word_records(whole.words),
         "segments": [
             {"start": rounded(s.start), "end": rounded(s.end), "text": s.text, **_speaker_record(s.speaker)}
             for s in whole.segments
@@ -98,12 +98,12 @@ def _json(source: Source, parts: Iterable[Transcript]) -> Iterator[str]:
 def nbest_records(transcript: Transcript) -> dict[str, object]:
     """The JSON field of a transcript's n-best list, if it has one."""
     records = [
-        {"text": one.text, "score": round(one.score, 3), "words": _word_records(one.words)} for one in transcript.nbest
+        {"text": one.text, "score": round(one.score, 3), "words": word_records(one.words)} for one in transcript.nbest
     ]
     return {"nbest": records} if records else {}
 
 
-def _word_records(words: Iterable[Word]) -> list[dict[str, object]]:
+def word_records(words: Iterable[Word]) -> list[dict[str, object]]:
     return [
         {
             "text": word.text,

@@ -40,9 +40,11 @@ class _Agreement:
         """The last settled words."""
         self.open: Sequence[Word] = ()
         self.settled_until = 0.0
+        self.now = 0.0
+        """The audio that has come. A window ends sooner where digital silence was cut from it."""
 
     def join(self, window: Window, hypotheses: Sequence[Hypothesis]) -> list[Transcript]:
-        start, now = window.seconds
+        start, now = window.seconds[0], self.now
         words = self._unsettled(hypotheses[0].words) if hypotheses else list(self.open)
         if window.cut[1]:
             count = self._count_settled(words, now)
@@ -94,6 +96,7 @@ class _Steps:
         settings = self._settings
         self._samples = np.concatenate([self._samples, samples])
         end = self._start + len(self._samples)
+        self._agreement.now = end / SAMPLE_RATE
         if (new := end - self._decoded_until) < settings.live_step_seconds * SAMPLE_RATE:
             return []
         self._decoded_until = end
@@ -134,7 +137,7 @@ class _LiveAssembler(Assembler):
 
     def decode(self, windows: Sequence[Window]) -> Decoding[list[list[Hypothesis]]]:
         """The next step is itself a retry, so gaps get their own only when nothing has been settled for long."""
-        now, settled = windows[0].seconds[1], self.agreement.settled_until
+        now, settled = self.agreement.now, self.agreement.settled_until
         is_due = not windows[0].cut[1] or now - max(settled, self._retried_at) > self.settings.live_retry_seconds
         self._retried_at = now if is_due else self._retried_at
         self.settings = replace(self.settings, attempts=self._attempts if is_due else 1)
@@ -142,7 +145,7 @@ class _LiveAssembler(Assembler):
 
     def settle(self, windows: Sequence[Window], decoded: list[list[Hypothesis]], is_last: bool) -> list[Transcript]:
         last_end = self.agreement.context[-1].end if self.agreement.context else math.inf
-        is_pause = windows[-1].seconds[1] - last_end > self.settings.live_deadline_seconds
+        is_pause = self.agreement.now - last_end > self.settings.live_deadline_seconds
         return super().settle(windows, decoded, is_last or is_pause or not windows[-1].cut[1])
 
 

@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 from itertools import repeat
+from pathlib import Path, PurePath
 
 import numpy as np
 
@@ -22,6 +23,8 @@ from speechconf.pipeline.scheduler import Scheduler
 from speechconf.pipeline.search import Search, check_fit
 from speechconf.pipeline.segmenter import Segmenter
 from speechconf.pipeline.settings import DEFAULTS
+from speechconf.pipeline.speakers import Diarization, dialogue, with_speakers
+from speechconf.pipeline.speakers.channels import Track
 from speechconf.pipeline.transcription import Transcription
 from speechconf.results import Transcript
 from speechconf.search.languages import Language, languages_of
@@ -52,7 +55,9 @@ class Recognizer:
         *,
         sample_rate: int | None = None,
         channel: int | None = None,
-        track: int | None = None,
+        track: Track = None,
+        speakers: str | os.PathLike[str] | None = None,
+        speaker_names: Sequence[str] = (),
         language: str | None = None,
         hotwords: GivenHotwords | None = None,
         beam: int | None = None,
@@ -60,9 +65,16 @@ class Recognizer:
         nbest: int | None = None,
         weights: Weights | None = None,
     ) -> Transcript:
+        """`speakers` is "channels" or an RTTM file. `track` counts from 1, and "all" makes each track a speaker."""
         require_one(audio, "transcribe")
         search = self.search(hotwords, beam, lm, nbest, weights, language)
-        return self._transcripts([blocks(audio, sample_rate=sample_rate, channel=channel, track=track)], search)[0]
+        if speakers == "channels" or track == "all":
+            parts = dialogue(self, audio, search, names=speaker_names, track=track, sample_rate=sample_rate)
+            return Transcript.join(parts)
+        name = PurePath(audio if isinstance(audio, str | os.PathLike) else "-")
+        turns = None if speakers is None else Diarization(Path(speakers)).turns(name, is_alone=True)
+        whole = self._transcripts([blocks(audio, sample_rate=sample_rate, channel=channel, track=track)], search)
+        return Transcript.join(whole if turns is None else with_speakers(whole, turns, speaker_names))
 
     def transcribe_many(
         self,
@@ -215,5 +227,8 @@ class Recognizer:
             yield Feed(iter(recording), self._transcription(search))
 
     def _transcription(self, search: Search | None) -> Transcription[Transcript]:
-        assembler = Assembler(self.model, search or self._greedy, list(self.languages.values()), self.settings)
-        return Transcription(Segmenter(self.settings), self.scheduler, assembler)
+        return Transcription(Segmenter(self.settings), self.scheduler, self.assembler(search))
+
+    def assembler(self, search: Search | None) -> Assembler:
+        self.require_word_times()
+        return Assembler(self.model, search or self._greedy, list(self.languages.values()), self.settings)

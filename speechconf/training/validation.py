@@ -31,12 +31,10 @@ class Validator:
     def __init__(
         self, utterances: Sequence[Utterance], objective: Objective, group: Group, pass_samples: int, workers: int
     ) -> None:
-        self._utterances, self._objective, self._group, self._workers = utterances, objective, group, workers
         # Opening every file now finds a missing one before the first epoch and not after it.
-        for audio in dict.fromkeys(
-            Excerpt(u.audio.path, member=u.audio.member) for u in utterances if u.duration_seconds
-        ):
-            probe(audio)
+        seconds_in_file = cache(lambda whole: probe(whole).duration_seconds)
+        utterances = [u.within(seconds_in_file(Excerpt(u.audio.path, member=u.audio.member))) for u in utterances]
+        self._utterances, self._objective, self._group, self._workers = utterances, objective, group, workers
         seconds = np.array([utterance.duration_seconds or seconds_of(utterance.audio) for utterance in utterances])
         if seconds.max() > MAX_VALID_SECONDS:
             raise DataError(

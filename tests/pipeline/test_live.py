@@ -50,6 +50,11 @@ def test_words_are_shown_and_settled_soon(tones):
     assert updates[-1].partial == ()
 
 
+def test_a_burst_that_ends_in_zeros_is_settled_at_once(tones):
+    update = tones.start().feed(np.r_[sing(TUNES[2]), noise(3, level=0)])
+    assert ([word.text for word in update.final], update.partial) == (TUNES[2], ())
+
+
 def test_other_rates_types_and_channels(tones):
     call = np.int16(soxr.resample(SONG, RATE, 44100) * 32767)
     live = tones.start(sample_rate=44100)

@@ -167,3 +167,12 @@ def test_align(tones):
     result = tones.align(scenes.join([sing(["do", "re", "mi"])], [4])[0], "Do, RE...\nmi!", sample_rate=RATE)
     assert [word.text for word in result.words] == ["Do,", "RE...", "mi!"]
     assert [word.start for word in result.words] == pytest.approx([4, 4.32, 4.64], abs=0.15)
+
+
+def test_speakers_from_channels_or_turns(tones, tmp_path):
+    first, second = sing(["do", "re", "mi"]), sing(["la", "ti", "sol"])
+    call = np.stack([np.r_[first, 0 * first, 0 * first], np.r_[0 * second, 0 * second, second]], axis=1)
+    (tmp_path / "a.rttm").write_text("SPEAKER a 1 0 1 <NA> <NA> A <NA> <NA>\nSPEAKER a 1 1.9 1 <NA> <NA> B <NA> <NA>\n")
+    for options in {"speakers": "channels", "speaker_names": ["A", "B"]}, {"speakers": tmp_path / "a.rttm"}:
+        segments = tones.transcribe(call, sample_rate=RATE, **options).segments
+        assert [(segment.speaker, segment.text) for segment in segments] == [("A", "do re mi"), ("B", "la ti sol")]

@@ -1,6 +1,7 @@
 import resource
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from support import RATE, noise, train_tokenizer
 
 from speechconf.audio import Excerpt, read
 from speechconf.errors import AudioError, DataError, TrainingError, UsageError
-from speechconf.training.data.loader import batch_of, prefetched, read_clip
+from speechconf.training.data.loader import batch_of, load_batch, prefetched, read_clip
 
 
 @pytest.fixture
@@ -70,11 +71,19 @@ def test_a_corpus_that_is_mostly_unusable_is_refused(with_entries):
 def test_bad_audio_leaves_its_batch_and_too_much_of_it_stops_the_run(with_entries, tmp_path, capsys):
     with_entries([{"audio_filepath": "gone.wav"}], "schedule.epochs=1").run()
     assert capsys.readouterr().err.count("left out of its batch: Cannot read") == 1
-    soundfile.write(tmp_path / "long.wav", noise(5), RATE)
-    made = with_entries([{"audio_filepath": "gone.wav"}, {"audio_filepath": "long.wav"}], f"output={tmp_path / 'b'}")
+    soundfile.write(tmp_path / "short.wav", noise(0.01), RATE)
+    made = with_entries([{"audio_filepath": "gone.wav"}, {"audio_filepath": "short.wav"}], f"output={tmp_path / 'b'}")
     with pytest.raises(TrainingError, match="audio of 2 utterances cannot be used"):
         made.run()
-    assert "lasts 5.00 s, and the corpus says 0.32 s" in capsys.readouterr().err
+    assert "lasts 0.01 s, and the corpus says 0.32 s" in capsys.readouterr().err
+
+
+def test_a_duration_far_shorter_than_its_file_cuts_it(with_entries, tmp_path):
+    soundfile.write(tmp_path / "long.wav", noise(5), RATE)
+    corpus = with_entries([{"audio_filepath": "long.wav"}]).corpus
+    (index,) = (index for index in range(len(corpus)) if corpus.audio(index).path.name == "long.wav")
+    batch = load_batch(corpus, SimpleNamespace(indices=[index], width=1))
+    assert (batch.lengths.tolist(), batch.problems) == ([round(0.32 * RATE)], [])
 
 
 def test_corpus_statistics_need_some_audio(sung, tmp_path):

@@ -78,7 +78,7 @@ def dialogues(
                 kind, name = "tracks" if track == "all" else "channels", audio if sides[0].is_file else "The audio"
                 raise AudioError(f"{name} has {len(sides)} {kind}, and fewer speakers are named. Name each.")
             for name in channel_names(len(sides), names):
-                channels.add(name, recognizer._transcription(search)._assembler)
+                channels.add(name, recognizer.assembler(search))
             yield from without_echo(_side_by_side(sides))
 
         return Feed(read(), Transcription(channels, recognizer.scheduler, channels))

@@ -28,7 +28,7 @@ class TrainingSet:
         self.left_out = Exclusions()
         self._paths, self._path_ends = bytearray(), array("q", [0])
         self._tokens, self._token_ends = array(np.min_scalar_type(objective.outputs).char), array("q", [0])
-        self._spans = array("d")
+        self._spans, self.may_end_early = array("d"), bytearray()
         self._selections: dict[int, tuple[Member | None, int | None]] = {}
         samples, needed = array("i"), array("i")
         timed = _timed(utterances, max_seconds, self.left_out)
@@ -44,6 +44,7 @@ class TrainingSet:
                     self.left_out.add(utterance, "too short for the text", detail)
                 else:
                     self._append(utterance.audio, target.ids)
+                    self.may_end_early.append(utterance.may_end_early and bool(utterance.duration_seconds))
                     samples.append(count)
                     needed.append(least)
         self.samples, self.min_samples = np.asarray(samples), np.asarray(needed)

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from speechconf.audio import SAMPLE_RATE, Excerpt, read
 from speechconf.corpora.packing import FULL_SCALE, HEADER_BYTES
+from speechconf.corpora.utterance import ends_early
 from speechconf.engines.device.padding import padded
 from speechconf.errors import AudioError
 from speechconf.system.prefetch import prefetch
@@ -52,7 +53,9 @@ def load_batch(corpus: TrainingSet, rows: Rows, pinned: bool = False) -> Batch:
     for index in rows.indices:
         audio = corpus.audio(index)
         try:
-            clip = read_clip(audio)
+            clip, stated = read_clip(audio), corpus.samples[index]
+            if corpus.may_end_early[index] and ends_early(stated / SAMPLE_RATE, len(clip) / SAMPLE_RATE):
+                clip = clip[:stated]  # Only now is the file's length known.
             if not corpus.min_samples[index] <= len(clip) <= 1.25 * corpus.samples[index] + SAMPLE_RATE:
                 raise AudioError(
                     f"{audio.path}{selection(audio)} lasts {len(clip) / SAMPLE_RATE:.2f} s, and the corpus says "

@@ -57,7 +57,8 @@ def read_timed(data: Path, left_out: Exclusions, most: int | None = None) -> lis
     timed = []
     for _, utterance in sampled:
         try:
-            seconds = seconds_of(utterance.audio)
+            utterance = utterance.within(seconds := seconds_of(utterance.audio))
+            seconds = min(seconds, utterance.audio.duration_seconds or seconds)
         except AudioError as error:
             left_out.add(replace(utterance, duration_seconds=None), "unreadable", str(error))
             continue
@@ -220,9 +221,11 @@ def check_audio_only(utterances: Sequence[Utterance]) -> Hypotheses:
             yield error
 
 
-def transcribe_cached(recognizer: Recognizer, cache: Path, utterances: Sequence[Utterance]) -> Hypotheses:
+def transcribe_cached(
+    recognizer: Recognizer, cache: Path, utterances: Sequence[Utterance], language: str | None = None
+) -> Hypotheses:
     """Each hypothesis is added to `cache` at once, so that after an interruption only the rest is transcribed."""
-    model, excerpts = _stamp(recognizer.model.weights), [utterance.audio for utterance in utterances]
+    model, excerpts = _stamp(recognizer.model.weights) + (language or ""), [utterance.audio for utterance in utterances]
     stamps = (f"{model} {_stamp(a.path)} {a.offset_seconds} {a.duration_seconds}{selection(a)}" for a in excerpts)
     keys = [hashlib.sha256(stamp.encode(errors="backslashreplace")).hexdigest()[:32] for stamp in stamps]
     known = {}
@@ -231,7 +234,8 @@ def transcribe_cached(recognizer: Recognizer, cache: Path, utterances: Sequence[
             key, words = json.loads(line)
             known[key] = [Word(*word) for word in words]
     transcripts = recognizer.stream(
-        blocks(audio) for audio, key in zip(excerpts, keys, strict=True) if key not in known
+        [blocks(audio) for audio, key in zip(excerpts, keys, strict=True) if key not in known],
+        recognizer.search(language=language),
     )
     with closing(transcripts):
         for key in keys:

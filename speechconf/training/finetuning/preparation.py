@@ -86,7 +86,9 @@ def for_recognizer(
         allowed_seconds = _TRANSCRIBING_SHARE * request.max_seconds
         if new_alphabet:
             return filtering.check_without_model(utterances, left_out, allowed_seconds, trusted)
-        transcriber = partial(filtering.transcribe_cached, recognizer(), request.work / filtering.HYPOTHESES)
+        transcriber = partial(
+            filtering.transcribe_cached, recognizer(), request.work / filtering.HYPOTHESES, language=request.language
+        )
         return filtering.check_and_cut(transcriber, utterances, left_out, allowed_seconds, trusted)
 
     if valid is not None:

@@ -25,6 +25,7 @@ class Request:
     device: str = "auto"
     precision: Precision = "auto"
     threads: int | None = None
+    language: str | None = None
 
     @property
     def work(self) -> Path:

@@ -132,8 +132,8 @@ def _planned(request: Request, plan: Plan | None) -> tuple[Plan, StoredModel]:
         write_bytes(request.work / PLAN, plan.model_dump_json(indent=2).encode())
     elif plan.fingerprint != identity or plan.selections not in (None, selections):
         raise UsageError(
-            f"{request.work} holds a run with other data, another --model, --method or --task. Repeat those, "
-            "name a new --output, or delete that folder."
+            f"{request.work} holds a run with other data, another --model, --method, --task or --language. "
+            "Repeat those, name a new --output, or delete that folder."
         )
     return plan, base
 
@@ -149,6 +149,7 @@ def _check_unmoved(request: Request) -> None:
 
 def _fingerprint(request: Request, base: StoredModel, utterances: Sequence[Utterance]) -> str:
     digest = hashlib.sha256(repr((str(base.hub_name or base.folder.resolve()), request.method, request.task)).encode())
+    digest.update((request.language or "").encode())
     for utterance in utterances:
         digest.update(ascii((utterance.text, utterance.label, round(seconds_in([utterance]), 2))).encode())
     return digest.hexdigest()
@@ -180,7 +181,7 @@ def _prepare(
         before, pace = [Counter(u.text for u in splits.train).most_common(1)[0][0]] * len(splits.valid), 1 / 60
     else:
         model, since = recognizer(), time.monotonic()
-        before = _predictions(model, splits.valid)
+        before = _predictions(model, splits.valid, request.language)
         pace = (time.monotonic() - since) / seconds_in(splits.valid)
     # The last validation is slower than the engine, and the report follows it.
     assert base.config.encoder is not None
@@ -191,8 +192,8 @@ def _load(request: Request, model: str | Path) -> Recognizer:
     return load(model, device=request.device, precision=request.precision, threads=request.threads)
 
 
-def _predictions(recognizer: Recognizer, utterances: Sequence[Utterance]) -> list[str]:
-    return [transcript.text for transcript in recognizer.transcribe_many(u.audio for u in utterances)]
+def _predictions(recognizer: Recognizer, utterances: Sequence[Utterance], language: str | None) -> list[str]:
+    return [one.text for one in recognizer.transcribe_many([u.audio for u in utterances], language=language)]
 
 
 def _amount(utterances: Sequence[Utterance]) -> str:
@@ -205,7 +206,8 @@ def _evaluate_and_publish(request: Request, plan: Plan, base: StoredModel) -> No
     recognizer, valid = _load(request, checkpoint), read_corpus(work / VALID)
     # A new alphabet's head spells long before it finds where words end.
     metric: Metric = "Errors" if isinstance(recognizer, LabelRecognizer) else "CER" if plan.head else "WER"
-    result = report(valid, plan.before, _predictions(recognizer, valid), request.normalize, metric)
+    language = request.language if recognizer.languages else None  # A new head has no other language to drift into.
+    result = report(valid, plan.before, _predictions(recognizer, valid, language), request.normalize, metric)
     origin = f"`{base.title}`" + (f", revision `{base.hub_name.revision}`" if base.hub_name else "")
     root = base.base or base
     licence = "Credit NVIDIA: its weights are under CC BY 4.0" if root.title in hub.PINNED_REVISIONS else ""
