@@ -8,6 +8,6 @@ text = "The morning train was late (again!), so we walked along the river and ta
 aligned = speechconf.load().align(Path(__file__).with_name("demo.flac"), text)
 
 for word in aligned.words:
-    print(f"{word.start:5.2f} {word.end:5.2f}  {word.text}{'' if word.matched else '  (not heard)'}")
+    print(f"{word.start:5.2f} {word.end:5.2f}  {word.text}{'' if word.matched else '  (not found)'}")
 for mismatch in aligned.mismatches:
     print(mismatch)

@@ -40,4 +40,4 @@ with tempfile.TemporaryDirectory() as name:
 
     classifier = speechconf.load_classifier(folder / "run" / "model")
     results = classifier.classify_many([say("down"), say("up")], sample_rate=16000)
-    print("Heard:", *(result.label for result in results))
+    print("Labels:", *(result.label for result in results))

@@ -1,4 +1,4 @@
-"""Give the recogniser words to listen for, and look at the texts that it found less likely."""
+"""Give the recogniser hotwords, and look at the texts that it found less likely."""
 
 from pathlib import Path
 

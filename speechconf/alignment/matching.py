@@ -24,7 +24,7 @@ _Chain = tuple[float, tuple[tuple[int, int, int, int, float], ...]]
 @dataclass(frozen=True, slots=True)
 class Match:
     written: range
-    heard: range
+    recognized: range
     similarity: float
 
 

@@ -92,17 +92,17 @@ def _aligned(written: Sequence[str], recognized: Sequence[Word], duration: float
     mismatches: list[Mismatch] = []
     for before, match in pairwise([Match(range(0), range(0), 0.0), *matched_words(written, recognized), end]):
         texts = written[before.written.stop : match.written.start]
-        earliest = recognized[before.heard.stop - 1].end if before.heard else 0.0
-        latest = recognized[match.heard.start].start if match.heard else duration
+        earliest = recognized[before.recognized.stop - 1].end if before.recognized else 0.0
+        latest = recognized[match.recognized.start].start if match.recognized else duration
         is_same = False
-        if others := recognized[before.heard.stop : match.heard.start]:
+        if others := recognized[before.recognized.stop : match.recognized.start]:
             earliest, latest = others[0].start, others[-1].end
             # A phrase may be equal where no word of it is, as "1984" is to "nineteen eighty four".
             is_same = bool(texts) and _key(" ".join(texts)) == _key(" ".join(word.text for word in others))
             words += _timed(texts, others, is_same * _confidence(others), is_same)
         elif texts:
             # With no sound to go by, words stay with the sentence that they belong to.
-            follows = bool(words) and (not match.heard or words[-1].text[-1].isalnum())
+            follows = bool(words) and (not match.recognized or words[-1].text[-1].isalnum())
             length = min(latest - earliest, _UNMATCHED_WORD_SECONDS * len(texts))
             start = earliest if follows else latest - length
             words += _timed(texts, [Word("", start, start + length, 0.0)], 0.0, matched=False)
@@ -110,7 +110,7 @@ def _aligned(written: Sequence[str], recognized: Sequence[Word], duration: float
             said = _joined(word.text for word in others)
             mismatches.append(Mismatch(earliest, latest, _joined(texts), said))
 
-        same = recognized[match.heard.start : match.heard.stop]
+        same = recognized[match.recognized.start : match.recognized.stop]
         words += _timed(written[match.written.start : match.written.stop], same, match.similarity * _confidence(same))
     return words, mismatches
 

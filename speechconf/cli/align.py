@@ -36,7 +36,7 @@ def align(
     from speechconf.audio import blocks
     from speechconf.corpora.problems import Problems
     from speechconf.corpora.readers import subtitles
-    from speechconf.pipeline import jobs
+    from speechconf.pipeline.jobs import planning
     from speechconf.pipeline.loading import load
 
     if audio.is_dir():
@@ -45,7 +45,7 @@ def align(
     cues = subtitles.read_cues(text_file, lines, Problems(None)) if subtitles.is_subtitles(lines) else []
     written = _words(text_file, [cue.text for cue in cues] or ["\n".join(line for _, line in lines)], keep_markup)
     with ExitStack() as stack:
-        task = jobs.single_task(audio, stack, track)
+        task = planning.single_task(audio, stack, track)
         recognizer = load(model, device=device, precision=precision, threads=threads)
         recognizer.require_word_times()
         with progress.bar("Aligning", task.duration_seconds, audio_time=True) as advance:

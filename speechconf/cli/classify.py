@@ -24,14 +24,14 @@ def classify(
     threads: shared.ThreadsOption = None,
 ) -> None:
     """Give each recording a label, with its probability."""
-    from speechconf.pipeline import jobs
+    from speechconf.pipeline.jobs import planning
     from speechconf.pipeline.loading import load_classifier
 
     if ranks.world_size() > 1:
         raise UsageError("Several ranks cannot share standard output. Run classify without torchrun.")
     problems = shared.ProblemTally()
     with ExitStack() as stack:
-        plan = jobs.plan(audio, False, None, stack, problems.report)
+        plan = planning.plan(audio, False, None, stack, problems.report)
         if plan.tasks:
             classifier = load_classifier(model, device=device, precision=precision, threads=threads)
             with progress.bar("Classifying", len(plan.tasks)) as advance:

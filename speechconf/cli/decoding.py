@@ -62,7 +62,7 @@ class Decoding:
         return recognizer.search(hotwords, self._beam, self._lm, self._nbest, self._weights, self._language)
 
     def fingerprint(self) -> str:
-        from speechconf.pipeline.provenance import file_digest, fingerprint
+        from speechconf.pipeline.jobs.provenance import file_digest, fingerprint
 
         lm = self._lm_path and self._lm_path.is_file() and file_digest(self._lm_path)
         return fingerprint(self._hotwords, self._beam, lm, self._nbest, self._weights.given(), self._language)

@@ -50,7 +50,7 @@ def evaluate(
     threads: shared.ThreadsOption = None,
 ) -> None:
     """Transcribe or classify a corpus, and score the result."""
-    from speechconf.pipeline.evaluation import Evaluation
+    from speechconf.pipeline.jobs.evaluation import Evaluation
     from speechconf.pipeline.loading import load
     from speechconf.scoring.summary import Scorer
 

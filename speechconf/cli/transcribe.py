@@ -16,7 +16,7 @@ from speechconf.search.weights import Weights
 from speechconf.system import progress, ranks
 
 if TYPE_CHECKING:
-    from speechconf.pipeline.jobs import Speakers, Task
+    from speechconf.pipeline.jobs.planning import Speakers, Task
 
 
 def transcribe(
@@ -98,7 +98,7 @@ def transcribe(
     if sample_rate and not live:
         raise UsageError("--sample-rate is for raw samples, which only --live reads. Add --live.")
 
-    from speechconf.pipeline import jobs, provenance, running
+    from speechconf.pipeline.jobs import planning, provenance, running
     from speechconf.pipeline.loading import load
 
     who = _speakers("channels" if has_sides else speakers, speaker_names)
@@ -116,8 +116,8 @@ def transcribe(
     with ExitStack() as stack:
         results = provenance.Results(output_dir, overwrite) if output_dir else None
         settings = cache(lambda: f"{provenance.model_fingerprint(model)} {precision} {options.fingerprint()}")
-        outputs = jobs.Outputs(results, formats, lambda one: settings() + style.changes(one)) if results else None
-        plan = jobs.plan(audio, separate, outputs, stack, problems.report, picked, who)
+        outputs = planning.Outputs(results, formats, lambda one: settings() + style.changes(one)) if results else None
+        plan = planning.plan(audio, separate, outputs, stack, problems.report, picked, who)
         if output_dir:
             output_dir.mkdir(parents=True, exist_ok=True)
         else:
@@ -158,7 +158,7 @@ def _refuse(is_given: bool, option: str, others: dict[str, object]) -> None:
 
 
 def _speakers(source: str | None, names: str | None) -> "Speakers | None":
-    from speechconf.pipeline.jobs import Speakers
+    from speechconf.pipeline.jobs.planning import Speakers
     from speechconf.pipeline.speakers import Diarization, checked_names
 
     if not source:

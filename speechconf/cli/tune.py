@@ -40,8 +40,8 @@ def tune(
 ) -> None:
     """Find the weights for a language model or hotwords, and print them as options for transcribe."""
     from speechconf.corpora import read_corpus
+    from speechconf.pipeline.jobs.tuning import CachingEngine, best_weights
     from speechconf.pipeline.loading import load
-    from speechconf.pipeline.tuning import CachingEngine, best_weights
     from speechconf.scoring import wer
 
     check_outputs(output, overwrite=overwrite)

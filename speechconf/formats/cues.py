@@ -53,7 +53,7 @@ def cues(parts: Iterable[Transcript], line_characters: int, lines: int) -> Itera
         for index in range(len(groups) - hold_back):
             del pending[: sum(map(len, groups[index]))]
             start_ms, end_ms = _timed(drafts[index], drafts[index + 1], shown_ms)
-            # Players drop a cue of no length, and `align` gives none to words that it did not hear.
+            # Players drop a cue of no length, and `align` gives none to words that it did not find.
             shown_ms = min(max(end_ms, start_ms + 1), duration_ms)
             yield drafts[index]._replace(start_ms=min(start_ms, max(0, shown_ms - 1)), end_ms=shown_ms)
 
@@ -124,7 +124,7 @@ def _pieces(part: Transcript, duration_ms: int, line_characters: int) -> Iterato
 
 
 def _with_time_to_be_read(words: Iterable[Word]) -> Iterator[Word]:
-    """All but the passages that `align` did not hear, and had to squeeze in between their neighbours."""
+    """All but the passages that `align` did not find, and had to squeeze in between their neighbours."""
     for matched, passage in groupby(words, lambda word: word.matched):
         run = list(passage)
         if matched or len(run) < 3 or run[-1].end - run[0].start >= _FASTEST_WORD_SECONDS * len(run):

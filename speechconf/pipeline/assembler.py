@@ -8,13 +8,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from speechconf.audio import SAMPLE_RATE
-from speechconf.pipeline.language import LanguageTracker
-from speechconf.pipeline.retries import Attempts, retry_gaps, without_tones
-from speechconf.pipeline.seams import Seams
+from speechconf.pipeline.assembly.language import LanguageTracker
+from speechconf.pipeline.assembly.retries import Attempts, retry_gaps, without_tones
+from speechconf.pipeline.assembly.seams import Seams
+from speechconf.pipeline.assembly.timing import fitted_to_sound
 from speechconf.pipeline.search import Search
 from speechconf.pipeline.segmenter import Window
 from speechconf.pipeline.settings import DEFAULTS, Settings
-from speechconf.pipeline.timing import fitted_to_sound
 from speechconf.results import Hypothesis, Transcript, Word
 from speechconf.search.beam import Beam, Ranking
 from speechconf.search.languages import Language

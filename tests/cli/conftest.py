@@ -11,7 +11,7 @@ def run(tones, tmp_path, monkeypatch):
     """Runs a command in this process, in a folder of its own, on the recogniser of tones."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("speechconf.pipeline.loading.load", lambda model, device, precision, threads: tones)
-    monkeypatch.setattr("speechconf.pipeline.provenance.model_fingerprint", str)
+    monkeypatch.setattr("speechconf.pipeline.jobs.provenance.model_fingerprint", str)
     return lambda line, stdin=None: CliRunner().invoke(app, line.split(), input=stdin, catch_exceptions=False)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scripted import spoken
 
-from speechconf.pipeline.seams import Seams
+from speechconf.pipeline.assembly.seams import Seams
 from speechconf.pipeline.segmenter import NO_SAMPLES, Window
 from speechconf.pipeline.settings import DEFAULTS
 from speechconf.results import Hypothesis, Transcript

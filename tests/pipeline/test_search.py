@@ -6,7 +6,7 @@ from support import RATE, hoarse, melody, noise, sing, windows
 
 import speechconf
 from speechconf import Weights
-from speechconf.pipeline.tuning import best_weights
+from speechconf.pipeline.jobs.tuning import best_weights
 
 
 def test_a_hotword_wins_a_doubt_and_is_written_as_given(lisping):

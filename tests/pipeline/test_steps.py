@@ -8,11 +8,11 @@ import scenes
 from support import DEMO, RATE, melody, noise, sing, windows
 
 from speechconf import Hypothesis, Word, audio
-from speechconf.pipeline.retries import retry_gaps, without_tones
-from speechconf.pipeline.seams import Seams
+from speechconf.pipeline.assembly.retries import retry_gaps, without_tones
+from speechconf.pipeline.assembly.seams import Seams
+from speechconf.pipeline.assembly.timing import fitted_to_sound
 from speechconf.pipeline.segmenter import BUFFER_SAMPLES, Segmenter, Window
 from speechconf.pipeline.settings import DEFAULTS
-from speechconf.pipeline.timing import fitted_to_sound
 from speechconf.search.words import WordColumns
 
 

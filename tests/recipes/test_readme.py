@@ -24,7 +24,7 @@ def home(tmp_path, tone_model, environment, recipes):
     environment |= {"HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
     recipes.rename(tmp_path / "recipes")
     # A recording is known by its content, whatever its name.
-    for name in "meeting.m4a", "talk.mp3", "chapter.mp3", "egs/demo.flac", "recordings/a.wav":
+    for name in "meeting.m4a", "call.wav", "talk.mp3", "chapter.mp3", "egs/demo.flac", "recordings/a.wav":
         (tmp_path / name).parent.mkdir(exist_ok=True)
         soundfile.write(tmp_path / name, sing(WORDS), RATE, format="FLAC")
     for name in "chapter.txt", "references/a.txt":
@@ -52,6 +52,9 @@ def test_commands(home, warm_start, shell, librispeech, an4):
         "speechconf transcribe meeting": ([], home / "meeting.srt"),
         "speechconf transcribe recordings": ([], home / "transcripts/a.txt"),
         "speechconf transcribe talk": ([], " ".join(WORDS[:3])),
+        "speechconf transcribe call": ([], "Speaker 1"),
+        "speechconf transcribe --live": (["--help"], "--sample-rate"),
+        "speechconf serve": (["--help"], "--port"),
         "speechconf wer": ([], home / "errors.html"),
         "speechconf finetune": (["--max-minutes", 1e-5], home / "my_model/model.safetensors"),
         "speechconf evaluate": ([], "WER"),

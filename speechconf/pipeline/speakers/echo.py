@@ -48,17 +48,17 @@ def without_echo(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
 
 
 def _cleaned(samples: np.ndarray) -> np.ndarray:
-    heard, cleaned = samples.T, samples.T.copy()
+    recorded, cleaned = samples.T, samples.T.copy()
     if len(samples) < _TAIL_FRAMES * _HOP:
         return samples
-    for target, source in permutations(range(len(heard)), 2):
-        if source < target and _is_copy(heard[target], heard[source]):
+    for target, source in permutations(range(len(recorded)), 2):
+        if source < target and _is_copy(recorded[target], recorded[source]):
             cleaned[target] = 0
             continue
         for _ in range(_ECHOES):
-            if (delay := _delay(cleaned[target], heard[source])) is None or delay >= len(samples):
+            if (delay := _delay(cleaned[target], recorded[source])) is None or delay >= len(samples):
                 break
-            cleaned[target] = _suppressed(cleaned[target], np.pad(heard[source], (delay, 0))[: len(samples)])
+            cleaned[target] = _suppressed(cleaned[target], np.pad(recorded[source], (delay, 0))[: len(samples)])
     return cleaned.T
 
 

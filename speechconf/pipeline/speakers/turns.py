@@ -61,12 +61,12 @@ def with_speakers(
     parts: Iterable[Transcript], turns: Iterable[Turn], names: Sequence[str] = ()
 ) -> Iterator[Transcript]:
     """`names` are for the speakers in the order of their first turns, or are each written `LABEL=Name`."""
-    ahead, near, speaker = deque(_named(sorted(turns), checked_names(names))), list[Turn](), None
+    upcoming, near, speaker = deque(_named(sorted(turns), checked_names(names))), list[Turn](), None
     for part in parts:
         words: list[Word] = []
         for word in part.words:
-            while ahead and ahead[0].start < word.end + _REACH_SECONDS:
-                near.append(ahead.popleft())
+            while upcoming and upcoming[0].start < word.end + _REACH_SECONDS:
+                near.append(upcoming.popleft())
             near = [turn for turn in near if turn.end > word.start - _REACH_SECONDS]
             speaker = _speaker(word, near, speaker)
             # A sentence's first word goes with its second, since a turn's start often overlaps the last one's end.

@@ -109,12 +109,14 @@ def cut(recording: Decoded) -> Iterator[tuple[Decoded, str | None]]:
     written = words_to_align(whole.text)
     found = matched_words(written, decoded)
     seams = [
-        _Seam(0, 0, 0.0, decoded[0].start if found and found[0].written.start == 0 == found[0].heard.start else 0.0)
+        _Seam(
+            0, 0, 0.0, decoded[0].start if found and found[0].written.start == 0 == found[0].recognized.start else 0.0
+        )
     ]
     for left, right in pairwise(found):
-        if (left.written.stop, left.heard.stop) == (at := (right.written.start, right.heard.start)):
+        if (left.written.stop, left.recognized.stop) == (at := (right.written.start, right.recognized.start)):
             seams.append(_Seam(*at, decoded[at[1] - 1].end, decoded[at[1]].start))
-    ends_matched = found and (found[-1].written.stop, found[-1].heard.stop) == (len(written), len(decoded))
+    ends_matched = found and (found[-1].written.stop, found[-1].recognized.stop) == (len(written), len(decoded))
     seams.append(
         _Seam(len(written), len(decoded), decoded[-1].end if ends_matched else recording.seconds, recording.seconds)
     )

@@ -10,8 +10,8 @@ from typing import IO, Literal
 from speechconf.audio import blocks
 from speechconf.errors import AudioError, DataError, WriteError
 from speechconf.formats import Format, Source, Style, render
-from speechconf.pipeline.jobs import Speakers, Task
-from speechconf.pipeline.provenance import Results
+from speechconf.pipeline.jobs.planning import Speakers, Task
+from speechconf.pipeline.jobs.provenance import Results
 from speechconf.pipeline.recognizer import Recognizer
 from speechconf.pipeline.search import Search
 from speechconf.pipeline.speakers import dialogues, with_speakers

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from speechconf.pipeline.retries import Attempts, retry_gaps
+from speechconf.pipeline.assembly.retries import Attempts, retry_gaps
 from speechconf.pipeline.segmenter import Window
 from speechconf.pipeline.settings import Settings
 from speechconf.results import UNKNOWN_LANGUAGE, Hypothesis, Word

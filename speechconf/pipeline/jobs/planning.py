@@ -14,7 +14,7 @@ from speechconf.audio import AudioInfo, Recording, find_recordings, probe, spool
 from speechconf.corpora.readers.rttm import Turn
 from speechconf.errors import AudioError, DataError, UsageError
 from speechconf.formats import EXTENSIONS, Format
-from speechconf.pipeline.provenance import Origin, Results, fingerprint, stamp
+from speechconf.pipeline.jobs.provenance import Origin, Results, fingerprint, stamp
 from speechconf.pipeline.speakers import Diarization, channel_names
 from speechconf.system import progress, ranks
 

@@ -1,0 +1,1 @@
+"""The steps of the `Assembler`: retries, language, word times and seams."""
