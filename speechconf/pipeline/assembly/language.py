@@ -50,7 +50,7 @@ class LanguageTracker:
         is_unknown = self._confidence < settings.unknown_language_confidence * self._words
         if is_unknown and self._known and self._words >= settings.unknown_language_words:
             return UNKNOWN_LANGUAGE
-        found = self._given or self._clear_winner(self._total, 0)
+        found = self._given or self._clear_winner(self._total, 1)  # One word may be a look-alike.
         return found.code if found else None
 
     def _clear_winner(self, scores: np.ndarray, least: float) -> Language | None:
