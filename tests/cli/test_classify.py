@@ -65,7 +65,7 @@ def test_bad_files_among_many(run, record):
     ("format", "expected"),
     [
         ("txt", "mi\n"),
-        ("json", '"text": "mi", "duration": 0.32'),
+        ("json", '"text": "mi", "language": null, "duration": 0.32'),
         ("srt", "00:00:00,000 --> "),
         ("vtt", "\nmi\n"),
         ("ctm", "a 1 0.000 0.320 mi "),

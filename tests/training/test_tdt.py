@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -87,4 +88,6 @@ def test_a_transducer_learns(sung, tmp_path):
     run = trainer(sung, tmp_path, *changes, "optimizer.learning_rate=1e-2", "schedule.epochs=5")
     losses = run.run() and [loss for _, loss in run.progress.curves["train/loss"]]
     assert sum(losses[-4:]) < sum(losses[:4]) / 2
-    assert speechconf.load(tmp_path / "model", precision="float32").transcribe(sung / "1.wav").text
+    recognizer = speechconf.load(tmp_path / "model", precision="float32")
+    recognizer.settings = replace(recognizer.settings, tone_share=2)  # Its unsure words are on pure tones.
+    assert recognizer.transcribe(sung / "1.wav").text
