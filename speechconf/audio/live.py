@@ -76,7 +76,7 @@ def microphone(sample_rate: int | None) -> Iterator[Chunk]:
 def raw_chunks(file: "Arriving", sample_rate: int) -> Iterator[Chunk]:
     """Little-endian 16-bit mono."""
     rest = b""
-    while new := file.read(2 * sample_rate):
+    while new := file.read(sample_rate // 5):
         content = rest + new
         rest = content[len(content) // 2 * 2 :]
         yield Chunk(np.frombuffer(content, "<i2", len(content) // 2)[:, None] / np.float32(2**15), sample_rate, 0.0)

@@ -21,7 +21,7 @@ from speechconf.pipeline.search import Search
 from speechconf.results import Transcript
 from speechconf.system import progress
 
-# A reader that is this far ahead waits. Its chunks are 10 ms to 1 s long.
+# A reader that is this far ahead waits. Its chunks are some 10 to 100 ms long.
 _QUEUED_CHUNKS = 1024
 
 
