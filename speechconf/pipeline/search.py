@@ -24,8 +24,8 @@ _CHARACTER_SCALES = Scales(lm_weight=0.6, word_bonus=0.5, unknown_penalty=2.0)
 _SUBWORD_SCALES = Scales(lm_weight=0.2, word_bonus=1.0, unknown_penalty=0.5)
 # See `Beam`. Each of a transducer's prefixes costs calls of the model, and those further behind hardly ever win.
 _SLACK, _TDT_SLACK = 2.0, 1.25
-# A lone word's language is decided at its first token, where the right one may be far behind.
-_SHORT_ANSWER_BEAM = 16
+# A lone word's language is decided at its first token, where the one that the user named may be far behind.
+_SHORT_ANSWER_BEAM = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +71,8 @@ class Search:
         """The beam for one window, unless greedy search will do."""
         if self.width == 1 and not (self.hotwords or self.lm or bias):
             return None
-        width = max(self.width, _SHORT_ANSWER_BEAM if bias.bonus else DEFAULT_BEAM) if bias else self.width
+        is_short_answer = bias and bias.bonus and self.language and not cut[1]
+        width = max(self.width, _SHORT_ANSWER_BEAM if is_short_answer else DEFAULT_BEAM) if bias else self.width
         slack = _TDT_SLACK if self.is_transducer and not self.nbest else _SLACK
         return Beam(width, BiasScorer(self.alphabet, self.hotwords, self.lm, self.scales, cut, bias), slack)
 

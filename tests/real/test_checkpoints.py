@@ -97,7 +97,7 @@ def test_examples(script):
     expected = {
         "align": "river",
         "blocks": "MrCnn [2, 384]",
-        "classify": "Heard: down up",
+        "classify": "Labels: down up",
         "diarize": "**Ann** (0:00) The morning train",
         "encoder": "[2, 50, 144]",
         "hotwords": "0.00  The Morning Train was late again,",

@@ -16,7 +16,7 @@ def test_the_default_model_becomes_a_small_adapter_and_keeps_its_style(test_data
     # So few steps may leave the base ahead, and the model is then only in the run.
     if done.returncode:
         assert "no model is written" in done.stderr and not output.exists()
-        output = Path(done.stderr.rpartition("--model ")[2].strip())
+        output = Path(done.stderr.rpartition("--model ")[2].splitlines()[0])
     assert "transcripts get their capitals or punctuation" in done.stderr and "Nothing is left out" in done.stderr
     report = (tmp_path / ".model.finetuning" / "report.md").read_text()
     assert "ONNX Runtime, int8" in report and "| WER " in report
