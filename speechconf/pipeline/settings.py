@@ -73,6 +73,8 @@ class Settings:
     given_language_penalty: float = 8.0
     """Nats off each foreign word in a retry."""
     short_answer_words: int = 2
+    short_answer_penalty: float = 14.0
+    """Under a given language. In a sentence, so much would also take the accents of names."""
     short_answer_share: float = 0.3
     """So few words tell the model no language, so their retry also gives a common word this share of it as a bonus."""
     least_kept_share: float = 0.8

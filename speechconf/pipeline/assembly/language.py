@@ -71,6 +71,7 @@ class LanguageTracker:
         # Within a sentence the model drifts into English. Other languages' words are more often look-alikes there.
         rivals = tuple(one for one in self._known if is_short or one.code == "en" or one is own)
         penalty = settings.given_language_penalty if self._given else settings.main_language_penalty
+        penalty = settings.short_answer_penalty if self._given and is_short else penalty
         bias = LanguageBias(
             target, rivals, penalty, is_short * settings.short_answer_share * penalty, bool(self._given)
         )
@@ -83,7 +84,7 @@ class LanguageTracker:
     def _is_better(self, new: Sequence[Word], old: Sequence[Word], bias: LanguageBias) -> bool:
         """More in the language, without having lost speech on the way."""
         gain = bias.total(word.text for word in new) - bias.total(word.text for word in old)
-        return gain > 0 and len(new) >= self._settings.least_kept_share * len(old)
+        return gain > 0 and len(new) >= (1 if bias.bonus else self._settings.least_kept_share * len(old))
 
 
 def _evidence(words: Sequence[Word]) -> np.ndarray:
