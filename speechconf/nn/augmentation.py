@@ -41,6 +41,19 @@ def add_noise(waveforms: Tensor, lengths: Tensor, noise: Tensor, snr_db: tuple[f
     return waveforms + level[:, None] * stretches
 
 
+def convolve(waveforms: Tensor, lengths: Tensor, responses: Tensor, share: float) -> Tensor:
+    """Pass about `share` of the rows through one of the `(count, taps)` impulse responses each. Lengths stay."""
+    from torchaudio.functional import fftconvolve  # It does not import beside every build of torch.
+
+    rows, samples = waveforms.shape
+    chosen = responses[torch.randint(len(responses), (rows,), device=responses.device)]
+    # Whole blocks keep the sizes of the transform few and fast.
+    padding = -(samples + chosen.shape[1] - 1) % (32 * _FFT_BLOCK_SAMPLES)
+    changed = fftconvolve(torch.nn.functional.pad(waveforms, (0, padding)), chosen)[:, :samples]
+    changed = zero_padding(changed, length_mask(lengths, samples))
+    return changed.where(torch.rand_like(waveforms[:, :1]) < share, waveforms)
+
+
 def warp_time(features: Tensor, lengths: Tensor, max_frames: int) -> Tensor:
     """Move one point of each utterance by up to `max_frames`, and stretch both sides to follow.
 

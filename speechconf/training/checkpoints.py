@@ -28,6 +28,7 @@ _FINGERPRINTED = {
     "data.train.selections": "other channels or members of shards in data.train",
     "data.valid": "other utterances or audio in data.valid",
     "augment.noise": "other recordings as augment.noise",
+    "augment.reverb": "other recordings as augment.reverb",
 }
 
 

@@ -121,6 +121,9 @@ class AugmentSettings(Section):
     noise_share: Share = 0.0
     noise: Location | None = None
     snr_db: tuple[float, float] = (10.0, 30.0)
+    reverb_share: Share = 0.0
+    reverb: Location | None = None
+    telephone_share: Share = 0.0
     time_warp_frames: Few = 0
     frequency_warp_bins: Few = 0
     frequency_masks: Few = 2
@@ -129,11 +132,12 @@ class AugmentSettings(Section):
     time_mask_share: Share = 0.05
 
     @model_validator(mode="after")
-    def _check_noise(self) -> Self:
+    def _check(self) -> Self:
         if self.snr_db[0] > self.snr_db[1]:
             raise ValueError("snr_db is [lowest, highest]")
-        if self.noise and not self.noise_share:
-            raise ValueError("noise is set, so set noise_share too, such as 0.5")
+        for name in "noise", "reverb":
+            if getattr(self, name) and not getattr(self, f"{name}_share"):
+                raise ValueError(f"{name} is set, so set {name}_share too, such as 0.5")
         return self
 
 
@@ -199,7 +203,7 @@ class TrainSettings(Section):
     def defining(self) -> dict[str, Any]:
         """The settings that a run must keep to be resumed, by dotted name. Data is known by its content."""
         kept = self.model_dump(mode="json", include={"seed", "model", "augment", "loss", "optimizer", "schedule"})
-        del kept["augment"]["noise"], kept["schedule"]["max_minutes"]
+        del kept["augment"]["noise"], kept["augment"]["reverb"], kept["schedule"]["max_minutes"]
         return dict(_dotted(kept)) | {"data.batch_seconds": self.data.batch_seconds}
 
 

@@ -67,7 +67,7 @@ class Trainer:
             "data.train": corpus.fingerprint(),
             "data.train.selections": corpus.selections_fingerprint(),
             "data.valid": self.validator.fingerprint(),
-            "augment.noise": self.learner.augmenter.noise_fingerprint,
+            **self.learner.augmenter.fingerprints,
         }
         self.progress = checkpoints.Progress(settings.resolved(model.config).defining() | fingerprints)
 

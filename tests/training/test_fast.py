@@ -11,6 +11,8 @@ from speechconf.training.group import Group
 
 EVERY_OPTION = [
     "augment={speeds: [0.9], noise_share: 0.5, gain_db: 3, time_warp_frames: 5, frequency_warp_bins: 2}",
+    "augment.reverb_share=0.5",
+    "augment.telephone_share=0.5",
     "loss={intermediate: 0.3, consistency: 0.2}",
 ]
 

@@ -29,7 +29,7 @@ from speechconf.training.settings_file import read_settings
 
 # Every source of randomness is on.
 RUN = [
-    "augment={speeds: [0.98, 1.02], noise_share: 0.3, gain_db: 6, time_warp_frames: 3}",
+    "augment={speeds: [0.98, 1.02], noise_share: 0.3, reverb_share: 0.1, gain_db: 6, time_warp_frames: 3}",
     "model.frontend.statistics=corpus",
     "schedule.epochs=30",
     "optimizer={kind: muon, learning_rate: 1e-2}",
