@@ -7,6 +7,7 @@ import atexit
 import json
 import os
 import shlex
+import signal
 import socket
 import subprocess
 import sys
@@ -65,6 +66,7 @@ def _serve(address):
         import_module(name)
     with socket.create_server(address, family=socket.AF_UNIX) as listener:
         listener.settimeout(5)
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
         parent = os.getppid()
         print(flush=True)
         while os.getppid() == parent:  # The tests may be killed.
@@ -73,7 +75,10 @@ def _serve(address):
             except TimeoutError:
                 continue
             with connection:
-                _answer(connection)
+                if not os.fork():  # Ranks run at the same time.
+                    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                    _answer(connection)
+                    os._exit(0)
 
 
 def _answer(connection):

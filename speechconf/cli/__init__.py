@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any, TextIO
 
 from speechconf.errors import SpeechconfError
-from speechconf.system import progress
+from speechconf.system import progress, ranks
 
 
 def __getattr__(name: str) -> Any:
@@ -51,7 +51,7 @@ def _stop_on_signals() -> list[int]:
         sys.unraisablehook = lambda _: os._exit(128 + number)
         sys.exit(128 + number)
 
-    for number in signal.SIGINT, signal.SIGTERM:
+    for number in ranks.STOP_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:  # As a shell has it for a job in the background.
             signal.signal(number, stop)
     return received

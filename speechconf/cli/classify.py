@@ -28,7 +28,7 @@ def classify(
     from speechconf.pipeline.loading import load_classifier
 
     if ranks.world_size() > 1:
-        raise UsageError("Several ranks cannot share standard output. Run classify without torchrun.")
+        raise UsageError("Several ranks cannot share standard output. Run classify without torchrun or srun.")
     problems = shared.ProblemTally()
     with ExitStack() as stack:
         plan = planning.plan(audio, False, None, stack, problems.report)

@@ -10,6 +10,7 @@ from speechconf.cli import decoding, shared, wer
 from speechconf.errors import DataError, UsageError
 from speechconf.options import DEFAULT_MODEL
 from speechconf.search.weights import Weights
+from speechconf.system import ranks
 from speechconf.system.atomic import check_outputs, write_bytes
 
 
@@ -64,12 +65,15 @@ def evaluate(
     weights = Weights(hotword_weight, lm_weight, word_bonus, unknown_penalty)
     options = decoding.Decoding(hotwords, beam, lm, nbest, weights, language)
     scorer = Scorer(normalize, cer, compare, details, report, reference_column, compare_column, keep_markup)
-    evaluation = Evaluation(data, scorer, speakers)
-    recognizer = load(model, device=device, precision=precision, threads=threads)
-    if confusion and not recognizer.head.labels:
-        raise UsageError(f"--confusion is for a classifier, and {model} is a speech recogniser. Leave it out.")
-    search = options.search(recognizer, evaluation.utterances)
-    evaluation.run(model, recognizer, decoding.each_search(search, evaluation.utterances), output)
+    with ranks.connected() as gather:
+        evaluation = Evaluation(data, scorer, speakers)
+        recognizer = load(model, device=device, precision=precision, threads=threads)
+        if confusion and not recognizer.head.labels:
+            raise UsageError(f"--confusion is for a classifier, and {model} is a speech recogniser. Leave it out.")
+        search = options.search(recognizer, evaluation.utterances)
+        evaluation.run(model, recognizer, decoding.each_search(search, evaluation.share), output, gather)
+    if ranks.rank() > 0:
+        return
     try:
         print(json.dumps(evaluation.as_dict()) if as_json else evaluation.summary(), flush=True)
     finally:  # A full disk does not cost the figures, nor a closed pipe the files.

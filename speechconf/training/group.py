@@ -1,18 +1,15 @@
 """The processes that train together. One process is a group too."""
 
-import gc
 import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any
 
 import torch
 from torch import Tensor, distributed
 
 from speechconf.engines.choice import fast_paths
-from speechconf.errors import TrainingError
 from speechconf.system import progress, ranks
 
 
@@ -21,6 +18,8 @@ class Group:
     device: torch.device
     rank: int = 0
     size: int = 1
+    gather_patiently: ranks.Gather = lambda value: [value]
+    """Like `gather`, for a wait that may take hours."""
 
     @property
     def is_main(self) -> bool:
@@ -49,7 +48,7 @@ class Group:
 
     @contextmanager
     def deferring_signals(self) -> Iterator[list[int]]:
-        """Collect SIGINT and SIGTERM, to stop between steps. Without other ranks, a second Ctrl-C stops at once."""
+        """Collect the signals, to stop between steps. Without other ranks, a second Ctrl-C stops at once."""
         received: list[int] = []
 
         def collect(number: int, _: object) -> None:
@@ -58,33 +57,16 @@ class Group:
             received.append(number)
 
         with ExitStack() as handlers:
-            for number in signal.SIGINT, signal.SIGTERM:
+            for number in ranks.STOP_SIGNALS:
                 handlers.callback(signal.signal, number, signal.signal(number, collect))
             yield received
 
 
 @contextmanager
 def process_group(device: torch.device) -> Iterator[Group]:
-    """Join the other ranks that `torchrun` has started, if there are any."""
+    """Join the other ranks, if there are any."""
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    if ranks.world_size() == 1:
-        yield Group(device)
-        return
     # What the hosts agree on among themselves goes through gloo, and so does not wait for the GPUs.
-    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
-    distributed.init_process_group(backend, timeout=timedelta(minutes=30))
-    try:
-        yield Group(device, ranks.rank(), ranks.world_size())
-    except RuntimeError as error:
-        if not isinstance(error, distributed.DistError) and "gloo" not in str(error):
-            raise
-        raise TrainingError(
-            f"Rank {ranks.rank()} lost another rank, whose own message may say why. "
-            f"Run the same command on every machine to resume. ({str(error).splitlines()[0]})"
-        ) from error
-    # None of this follows an error, when the others may be waiting in another collective.
-    distributed.barrier()  # torchrun would kill the first rank while it writes, should another end badly.
-    # DistributedDataParallel keeps the group's threads alive, and one that outlives Python aborts the process.
-    gc.collect()
-    distributed.destroy_process_group()
+    with ranks.connected("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo") as gather:
+        yield Group(device, ranks.rank(), ranks.world_size(), gather)

@@ -1,8 +1,9 @@
 """From settings to a finished run."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
+from contextvars import ContextVar
 from itertools import tee
 from pathlib import Path
 
@@ -27,13 +28,37 @@ from speechconf.training.settings import TrainSettings
 from speechconf.training.trainer import Trainer
 
 SETTINGS = "settings.yaml"
+_waiting: ContextVar[Group | None] = ContextVar("waiting", default=None)
 
 
 def train(settings: TrainSettings, *, show_scores: bool = True) -> Path:
     """Start, resume or recognise as finished the run in `settings.output`, and return its model's folder."""
+    if waiting := _waiting.get():
+        waiting.gather_patiently((settings, show_scores))
+    with nullcontext(waiting) if waiting else process_group(torch_device(settings.device)) as group:
+        return _train(settings, show_scores, group)
+
+
+def on_first_rank(device: torch.device, job: Callable[[], str]) -> str:
+    """Run `job` on rank 0, and return its text there. The other ranks only join in whenever it calls `train`."""
+    with process_group(device) as group:
+        if not group.is_main:
+            while call := group.gather_patiently(None)[0]:
+                _train(call[0], call[1], group)
+            return ""
+        token = _waiting.set(group)
+        try:
+            text = job()
+        finally:
+            _waiting.reset(token)
+        group.gather_patiently(None)
+        return text
+
+
+def _train(settings: TrainSettings, show_scores: bool, group: Group) -> Path:
     set_up_process(settings)
     lock = run_lock(settings.output, "training", marker=".lock", pattern="checkpoints/step-*")
-    with process_group(torch_device(settings.device)) as group, lock if group.is_main else nullcontext():
+    with lock if group.is_main else nullcontext():
         trainer = create_trainer(settings, group)
         trainer.resume()
         if group.is_main and trainer.progress.step < trainer.total_steps:

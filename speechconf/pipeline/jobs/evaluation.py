@@ -22,7 +22,7 @@ from speechconf.results import Transcript
 from speechconf.scoring.labels import LabelScore, are_transcripts
 from speechconf.scoring.pairing import pair_systems
 from speechconf.scoring.summary import Scorer
-from speechconf.system import progress
+from speechconf.system import progress, ranks
 from speechconf.system.atomic import check_outputs, new_file
 
 # An utterance's seconds and what `--output` keeps of it, with its `text`; or the reason why it has none.
@@ -51,11 +51,19 @@ class Evaluation:
                 self._leave_out(error)
         if not self.utterances:
             raise DataError(f"None of the audio of {data} can be read.")
-        self._seconds = progress.total_seconds(durations)
+        mine = slice(ranks.rank(), None, ranks.world_size())
+        self.share, self._seconds = self.utterances[mine], progress.total_seconds(durations[mine])
         self._compared = [self._paired(corpus, scorer.compare)] if scorer.compare else []
 
-    def run(self, name: str, recognizer: Recognizer, searches: Iterable[Search | None], output: Path | None) -> None:
-        """Takes a search for each of `utterances`. Sets `labels` for a classifier, and `results` for words."""
+    def run(
+        self,
+        name: str,
+        recognizer: Recognizer,
+        searches: Iterable[Search | None],
+        output: Path | None,
+        gather: ranks.Gather,
+    ) -> None:
+        """Takes a search for each of `share`. On rank 0, it sets `labels` for a classifier and `results` for words."""
         classifier, scorer = recognizer.classifier if isinstance(recognizer, LabelRecognizer) else None, self._scorer
         has_words = not classifier or are_transcripts((u.category, u.text) for u in self.utterances)
         if not has_words and (scorer.compare or scorer.details or scorer.report):
@@ -67,10 +75,14 @@ class Evaluation:
 
         started, audio_seconds, texts = time.perf_counter(), 0.0, []
         with (
-            new_file(output) if output else nullcontext() as file,
+            new_file(output) if output and ranks.rank() == 0 else nullcontext() as file,
             progress.bar("Classifying" if classifier else "Transcribing", self._seconds, audio_time=True) as advance,
         ):
             answers = self._labels(classifier, advance) if classifier else self._texts(recognizer, searches, advance)
+            if ranks.world_size() > 1:
+                answers = self._of_all_ranks(answers, gather)
+                if ranks.rank() > 0:
+                    return
             for utterance, answer in zip(self.utterances, answers, strict=True):
                 if isinstance(answer, AudioError):
                     self._leave_out(answer)
@@ -103,7 +115,14 @@ class Evaluation:
 
     def _leave_out(self, reason: str | AudioError) -> None:
         self.unreadable += 1
-        progress.note(f"error: {reason}")
+        if ranks.rank() == 0:
+            progress.note(f"error: {reason}")
+
+    def _of_all_ranks(self, answers: Iterator[_Answer], gather: ranks.Gather) -> Iterator[_Answer]:
+        shares = gather(([u.id for u in self.share], list(answers) if self.share else []))
+        if any(ids != [u.id for u in self.utterances[rank :: len(shares)]] for rank, (ids, _) in enumerate(shares)):
+            raise DataError(f"The ranks see different utterances in {self._data}. Put it on storage that they share.")
+        return (shares[index % len(shares)][1][index // len(shares)] for index in range(len(self.utterances)))
 
     def _entries(self, utterances: list[Utterance]) -> list[Record]:
         entries = []
@@ -126,13 +145,13 @@ class Evaluation:
         return {entry.id: text for entry, text in zip(entries, texts, strict=True)}
 
     def _texts(self, recognizer: Recognizer, searches: Iterable[Search | None], advance: _Advance) -> Iterator[_Answer]:
-        recordings = [blocks(u.audio) for u in self.utterances]
+        recordings = [blocks(u.audio) for u in self.share]
         if self._speakers == "channels":
-            paths = [u.audio for u in self.utterances]
+            paths = [u.audio for u in self.share]
             transcripts = dialogues(recognizer, paths, next(iter(searches)), total_seconds=self._seconds)
         else:
             transcripts = recognizer.stream(recordings, searches, total_seconds=self._seconds)
-        for utterance, parts in zip(self.utterances, transcripts, strict=True):
+        for utterance, parts in zip(self.share, transcripts, strict=True):
             try:
                 attributed = with_speakers(parts, self._turns[utterance.id]) if self._turns else parts
                 transcript = Transcript.join(progress.advancing(attributed, advance))
@@ -145,7 +164,7 @@ class Evaluation:
                 yield error
 
     def _labels(self, classifier: Classifier, advance: _Advance) -> Iterator[_Answer]:
-        for result in classifier.stream(u.audio for u in self.utterances):
+        for result in classifier.stream(u.audio for u in self.share):
             if isinstance(result, AudioError):
                 yield result
             else:

@@ -73,7 +73,7 @@ def train_settings(request: Request, plan: Plan, base: StoredModel) -> TrainSett
     pass_seconds, checkpointing = within_memory(request, base)
     settings |= {
         "output": work / RUN,
-        "device": str(_device(request)),
+        "device": str(training_device(request)),
         "precision": "auto" if request.precision == "int8" else request.precision,
         "threads": request.threads,
         "activation_checkpointing": checkpointing,
@@ -91,7 +91,7 @@ def _chosen(request: Request, plan: Plan, base: StoredModel) -> dict[str, Any]:
     scale = math.sqrt(plan.train_seconds / 1800)
     epochs = min(20, max(2, math.ceil((8 if spells else 3) / scale)))
     # Where the time allows only part of an epoch, a batch that suits all of it would leave too few steps.
-    reach_seconds = request.max_seconds * _PACE[_device(request).type]
+    reach_seconds = request.max_seconds * _PACE[training_device(request).type]
     growth = max(1, min(scale, math.sqrt(reach_seconds / 1800)))
     # Muon gains more from a head that works. With AdamW and fewer masks, a new one leaves its blanks behind sooner.
     kind, rate = ("adamw", 1e-4) if full else ("adamw", _HEAD_RATE) if spells else ("muon", 2e-3)
@@ -127,7 +127,7 @@ def _chosen(request: Request, plan: Plan, base: StoredModel) -> dict[str, Any]:
     }
 
 
-def _device(request: Request) -> torch.device:
+def training_device(request: Request) -> torch.device:
     return torch_device("cpu" if request.precision == "int8" else request.device)
 
 
@@ -135,7 +135,7 @@ def within_memory(request: Request, base: StoredModel) -> tuple[float, bool]:
     """The audio that one pass may hold, and whether it must compute each block twice to fit."""
     if (encoder := base.config.encoder) is None:
         raise UsageError(f"{base.name} has no encoder to build on. Name a speech recogniser as --model.")
-    device = _device(request)
+    device = training_device(request)
     free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
     if (fixed := encoder.block_weights * _BYTES_PER_WEIGHT[request.method]) > free and request.method == "full":
         raise UsageError(

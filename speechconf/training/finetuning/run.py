@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from speechconf.corpora import Utterance, iter_corpus, read_corpus, seconds_in
@@ -18,16 +18,26 @@ from speechconf.pipeline.loading import load
 from speechconf.pipeline.recognizer import Recognizer
 from speechconf.store import StoredModel, hub, open_model
 from speechconf.store.folder import read_card
-from speechconf.system import progress, ranks
+from speechconf.system import progress
 from speechconf.system.atomic import copy_file, is_empty, new_file, new_folder, write_bytes
 from speechconf.training.checkpoints import checkpoints_of, copy_model, run_lock
 from speechconf.training.data.exclusions import Exclusions, duration
 from speechconf.training.data.fingerprints import fingerprint, selection
 from speechconf.training.finetuning import filtering, preparation
-from speechconf.training.finetuning.plan import PLAN, RUN, TRAIN, VALID, Plan, read_plan, train_settings, within_memory
+from speechconf.training.finetuning.plan import (
+    PLAN,
+    RUN,
+    TRAIN,
+    VALID,
+    Plan,
+    read_plan,
+    train_settings,
+    training_device,
+    within_memory,
+)
 from speechconf.training.finetuning.report import Metric, report
 from speechconf.training.finetuning.request import Request
-from speechconf.training.run import train
+from speechconf.training.run import on_first_rank, train
 
 _LEFT_OUT, _REPORT = "set_aside.tsv", "report.md"
 # To load a model for training and then export it: some 40 s for a Parakeet.
@@ -38,9 +48,11 @@ _UTTERANCES_PER_MINUTE = 5000
 
 def finetune(request: Request) -> str:
     """Leave a model in `request.output`, unless its base is better, and return the report."""
+    return on_first_rank(training_device(request), partial(_finetune, request))
+
+
+def _finetune(request: Request) -> str:
     output, work = request.output, request.work
-    if ranks.world_size() > 1:
-        raise UsageError("finetune runs on one device. For several, use `speechconf train` with model.base.")
     _move_work_folder(request)
     finished = (output / hub.CONFIG).exists() and (work / _REPORT).exists()
     if output.exists() and not (finished or is_empty(output)):
