@@ -78,19 +78,29 @@ class CtcConfig(Settings):
     """Outputs for each of the encoder's frames. At 80 ms, those are too few to spell speech letter by letter."""
 
 
+def _by(name: str, usual: Any, exceptions: dict[str, Any]) -> Any:
+    """A default that depends on the setting `name`. It is written out in `config.json`, like any other."""
+    return Field(default_factory=lambda settings: exceptions.get(settings.get(name), usual))
+
+
 class TdtConfig(Settings):
-    kind: Literal["tdt"] = "tdt"
+    """A transducer. The plain RNN-T is the one that predicts no durations: only its blank moves on, by one frame."""
+
+    kind: Literal["tdt", "rnnt"] = "tdt"
     vocabulary_size: Size
     """The tokenizer's size. The blank takes the next id."""
     width: Size = 640
     layers: Count = 2
-    durations: Annotated[tuple[Annotated[int, Field(ge=0, le=512)], ...], Field(min_length=1)] = (0, 1, 2, 3, 4)
+    durations: tuple[Annotated[int, Field(ge=0, le=512)], ...] = _by("kind", (0, 1, 2, 3, 4), {"rnnt": (0,)})
     max_tokens_per_frame: Count = 10
 
-
-def _by_block(usual: Any, exceptions: dict[str, Any]) -> Any:
-    """A default that depends on the block. It is written out in `config.json`, like any other."""
-    return Field(default_factory=lambda settings: exceptions.get(settings.get("block"), usual))
+    @model_validator(mode="after")
+    def _check_durations(self) -> Self:
+        if self.kind == "rnnt" and self.durations != (0,):
+            raise ValueError("durations are for the kind tdt")
+        if self.kind == "tdt" and not any(self.durations):
+            raise ValueError("durations needs one above 0. The kind rnnt has none")
+        return self
 
 
 class ClassifierConfig(Settings):
@@ -99,15 +109,15 @@ class ClassifierConfig(Settings):
     kind: Literal["classifier"] = "classifier"
     labels: Annotated[tuple[str, ...], Field(min_length=2)]
     block: Literal["pooling", "cnn", "mr-cnn", "multi-head-mr-cnn", "conformer"] = "mr-cnn"
-    pooling: PoolingKind = _by_block("mean-max", {"conformer": "last"})
+    pooling: PoolingKind = _by("block", "mean-max", {"conformer": "last"})
     width: Size = 64
     """The filters of each convolution, or the Conformer's hidden size."""
     layers: Count = 1
     """The convolutions stacked for each kernel size, or the Conformer's blocks."""
-    kernel_sizes: Annotated[tuple[Count, ...], Field(min_length=1)] = _by_block(
-        (3, 4, 5), {"cnn": (5,), "conformer": (31,)}
+    kernel_sizes: Annotated[tuple[Count, ...], Field(min_length=1)] = _by(
+        "block", (3, 4, 5), {"cnn": (5,), "conformer": (31,)}
     )
-    heads: Count = _by_block(3, {"conformer": 4})
+    heads: Count = _by("block", 3, {"conformer": 4})
     """The MR-CNNs side by side, or the Conformer's attention heads."""
     highway: bool = False
     """Append the pooled input to an MR-CNN's output."""

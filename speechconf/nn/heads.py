@@ -62,17 +62,20 @@ class Joint(nn.Module):
 
     def __init__(self, config: TdtConfig) -> None:
         super().__init__()
-        self.sizes = [config.vocabulary_size + 1, len(config.durations)]
+        self.sizes = [config.vocabulary_size + 1, len(config.durations) if config.kind == "tdt" else 0]
         self.output = nn.Linear(config.width, sum(self.sizes))
 
     def forward(self, frames: Tensor, predictions: Tensor) -> tuple[Tensor, Tensor]:
         """Two `(..., width)` tensors to float32 log-probabilities of the tokens and of the durations."""
-        tokens, durations = self.output((frames + predictions).relu()).float().split(self.sizes, dim=-1)
+        logits = self.output((frames + predictions).relu()).float()
+        if not self.sizes[1]:  # An RNN-T's one duration is certain.
+            return logits.log_softmax(-1), torch.zeros_like(logits[..., :1])
+        tokens, durations = logits.split(self.sizes, dim=-1)
         return tokens.log_softmax(-1), durations.log_softmax(-1)
 
 
 class TdtHead(nn.Module):
-    """The token-and-duration transducer of Xu et al. (2023). A search calls `predictor` and `joint`."""
+    """A transducer, with durations (Xu et al., 2023) or without (Graves, 2012). Searches call its two networks."""
 
     def __init__(self, encoder_width: int, config: TdtConfig) -> None:
         super().__init__()

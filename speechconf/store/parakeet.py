@@ -53,8 +53,8 @@ def check_frontend(processor: Json) -> None:
 
 def convert_config(config: Json) -> ModelConfig:
     kind = config.get("model_type")
-    if kind not in ("parakeet_ctc", "parakeet_tdt"):
-        raise ValueError(f"model_type {kind!r} is not implemented, only parakeet_ctc and parakeet_tdt")
+    if kind not in ("parakeet_ctc", "parakeet_rnnt", "parakeet_tdt"):
+        raise ValueError(f"model_type {kind!r} is not implemented, only parakeet_ctc, parakeet_rnnt and parakeet_tdt")
     blank = config["vocab_size"] - 1
     head: CtcConfig | TdtConfig
     if kind == "parakeet_ctc":
@@ -63,10 +63,11 @@ def convert_config(config: Json) -> ModelConfig:
     else:
         _require(config, {"blank_token_id": blank, "hidden_act": "relu"})
         head = TdtConfig(
+            kind=kind.removeprefix("parakeet_"),
             vocabulary_size=blank,
             width=config["decoder_hidden_size"],
             layers=config["num_decoder_layers"],
-            durations=tuple(config["durations"]),
+            durations=tuple(config["durations"]) if kind == "parakeet_tdt" else (0,),
             max_tokens_per_frame=config["max_symbols_per_step"],
         )
     return ModelConfig(encoder=_convert_encoder(config["encoder_config"]), head=head)

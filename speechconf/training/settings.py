@@ -36,7 +36,7 @@ PRESETS = {
 # What `speechconf train conformer-xs` starts from. The defaults suit hundreds of hours, and may learn nothing from one.
 SMALL_DATA = {
     "augment": {"frequency_mask_bins": 15, "time_masks": 5},
-    "loss": {"intermediate": 0.3},
+    "loss": {"ctc": 0.3, "intermediate": 0.3},
     "optimizer": {"kind": "muon", "learning_rate": 4e-3, "weight_decay": 0.1},
     "data": {"batch_seconds": 45},
     "schedule": {"warmup_steps": 300},
@@ -72,8 +72,8 @@ class ModelSettings(Section):
         """Stand-ins for the base and the corpus let a mistake show before either is read."""
         if self.base and self.pretrained:
             raise ValueError("set base, which goes on learning, or pretrained, which stays frozen, but not both")
-        if (kind := self.head.get("kind", "ctc")) not in ("ctc", "tdt", "classifier"):
-            raise ValueError(f"head.kind is ctc, tdt or classifier, not {kind!r}")
+        if (kind := self.head.get("kind", "ctc")) not in ("ctc", "rnnt", "tdt", "classifier"):
+            raise ValueError(f"head.kind is ctc, rnnt, tdt or classifier, not {kind!r}")
         if fixed := self.head.keys() & {"labels", "vocabulary_size"}:
             raise ValueError(f"head.{fixed.pop()} follows from the data. Leave it out")
         base = None
@@ -142,6 +142,8 @@ class AugmentSettings(Section):
 
 
 class LossSettings(Section):
+    ctc: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    predictor_dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
     intermediate: Share = 0.0
     intermediate_layers: tuple[Steps, ...] = ()
     consistency: Weight = 0.0

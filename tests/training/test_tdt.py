@@ -1,3 +1,4 @@
+import itertools
 import math
 from dataclasses import replace
 
@@ -16,7 +17,9 @@ TOKENS = 5
 
 def case(durations, frames, counts, scale=1.0):
     torch.manual_seed(0)
-    joint = Joint(TdtConfig(vocabulary_size=TOKENS, width=8, durations=durations))
+    joint = Joint(
+        TdtConfig(kind="tdt" if any(durations) else "rnnt", vocabulary_size=TOKENS, width=8, durations=durations)
+    )
     encoded = (scale * torch.randn(len(frames), max(frames), 8)).requires_grad_()
     predictions = (scale * torch.randn(len(frames), max(counts) + 1, 8)).requires_grad_()
     ids = torch.randint(TOKENS, (len(frames), max(counts)))
@@ -69,6 +72,24 @@ def test_the_loss_is_that_of_transformers_in_any_chunks(monkeypatch):
         torch.testing.assert_close(ours, theirs, atol=2e-3, rtol=1e-3)
 
 
+@pytest.mark.parametrize(("frames", "counts"), [([40, 23, 1, 5], [9, 14, 3, 0]), ([1, 1], [0, 0])])
+def test_the_rnnt_loss_is_that_of_every_path_even_with_padding(frames, counts):
+    joint, _, encoded, frames, predictions, ids, counts = case((0,), frames, counts, 4)
+    wanted = []
+    for row, (length, count) in enumerate(zip(frames, counts, strict=True)):
+        scores, reached = joint(encoded[row, :length, None], predictions[row, None])[0].double(), {}
+        for frame, done in itertools.product(range(length), range(count + 1)):
+            ways = [reached[frame - 1, done] + scores[frame - 1, done, -1]] if frame else []
+            ways += [reached[frame, done - 1] + scores[frame, done - 1, ids[row, done - 1]]] if done else []
+            reached[frame, done] = torch.stack(ways).logsumexp(0) if ways else 0
+        wanted.append(-reached[frame, done] - scores[frame, done, -1])
+    padded = torch.nn.functional.pad(encoded, (0, 0, 0, 2))
+    found, wanted = tdt_loss(joint, (0,), padded, frames, predictions, ids, counts), torch.stack(wanted).float()
+    torch.testing.assert_close(found, wanted)
+    for ours, theirs in zip(*(gradients(x, joint, encoded, predictions) for x in (found, wanted)), strict=True):
+        torch.testing.assert_close(ours, theirs, atol=2e-3, rtol=1e-3)
+
+
 def test_the_joints_output_is_never_held_whole():
     joint, largest, kept = Joint(TdtConfig(vocabulary_size=8192, width=4)), [], []
     joint.output.register_forward_hook(lambda _, __, output: largest.append(output.numel()))
@@ -83,9 +104,13 @@ def test_the_joints_output_is_never_held_whole():
     assert max(largest) < whole / 5 and sum(kept) < whole / 50
 
 
-def test_a_transducer_learns(sung, tmp_path):
-    changes = ["model.head={kind: tdt, width: 32, layers: 1}", "model.encoder.subsampling=depthwise8", *PLAIN]
-    run = trainer(sung, tmp_path, *changes, "optimizer.learning_rate=1e-2", "schedule.epochs=5")
+@pytest.mark.parametrize(
+    ("kind", "epochs", "loss"), [("tdt", 5, "{ctc: 0}"), ("rnnt", 10, "{ctc: 0.3, predictor_dropout: 0.1}")]
+)
+def test_a_transducer_learns(sung, tmp_path, kind, epochs, loss):
+    changes = [f"model.head={{kind: {kind}, width: 32, layers: 1}}", "model.encoder.subsampling=depthwise8", *PLAIN]
+    changes.append(f"loss={loss}")
+    run = trainer(sung, tmp_path, *changes, "optimizer.learning_rate=1e-2", f"schedule.epochs={epochs}")
     losses = run.run() and [loss for _, loss in run.progress.curves["train/loss"]]
     assert sum(losses[-4:]) < sum(losses[:4]) / 2
     recognizer = speechconf.load(tmp_path / "model", precision="float32")

@@ -16,5 +16,5 @@ def objective_for(config: ModelConfig, tokenizer: Tokenizer | None, loss: LossSe
         case CtcConfig(), Tokenizer() as tokens:
             return CtcObjective(tokens, config, loss)
         case TdtConfig() as head, Tokenizer() as tokens:
-            return TdtObjective(tokens, config.frame_samples, head)
+            return TdtObjective(tokens, config, head, loss)
     raise ValueError(f"a {config.head.kind} head needs a tokenizer")

@@ -1,12 +1,13 @@
-"""Training a token-and-duration transducer (Xu et al., 2023).
+"""Training a transducer: the token-and-duration one (Xu et al., 2023), or the plain RNN-T.
 
 A cell is a frame and a number of tokens emitted so far. From each, the next token leads any duration on, and the
-blank any but zero. A path ends with a blank that lands just past the last frame.
+blank any but zero. In an RNN-T those are 0 and 1. A path ends with a blank that lands just past the last frame.
 
 The joint's output for all cells of 30 s would take gigabytes. So it is computed in chunks and cut down at once to
 the few scores that the lattice needs, and is computed again, for its gradient, only where a likely path passes.
 """
 
+import math
 from collections.abc import Sequence
 from typing import cast
 
@@ -14,14 +15,16 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from speechconf.config import TdtConfig
+from speechconf.config import ModelConfig, TdtConfig
 from speechconf.engines.device.tdt import GreedyTdt
 from speechconf.nn import SpeechModel, TdtHead, length_mask
 from speechconf.nn.heads import Joint
 from speechconf.text.tokenizer import Tokenizer
 from speechconf.training.data.augment import Augmenter
+from speechconf.training.objectives.ctc import BLANK_ODDS, CtcLoss
 from speechconf.training.objectives.protocol import Targets
 from speechconf.training.objectives.transcription import TranscriptionObjective
+from speechconf.training.settings import LossSettings
 
 _CHUNK_SCORES = 4_000_000
 # A cell that less of the probability passes through is left out of the gradient, though not of the loss.
@@ -31,13 +34,16 @@ _LOG_ZERO = -1e9
 
 
 class TdtObjective(TranscriptionObjective):
-    def __init__(self, tokenizer: Tokenizer, frame_samples: int, head: TdtConfig) -> None:
-        super().__init__(tokenizer, frame_samples, head.max_tokens_per_frame if 0 in head.durations else 1)
-        self._head = head
+    def __init__(self, tokenizer: Tokenizer, config: ModelConfig, head: TdtConfig, settings: LossSettings) -> None:
+        super().__init__(tokenizer, config.frame_samples, head.max_tokens_per_frame if 0 in head.durations else 1)
+        self._head, self._settings = head, settings
+        self._ctc = CtcLoss(config, settings if settings.ctc else LossSettings())
 
     def prepare_head(self, model: SpeechModel, base_tokenizer: Tokenizer | None) -> None:
-        if base_tokenizer is not None and len(base_tokenizer) < len(self.tokenizer):
-            head = cast(TdtHead, model.head)
+        head = cast(TdtHead, model.head)
+        if base_tokenizer is None:
+            head.joint.output.bias.data[self.outputs - 1] = math.log(BLANK_ODDS * self.outputs)
+        elif len(base_tokenizer) < len(self.tokenizer):
             embedding = head.predictor.embedding
             embedding.weight = self._extended(embedding.weight, base_tokenizer)
             self._extend_output(head.joint.output, base_tokenizer)
@@ -49,19 +55,35 @@ class TdtObjective(TranscriptionObjective):
     def losses(
         self, model: SpeechModel, features: Tensor, lengths: Tensor, targets: Targets, augmenter: Augmenter, step: int
     ) -> Tensor:
-        head, config = cast(TdtHead, model.head), self._head
-        encoded, frames = model.from_features(augmenter.mask(features, lengths), lengths)
-        assert frames is not None
-        ids, id_counts = targets.on(encoded.device)
-        state = torch.zeros(len(ids), 2 * config.layers, config.width, device=encoded.device)
+        head, config, views = cast(TdtHead, model.head), self._head, self._ctc.views
+        outputs, frames = self._ctc.outputs(model, features, lengths, augmenter)
+        ids, id_counts = targets.on(frames.device)
+        predictions = self._predictions(head, ids).repeat(views, 1, 1)
+        predictions = nn.functional.dropout(predictions, self._settings.predictor_dropout, model.training)
+        ids, id_counts = ids.repeat(views, 1), id_counts.repeat(views)
+        losses = tdt_loss(head.joint, config.durations, outputs[-1].float(), frames, predictions, ids, id_counts)
+
+        def ctc(log_probs: Tensor) -> Tensor:
+            # A transducer can emit more tokens than it has frames, and CTC cannot.
+            return nn.functional.ctc_loss(
+                log_probs.transpose(0, 1), ids, frames, id_counts, config.vocabulary_size, "none", zero_infinity=True
+            )
+
+        if self._settings.ctc:
+            # Without predictions the joint is a CTC head, so the auxiliary loss needs no weights of its own.
+            log_probs = [head.joint(x, x.new_zeros(()))[0] for x in outputs]
+            losses = losses.lerp(self._ctc(log_probs, frames, ctc, step), self._settings.ctc)
+        return losses.view(views, -1).mean(0)
+
+    def _predictions(self, head: TdtHead, ids: Tensor) -> Tensor:
+        state = torch.zeros(len(ids), 2 * self._head.layers, self._head.width, device=ids.device)
         predictions = []
         # Autocast would convert a frozen predictor's weights again for every token.
-        with torch.autocast(encoded.device.type, enabled=False):
-            for tokens in nn.functional.pad(ids, (1, 0), value=config.vocabulary_size).T:
+        with torch.autocast(ids.device.type, enabled=False):
+            for tokens in nn.functional.pad(ids, (1, 0), value=self._head.vocabulary_size).T:
                 prediction, state = head.predictor(tokens, state)
                 predictions.append(prediction)
-        stacked = torch.stack(predictions, dim=1)
-        return tdt_loss(head.joint, config.durations, encoded.float(), frames.clamp(min=1), stacked, ids, id_counts)
+        return torch.stack(predictions, dim=1)
 
     def predict(self, model: SpeechModel, waveforms: Tensor, lengths: Tensor) -> list[str]:
         encoded, frames = model(waveforms, lengths)
@@ -87,7 +109,7 @@ def tdt_loss(
     time_mask, token_mask = length_mask(frames, encoded.shape[1]), length_mask(id_counts + 1, next_ids.shape[1])
     assert time_mask is not None and token_mask is not None
     real = time_mask[:, :, None] & token_mask[:, None, :]
-    chunk_cells = max(1, _CHUNK_SCORES * (16 if encoded.is_cuda else 1) // joint.sizes[0])
+    chunk_cells = max(1, _CHUNK_SCORES * (16 if encoded.is_cuda else 1) // max(joint.sizes[0], encoded.shape[2]))
 
     def scores_of(cells: Tensor) -> Tensor:
         """`(cells, 2 + durations)`: the log-probabilities of the next token, the blank and each duration."""
@@ -100,7 +122,8 @@ def tdt_loss(
     with torch.no_grad():
         scores[real] = torch.cat([scores_of(cells) for cells in real.nonzero().split(chunk_cells)]).double()
     with torch.enable_grad():
-        losses = -_log_likelihoods(scores.requires_grad_(), durations, frames, id_counts)
+        lattice = scores.requires_grad_(), frames, id_counts
+        losses = -_log_likelihoods(*lattice, durations) if any(durations) else _rnnt_losses(*lattice)
         (slopes,) = torch.autograd.grad(losses.sum(), scores)
 
     likely = real & (slopes[..., :2].sum(-1) < -_LEAST_OCCUPANCY)
@@ -111,7 +134,19 @@ def tdt_loss(
     return losses.detach().float().index_add(0, cells[:, 0], tangents)
 
 
-def _log_likelihoods(scores: Tensor, durations: Sequence[int], frames: Tensor, id_counts: Tensor) -> Tensor:
+def _rnnt_losses(scores: Tensor, frames: Tensor, id_counts: Tensor) -> Tensor:
+    """torchaudio's loss, for a vocabulary of two: the next token and the blank."""
+    from torchaudio.functional import rnnt_loss  # It does not import beside every build of torch.
+
+    scores = scores[:, : int(frames.max()), : int(id_counts.max()) + 1, :2].float()
+    # One sure token and one sure blank lead to the first cell, so that the CUDA kernel has no lattice of one line.
+    scores = nn.functional.pad(scores, (0, 0, 1, 0, 1, 0), value=_LOG_ZERO)
+    scores[:, 0, 0, 0] = scores[:, 0, 1, 1] = 0
+    ids = scores.new_zeros(len(scores), scores.shape[2] - 1, dtype=torch.int32)
+    return rnnt_loss(scores, ids, frames.int() + 1, id_counts.int() + 1, reduction="none", fused_log_softmax=False)
+
+
+def _log_likelihoods(scores: Tensor, frames: Tensor, id_counts: Tensor, durations: Sequence[int]) -> Tensor:
     """The forward algorithm, a frame at a time, over `(batch, time, tokens + 1, 2 + durations)`."""
     moves = [duration for duration in durations if duration]
     moving = scores[..., [2 + index for index, duration in enumerate(durations) if duration]]
