@@ -56,13 +56,30 @@ def torch_device(device: str) -> "torch.device":
     check_device_name(device)
     if device == "auto":
         device = "cuda" if has_cuda() else "cpu"
-    if device == "cuda" and torch.cuda.device_count():
-        # torchrun numbers the processes of each machine, and each takes a GPU of its own.
-        device = f"cuda:{ranks.local_rank() % torch.cuda.device_count()}"
-    target = torch.device(device)
-    if target.type == "cuda" and (target.index or 0) >= torch.cuda.device_count():
+    target = _own_card() if device == "cuda" else torch.device(device)
+    if target.type == "cuda" and target.index >= torch.cuda.device_count():
         raise UsageError(f"There is no {device}: torch finds {torch.cuda.device_count()} GPUs. Use --device cpu.")
+    if target.type == "cuda" and not _has_kernels(target):
+        name = torch.cuda.get_device_name(target)
+        raise UsageError(f"This build of torch has no kernels for {name}. Install one that has, or use --device cpu.")
     return target
+
+
+def _has_kernels(device: "torch.device") -> bool:
+    """Machine code runs on later cards of its own generation, and PTX on any later card."""
+    import torch
+
+    card = torch.cuda.get_device_capability(device)
+    targets = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    built = [(kind, (int(major), int(minor))) for kind, major, minor in targets]
+    # A build for AMD's cards names them otherwise.
+    return not built or any(least <= card and (kind == "compute" or least[0] == card[0]) for kind, least in built)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch's allocators, CUDA's runtime and each of its libraries say it in their own words."""
+    pattern = "out of memory|ALLOC(ATION)?_FAILED|allocate memory"
+    return isinstance(error, MemoryError) or bool(re.search(pattern, str(error)))
 
 
 def has_bfloat16(device: "torch.device") -> bool:
@@ -75,7 +92,7 @@ def has_bfloat16(device: "torch.device") -> bool:
 
 
 def has_cuda() -> bool:
-    """Importing torch takes longer than transcribing a clip, so it is asked only where there is a driver."""
+    """Whether torch can use this process's card. torch is slow to import, so it is asked only if there is a driver."""
     try:
         driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
@@ -84,4 +101,11 @@ def has_cuda() -> bool:
         return False
     import torch
 
-    return torch.cuda.is_available()
+    return torch.cuda.is_available() and _has_kernels(_own_card())
+
+
+def _own_card() -> "torch.device":
+    """A launcher numbers the processes of each machine, and each takes a GPU of its own."""
+    import torch
+
+    return torch.device("cuda", ranks.local_rank() % max(1, torch.cuda.device_count()))

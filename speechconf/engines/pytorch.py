@@ -1,11 +1,10 @@
 """The PyTorch engine, on a CPU or CUDA. `docs/gpu.md` explains its fast paths."""
 
 import math
-import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, cast
 
 import numpy as np
@@ -15,7 +14,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from speechconf.audio import SAMPLE_RATE
 from speechconf.config import TdtConfig
-from speechconf.engines.choice import FAST_VARIABLE
+from speechconf.engines.choice import FAST_VARIABLE, is_out_of_memory
 from speechconf.engines.device.padding import Uploader, similar_lengths
 from speechconf.engines.device.replay import Function, Replayed
 from speechconf.engines.device.tdt import GreedyTdt
@@ -41,6 +40,20 @@ _GRAPH_SAMPLES = 2 * SAMPLE_RATE
 _ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """By default cuDNN rounds the inputs of float32 convolutions to 10 bits.
+
+    `cudnn.flags` would fail in a program that has set `fp32_precision`, since it reads the older setting.
+    """
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+    try:
+        yield
+    finally:
+        convolutions.fp32_precision = before
+
+
 class TorchEngine:
     """Runs a float32 model, which it folds, casts and moves in place. `dtype` is that of the encoder's products."""
 
@@ -60,7 +73,9 @@ class TorchEngine:
             if model.encoder is not None:
                 narrow_encoder(model.encoder, device, dtype)
             model.to(device)
-        except torch.OutOfMemoryError:
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
             raise UsageError(f"{device} has no room for the model. Free its memory, or use --device cpu.") from None
         if "kernels" in fast:
             from speechconf.nn.kernels import use_kernels
@@ -148,8 +163,7 @@ class TorchEngine:
             with self._exclusive(sum(map(len, part))):
                 return work(part)
         except RuntimeError as error:
-            # CUDA's libraries and the CPU's allocator have errors of their own.
-            if not re.search("out of memory|ALLOC_FAILED|allocate memory", str(error)):
+            if not is_out_of_memory(error):
                 raise
         # Outside the handler, whose traceback would keep the failed batch's tensors alive.
         if len(part) == 1:
@@ -165,8 +179,7 @@ class TorchEngine:
             self._lock,
             torch.inference_mode(),
             torch.cuda.device(self._device if self._device.type == "cuda" else -1),
-            # By default cuDNN would round the inputs of float32 convolutions to 10 bits.
-            torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
+            without_tf32() if self._dtype == torch.float32 else nullcontext(),
             sdpa_kernel(_ATTENTION),
         ):
             # It pays only if as much audio is left as the wait for it got through.

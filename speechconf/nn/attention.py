@@ -77,4 +77,8 @@ class SelfAttention(nn.Module):
             scores = bias.flatten(0, 1).baddbmm(query.flatten(0, 1), key.flatten(0, 1).mT, alpha=key.shape[-1] ** -0.5)
             return self.dropout(scores.softmax(-1)).view_as(bias) @ value
         rate = self.dropout.p if self.training else 0.0
-        return nn.functional.scaled_dot_product_attention(query, key, value, bias, dropout_p=rate)
+        attention, width = nn.functional.scaled_dot_product_attention, query.shape[-1]
+        if query.is_cuda and width % 8:  # CUDA's fused kernels take only multiples of 8, and zeros change no score.
+            query, key, value = (nn.functional.pad(x, (0, -width % 8)) for x in (query, key, value))
+            return attention(query, key, value, bias, rate, scale=width**-0.5)[..., :width]
+        return attention(query, key, value, bias, rate)

@@ -14,7 +14,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 import speechconf
 from speechconf import UsageError, audio
-from speechconf.engines import MAX_SAMPLES
+from speechconf.engines import MAX_SAMPLES, choice
 from speechconf.engines.choice import FAST_VARIABLE, fast_paths, gpu_dtype
 from speechconf.engines.device import replay
 from speechconf.engines.device.padding import similar_lengths
@@ -171,8 +171,16 @@ def test_a_job_that_is_nearly_done_does_not_compile(monkeypatch, job_seconds, co
     assert bool(compiled) == compiles
 
 
-@pytest.mark.parametrize("head", ["ctc", "tdt"])
-def test_a_batch_is_split_until_it_fits_in_memory(head):
+@pytest.mark.parametrize(
+    ("head", "error"),
+    [
+        ("ctc", torch.OutOfMemoryError("CUDA out of memory.")),
+        ("tdt", torch.AcceleratorError("CUDA error: out of memory")),
+        ("ctc", RuntimeError("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED")),
+        ("ctc", RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`")),
+    ],
+)
+def test_a_batch_is_split_until_it_fits_in_memory(head, error):
     engine, failures = TorchEngine(model := lively_model(head), CPU, torch.float32), []
     clips = [SPEECH[: 16000 + 100 * index] for index in range(9)]
     wanted = greedy(engine, clips)
@@ -180,7 +188,7 @@ def test_a_batch_is_split_until_it_fits_in_memory(head):
     def refuse_large(_, inputs):
         if inputs[0].numel() > 2.5 * RATE:
             failures.append(len(inputs[0]))
-            raise torch.OutOfMemoryError("CUDA out of memory.")
+            raise error
 
     model.frontend.register_forward_pre_hook(refuse_large)
     assert_same_tokens(greedy(engine, clips), wanted)
@@ -256,6 +264,32 @@ def test_the_switch_is_checked_everywhere_but_changes_nothing_on_a_cpu(monkeypat
     monkeypatch.setenv(FAST_VARIABLE, "graph")
     with pytest.raises(UsageError, match="SPEECHCONF_GPU_FAST has 'graph'"):
         speechconf.load(model_folders["ctc"], device="cpu")
+
+
+@pytest.mark.parametrize(
+    ("card", "usable"), [((7, 0), False), ((7, 5), True), ((8, 9), True), ((10, 0), False), ((13, 0), True)]
+)
+def test_a_card_that_torch_has_no_kernels_for_is_not_chosen(monkeypatch, card, usable):
+    answers = {"is_available": True, "device_count": 1, "get_device_capability": card, "get_device_name": "Volta"}
+    answers["get_arch_list"] = ["sm_75", "sm_80", "sm_90a", "sm_120", "compute_120"]
+    for name, answer in answers.items():
+        monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
+    monkeypatch.setattr(choice, "ctypes", SimpleNamespace(CDLL=lambda _: SimpleNamespace(cuInit=lambda _: 0)))
+    assert choice.torch_device("auto") == torch.device("cuda:0" if usable else "cpu")
+    if not usable:
+        with pytest.raises(UsageError, match="no kernels for Volta"):
+            choice.torch_device("cuda")
+
+
+@DEVICES
+def test_a_program_may_set_its_own_float32_precision(device):
+    cudnn = torch.backends.cudnn
+    before, cudnn.rnn.fp32_precision = (cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision), "ieee"
+    try:
+        assert distance(TorchEngine(tiny_model(), device, torch.float32).encode(CLIPS), exact(tiny_model())) < 1e-3
+        assert cudnn.conv.fp32_precision == before[0]
+    finally:
+        cudnn.rnn.fp32_precision = before[1]
 
 
 def test_each_card_gets_a_precision_that_it_has(monkeypatch):

@@ -12,6 +12,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.checkpoint import checkpoint
 
 from speechconf.audio import SAMPLE_RATE
+from speechconf.engines.choice import is_out_of_memory
 from speechconf.errors import TrainingError
 from speechconf.nn import ConformerBlock, SpeechModel
 from speechconf.nn.compiling import compile_blocks
@@ -163,7 +164,7 @@ class Learner:
         try:
             yield
         except (RuntimeError, MemoryError) as error:
-            if not isinstance(error, torch.OutOfMemoryError | MemoryError) and "allocate memory" not in str(error):
+            if not is_out_of_memory(error):
                 raise
             rows, samples = batch.waveforms.shape
             seconds = samples / SAMPLE_RATE

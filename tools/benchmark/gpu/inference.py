@@ -17,7 +17,7 @@ from speechconf.audio import SAMPLE_RATE
 from speechconf.config import CtcConfig, ModelConfig
 from speechconf.engines import Engine
 from speechconf.engines.choice import gpu_dtype
-from speechconf.engines.pytorch import GPU_BATCH_SAMPLES, GPU_READERS, GPU_WORKERS, TorchEngine
+from speechconf.engines.pytorch import GPU_BATCH_SAMPLES, GPU_READERS, GPU_WORKERS, TorchEngine, without_tf32
 from speechconf.results import Token
 from speechconf.store import open_model
 from speechconf.store.parakeet import convert_tokenizer
@@ -109,7 +109,7 @@ def _row(workload: Workload, head: str, calls: list[list[np.ndarray]], paths: Se
 
     @cache
     def peer_outputs(dtype: torch.dtype) -> list[np.ndarray]:
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        with without_tf32():
             return Peer(workload, head, dtype).encode(checked)
 
     def ours(name: str) -> Results:
