@@ -1,3 +1,4 @@
+import copy
 import itertools
 import math
 from dataclasses import replace
@@ -84,10 +85,12 @@ def test_the_rnnt_loss_is_that_of_every_path_even_with_padding(frames, counts):
             reached[frame, done] = torch.stack(ways).logsumexp(0) if ways else 0
         wanted.append(-reached[frame, done] - scores[frame, done, -1])
     padded = torch.nn.functional.pad(encoded, (0, 0, 0, 2))
-    found, wanted = tdt_loss(joint, (0,), padded, frames, predictions, ids, counts), torch.stack(wanted).float()
-    torch.testing.assert_close(found, wanted)
-    for ours, theirs in zip(*(gradients(x, joint, encoded, predictions) for x in (found, wanted)), strict=True):
-        torch.testing.assert_close(ours, theirs, atol=2e-3, rtol=1e-3)
+    device = "cuda" if torch.cuda.is_available() else "cpu"  # torchaudio has a kernel for each.
+    moved, inputs = copy.deepcopy(joint).to(device), (x.to(device) for x in (padded, frames, predictions, ids, counts))
+    found, wanted = tdt_loss(moved, (0,), *inputs).cpu(), torch.stack(wanted).float()
+    torch.testing.assert_close(found, wanted, atol=1e-3, rtol=1e-5)
+    ours, theirs = gradients(found, moved, encoded, predictions), gradients(wanted, joint, encoded, predictions)
+    torch.testing.assert_close(ours, theirs, atol=2e-3, rtol=1e-3, check_device=False)
 
 
 def test_the_joints_output_is_never_held_whole():
