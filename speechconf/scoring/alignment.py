@@ -1,15 +1,16 @@
 """One hypothesis lined up with its reference."""
 
+from array import array
 from collections import Counter
-from collections.abc import Hashable, Sequence
-from itertools import chain
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import chain, pairwise
 from typing import Literal, NamedTuple
 
 import regex
 from rapidfuzz.distance import Editops, Levenshtein
 
 from speechconf.errors import DataError
-from speechconf.text.normalize import UNSPACED
+from speechconf.text.normalize import UNSPACED, Normalization, normalize_many
 
 Unit = Literal["word", "character", "mixed"]
 # A unit of the reference and the hypothesis's in its place. One is empty for an insertion or a deletion.
@@ -19,6 +20,8 @@ Column = tuple[str, str]
 MAX_UNITS = 1_000_000
 # About 40 seconds of speech: short enough to read, and too long for most errors to spill into the next.
 _PASSAGE_UNITS = {"word": 100, "mixed": 100, "character": 500}
+# Arrays pay for many short texts.
+_LEAST_FOR_ARRAYS, _LONGEST_FOR_ARRAYS = 32, 5000
 
 _UNSPACED_CHARACTER = regex.compile(f"[{UNSPACED}]")
 _MIXED_UNIT = regex.compile(f"[{UNSPACED}]|[^ {UNSPACED}]+")
@@ -47,8 +50,8 @@ class Alignment(NamedTuple):
 
     @classmethod
     def of(cls, reference: str, hypothesis: str, *, cer: bool) -> "Alignment":
-        unspaced = not (both := reference + hypothesis).isascii() and _UNSPACED_CHARACTER.search(both)
-        unit: Unit = "character" if cer else "mixed" if unspaced else "word"
+        both = reference + hypothesis
+        unit: Unit = "character" if cer else "mixed" if _has_unspaced(both) else "word"
         ref: Sequence[Hashable] = _split(reference, unit)
         hyp: Sequence[Hashable] = ref if hypothesis == reference else _split(hypothesis, unit)
         if (longest := max(len(ref), len(hyp))) > MAX_UNITS:
@@ -92,6 +95,67 @@ class Alignment(NamedTuple):
             ("" if edit.tag == "insert" else ref[edit.src_pos], "" if edit.tag == "delete" else hyp[edit.dest_pos])
             for edit in self.edits
         ]
+
+
+class Batch(NamedTuple):
+    """Many alignments, field by field. An object for each would take a good part of the time."""
+
+    references: Sequence[str] = ()
+    hypotheses: Sequence[str] = ()
+    units: Sequence[Unit] = ()
+    lengths: Sequence[int] = ()
+    edits: Sequence[Editops] = ()
+
+    @classmethod
+    def of(cls, alignments: Iterable[Alignment]) -> "Batch":
+        return cls(*zip(*alignments, strict=True))
+
+    def alignments(self) -> Iterator[Alignment]:
+        return map(Alignment, *self)
+
+
+def align_batch(references: list[str], hypotheses: list[str], normalize: Normalization, cer: bool) -> Batch:
+    texts, count = normalize_many(references + hypotheses, normalize), len(references)
+    if cer:
+        texts = [" ".join(text.split()) for text in texts]
+    refs, hyps, whole = texts[:count], texts[count:], " \n ".join(texts)
+    if cer or count < _LEAST_FOR_ARRAYS or max(map(len, texts)) > _LONGEST_FOR_ARRAYS or _has_unspaced(whole):
+        return Batch.of(Alignment.of(ref, hyp, cer=cer) for ref, hyp in zip(refs, hyps, strict=True))
+    words = _hashed_words(whole)
+    ours, theirs = words[:count], words[count:]
+    return Batch(refs, hyps, ["word"] * count, list(map(len, ours)), list(map(Levenshtein.editops, ours, theirs)))
+
+
+def _hashed_words(lines: str) -> "list[array[int]]":
+    """The words of each line as 64-bit hashes. RapidFuzz compares those anyway, and a string a word costs far more.
+
+    A line break must have a space on each side.
+    """
+    import numpy as np
+
+    content = f" {lines} \n{' ' * 8}".encode(errors="surrogatepass")
+    in_word = np.frombuffer(content, np.uint8) != ord(" ")
+    edges = np.flatnonzero(in_word[1:] != in_word[:-1]) + 1
+    starts, sizes = edges[::2], edges[1::2] - edges[::2]
+    eight_bytes_at = np.ndarray(len(content) - 7, "<u8", content, strides=1)
+    # A word of under eight bytes is its own bytes and size. A longer one is mixed in, eight bytes at a time.
+    hashes = eight_bytes_at[starts] << (64 - 8 * np.minimum(sizes, 7)).view(np.uint64)
+    hashes ^= sizes.view(np.uint64)
+    breaks = np.flatnonzero(hashes == ord("\n") << 56 | 1).tolist()
+    done = 7
+    longer = np.flatnonzero(sizes > done)
+    while len(longer):
+        mixed = hashes[longer] * 0x9E3779B97F4A7C15
+        mixed = (mixed ^ mixed >> 32) * 0x9E3779B97F4A7C15
+        hashes[longer] = mixed + eight_bytes_at[starts[longer] + np.minimum(done, sizes[longer] - 8)]
+        done += 8
+        longer = longer[sizes[longer] > done]
+    flat = array("Q", hashes.tobytes())
+    return [flat[before + 1 : end] for before, end in pairwise([-1, *breaks])]
+
+
+def _has_unspaced(text: str) -> bool:
+    return not text.isascii() and bool(_UNSPACED_CHARACTER.search(text))
 
 
 def _split(text: str, unit: Unit) -> Sequence[str]:

@@ -105,7 +105,8 @@ def analyze(
 ) -> Analysis:
     """Score as `wer` does. `speakers` is in the order of the references or has their ids; None is unknown."""
     aligned, markup = align(references, hypotheses, normalize, cer, keep_markup)
-    alignments = list(aligned)
+    batches = list(aligned)
+    alignments = [alignment for batch in batches for alignment in batch.alignments()]
     if speakers is None:
         speakers = [None] * len(alignments)
     elif isinstance(speakers, Mapping) and isinstance(references, Mapping):
@@ -116,7 +117,7 @@ def analyze(
             "or in a mapping by id if the references are one."
         )
     names = [None if name is None else str(name) for name in speakers]
-    return Analysis(total(alignments, normalize, cer, markup), alignments, names)
+    return Analysis(total(batches, normalize, cer, markup), alignments, names)
 
 
 def compare(first: Analysis, second: Analysis) -> Comparison:

@@ -3,17 +3,18 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from functools import partial
+from itertools import chain, repeat
 
 from speechconf.errors import DataError, UsageError
-from speechconf.scoring.alignment import Alignment, Unit
+from speechconf.scoring.alignment import Batch, Unit, align_batch
 from speechconf.scoring.ids import describe_mismatch
 from speechconf.text.markup import describe_removed, strip_markup
-from speechconf.text.normalize import Normalization, normalize_text, word_normalizer
+from speechconf.text.normalize import Normalization
 
 Texts = str | Sequence[str] | Mapping[str, str]
 
 _LISTED_MARKS = 100
+_BATCH_UTTERANCES = 500  # Their arrays fit in a core's cache.
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,57 +83,46 @@ def wer(
     The rate is the errors of all utterances over the words of all references; with `cer`, their characters.
     Noise marks, speaker labels and time stamps are left out, except with `keep_markup` or the normaliser `none`.
     """
-    alignments, markup = align(references, hypotheses, normalize, cer, keep_markup)
-    return total(alignments, normalize, cer, markup)
+    batches, markup = align(references, hypotheses, normalize, cer, keep_markup)
+    return total(batches, normalize, cer, markup)
 
 
 def align(
     references: Texts, hypotheses: Texts, normalize: Normalization, cer: bool, keep_markup: bool
-) -> tuple[Iterator[Alignment], Counter[str]]:
-    refs, hyps, markup = [], [], Counter[str]()
-    for name, reference, hypothesis in _pair(references, hypotheses):
-        if not (isinstance(reference, str) and isinstance(hypothesis, str)):
-            kinds = f"{type(reference).__name__} and {type(hypothesis).__name__}"
-            raise UsageError(f"Utterance {name!r} has {kinds} as its texts. Give one string on each side.")
-        refs.append(reference)
-        hyps.append(hypothesis)
+) -> tuple[Iterator[Batch], Counter[str]]:
+    (names, refs, hyps), markup = _pair(references, hypotheses), Counter[str]()
+    if not all(map(isinstance, chain(refs, hyps), repeat(str))):
+        for name, ref, hyp in zip(names, refs, hyps, strict=True):
+            if not (isinstance(ref, str) and isinstance(hyp, str)):
+                kinds = f"{type(ref).__name__} and {type(hyp).__name__}"
+                raise UsageError(f"Utterance {name!r} has {kinds} as its texts. Give one string on each side.")
     if not keep_markup and normalize != "none":
         (refs, markup), (hyps, more) = strip_markup(refs), strip_markup(hyps)
         markup += more
-
-    normalized = partial(normalize_text, normalization=normalize) if cer else word_normalizer(normalize)
-
-    def aligned(reference: str, hypothesis: str) -> Alignment:
-        ref = normalized(reference)
-        return Alignment.of(ref, ref if hypothesis == reference else normalized(hypothesis), cer=cer)
-
-    return map(aligned, refs, hyps), markup
+    parts = (slice(start, start + _BATCH_UTTERANCES) for start in range(0, len(refs), _BATCH_UTTERANCES))
+    return (align_batch(refs[part], hyps[part], normalize, cer) for part in parts), markup
 
 
-def total(alignments: Iterable[Alignment], normalize: Normalization, cer: bool, markup: Counter[str]) -> Score:
-    edits = dict.fromkeys(("replace", "delete", "insert"), 0)
-    words = utterances = 0
+def total(batches: Iterable[Batch], normalize: Normalization, cer: bool, markup: Counter[str]) -> Score:
+    edits, words, utterances = Counter[str](), 0, 0
     unit: Unit = "character" if cer else "word"
-    for alignment in alignments:
-        for edit in alignment.edits.as_list():
-            edits[edit[0]] += 1
-        words += alignment.length
-        utterances += 1
-        if alignment.unit == "mixed":
-            unit = "mixed"
+    for batch in batches:
+        edits.update([edit[0] for each in batch.edits if each for edit in each.as_list()])
+        words, utterances = words + sum(batch.lengths), utterances + len(batch.lengths)
+        unit = "mixed" if "mixed" in batch.units else unit
     return Score(edits["replace"], edits["delete"], edits["insert"], words, utterances, normalize, unit, markup)
 
 
-def _pair(references: Texts, hypotheses: Texts) -> Iterable[tuple[object, str, str]]:
-    """Return each utterance's id or index, reference and hypothesis."""
+def _pair(references: Texts, hypotheses: Texts) -> tuple[Iterable[object], list[str], list[str]]:
+    """The utterances' ids or indices, their references and their hypotheses."""
     if isinstance(references, str) and isinstance(hypotheses, str):
-        return [(0, references, hypotheses)]
+        return [0], [references], [hypotheses]
     if isinstance(references, Mapping) and isinstance(hypotheses, Mapping):
         if references.keys() != hypotheses.keys():
             missing = [str(name) for name in references if name not in hypotheses]
             extra = [str(name) for name in hypotheses if name not in references]
             raise DataError(describe_mismatch(missing, extra, "the references", "the hypotheses"))
-        return ((name, text, hypotheses[name]) for name, text in references.items())
+        return references, list(references.values()), [hypotheses[name] for name in references]
     if any(
         isinstance(x, str | Mapping | set | frozenset) or not isinstance(x, Iterable) for x in (references, hypotheses)
     ):
@@ -146,7 +136,7 @@ def _pair(references: Texts, hypotheses: Texts) -> Iterable[tuple[object, str, s
             f"The number of references ({len(references):,}) and of hypotheses ({len(hypotheses):,}) "
             "differ. Give one of each for every utterance, with an empty string where nothing was said."
         )
-    return zip(range(len(references)), references, hypotheses, strict=True)
+    return range(len(references)), references, hypotheses
 
 
 def counted(number: int, noun: str) -> str:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import product
 
+from speechconf.scoring.alignment import Batch
 from speechconf.scoring.score import Score, align, total
 from speechconf.text.normalize import Normalization
 
@@ -29,11 +30,11 @@ def cpwer(
         size = max(len(ours), len(theirs), 1)
         ours, theirs = (texts + [""] * (size - len(texts)) for texts in (ours, theirs))
         pairs = list(dict.fromkeys(product(ours, theirs)))
-        alignments, _ = align([a for a, _ in pairs], [b for _, b in pairs], normalize, cer, keep_markup)
-        aligned = dict(zip(pairs, alignments, strict=True))
+        batches, _ = align([a for a, _ in pairs], [b for _, b in pairs], normalize, cer, keep_markup)
+        aligned = dict(zip(pairs, (one for batch in batches for one in batch.alignments()), strict=True))
         columns = _assignment([[len(aligned[a, b].edits) for b in theirs] for a in ours])
         chosen += [aligned[text, theirs[column]] for text, column in zip(ours, columns, strict=True)]
-    return total(chosen, normalize, cer, Counter())
+    return total([Batch.of(chosen)], normalize, cer, Counter())
 
 
 def _by_speaker(turns: Turns) -> list[str]:

@@ -4,12 +4,13 @@ Whatever may have been spoken stays, such as "(in Paris)", "NASA:" and "at 9:30"
 """
 
 import re
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import compress, pairwise
+from itertools import accumulate, pairwise
 
-# Most texts need no more than this search. An apostrophe counts only next to a space.
-_MAY_HAVE_MARKUP = re.compile(r"[\[<{(:>*+'’](?:(?<!['’])| |(?<= .)|(?<= [nN].))")
+# Only a text with one of these signs may have markup. An apostrophe counts only next to a space.
+_SIGNS = {sign: re.escape(sign) for sign in "[<{(:>*+"} | {sign: f"{sign}(?: |(?<= .)|(?<= [nN].))" for sign in "'’"}
 # Round brackets and asterisks also enclose speech, so only these count as marks in them.
 _SOUND = (
     r"(?:(?:audience|crowd|all|both|background|upbeat|dramatic|soft|gentle) )?"
@@ -60,7 +61,7 @@ def strip_markup(texts: Iterable[str]) -> tuple[list[str], Counter[str]]:
     Give a corpus's texts together: a name before a colon is known for a speaker's label by its recurring.
     """
     spoken, removed = list(texts), Counter[str]()
-    marked = list(compress(range(len(spoken)), map(_MAY_HAVE_MARKUP.search, spoken)))
+    marked = _with_signs(spoken)
     unstamped = {index: _without_stamps(spoken[index], removed) for index in marked if ":" in spoken[index]}
     labels = {index: list(_possible_labels(text)) for index, text in unstamped.items()}
     speakers = _recurring_names(labels.values(), len(spoken))
@@ -94,6 +95,13 @@ def describe_removed(removed: Counter[str]) -> str:
     examples = ", ".join(repr(mark[:40]) for mark, _ in removed.most_common(4))
     marks = "mark, label, time stamp or split word" if removed.total() == 1 else "marks, labels, stamps or split words"
     return f"{removed.total():,} {marks}, such as {examples}"
+
+
+def _with_signs(texts: list[str]) -> list[int]:
+    """Their indices. Searching all texts at once for each sign is several times as fast as each text for all signs."""
+    whole, ends = "".join(texts), list(accumulate(map(len, texts)))
+    searches = (re.finditer(pattern, whole) for sign, pattern in _SIGNS.items() if sign in whole)
+    return sorted({bisect_right(ends, found.start()) for search in searches for found in search})
 
 
 def _overlap(before: Sequence[str], cue: Sequence[str]) -> int:

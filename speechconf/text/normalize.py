@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
-from functools import cache, partial
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Literal, get_args
 
 from speechconf.errors import DataError, UsageError
@@ -13,6 +13,13 @@ Normalization = Literal["none", "basic", "english"]
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
 # The minus sign, dashes and hyphens; the bar of a fraction; Arabic's decimal mark.
 _NUMBER_SIGNS = tuple(zip("−–‒‐⁄٫", "----/.", strict=True))
+# What a normaliser makes of each byte, for plain ASCII. A zero marks a text that needs all of its rules.
+_BYTES = bytes(range(256))
+_PLAIN_BYTES = {
+    "none": re.sub(rb"[^ -~\n]", b"\0", _BYTES),
+    "basic": re.sub(rb"[^a-z$'\n\0]", b" ", re.sub(rb"[0-9\x80-\xff]", b"\0", _BYTES.lower().replace(b"`", b"'"))),
+}
+_LOOSE_APOSTROPHE = re.compile(r"'(?:(?<![a-z$]')|(?![a-z]))")
 
 
 def normalize_text(text: str, normalization: Normalization = "basic") -> str:
@@ -21,9 +28,16 @@ def normalize_text(text: str, normalization: Normalization = "basic") -> str:
     return " ".join(_normalizer(normalization)(text if text.isascii() else unicodedata.normalize("NFC", text)).split())
 
 
-def word_normalizer(normalization: Normalization) -> Callable[[str], str]:
-    """As `normalize_text`, but faster for a caller that splits the result: it may have runs of spaces."""
-    return _normalizer("basic") if normalization == "basic" else partial(normalize_text, normalization=normalization)
+def normalize_many(texts: Sequence[str], normalization: Normalization) -> list[str]:
+    """`normalize_text` of each, much faster, for a caller that splits the results: they may have runs of spaces."""
+    if table := _PLAIN_BYTES.get(normalization):
+        whole = "\n".join(texts).encode(errors="surrogatepass").translate(table).decode()
+        lines = (_LOOSE_APOSTROPHE.sub(" ", whole) if normalization == "basic" else whole).split("\n")
+        if len(lines) == len(texts):  # Or a text has line breaks of its own.
+            pairs = zip(texts, lines, strict=True)
+            return [normalize_text(text, normalization) if "\0" in line else line for text, line in pairs]
+    normalized = {text: normalize_text(text, normalization) for text in set(texts)}
+    return [normalized[text] for text in texts]
 
 
 @cache
@@ -63,9 +77,6 @@ def _basic() -> Callable[[str], str]:
         r"[\p{L}\p{N}\p{Sc}](?:[\p{L}\p{M}\p{N}\p{Sc}]++|(?<=\d)[-.,/](?=\d)|'(?=[\p{L}\p{M}\p{N}]))*|(?<=\d ?)%"
     )
     fraction = regex.compile(r"(?<=\d)(?=\p{No})")  # Or NFKC would make 11/2 of 1½, and 102 of 10².
-    # The same for ASCII without digits, several times as fast.
-    loose_apostrophe = re.compile(r"'(?:(?<![a-z$]')|(?![a-z]))")
-    blanked = re.sub(rb"[^a-z0-9$']", b" ", bytes(range(256)).lower().replace(b"`", b"'"))
 
     def basic(text: str) -> str:
         if not text.isascii():
@@ -74,9 +85,8 @@ def _basic() -> Callable[[str], str]:
             text = unicodedata.normalize("NFC", drop_turkish_dot(text.casefold()))  # Folding decomposes some letters.
             for sign, plain in _NUMBER_SIGNS:
                 text = text.replace(sign, plain)
-        elif len((encoded := text.encode()).translate(None, b"0123456789")) == len(encoded):
-            text = encoded.translate(blanked).decode()
-            return loose_apostrophe.sub(" ", text) if "'" in text else text
+        elif "\0" not in (plain := text.encode().translate(_PLAIN_BYTES["basic"]).decode()):
+            return _LOOSE_APOSTROPHE.sub(" ", plain)
         return " ".join(word.findall(text.lower().replace("`", "'")))
 
     return basic

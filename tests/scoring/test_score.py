@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from speechconf.corpora.transcripts import read_transcripts
 from speechconf.errors import DataError, UsageError
-from speechconf.scoring import wer
+from speechconf.scoring import analyze, wer
 from speechconf.scoring.alignment import MAX_UNITS
 from speechconf.scoring.pairing import pair_systems
 
@@ -114,6 +114,26 @@ def test_errors_are_the_edit_distance(reference, hypothesis):
     score = wer(" ".join(reference), " ".join(hypothesis))
     assert score.errors == row[-1]
     assert score.insertions - score.deletions == len(hypothesis) - len(reference)
+
+
+_TRICKY = ["a", "A,", "\0a", "dogs'", "'", "7", "é", "\ud800", "\t", "[noise]", "it 's", "  "]
+_TRICKY += ["x" * size + last for size in (6, 7, 8, 14, 15, 16, 30) for last in "xy"] + ["x" * 7 + "y" + "x" * 9]
+
+
+@pytest.mark.parametrize("normalize", ["none", "basic"])
+@pytest.mark.parametrize("extra", ["", "a\nb", "天气"])
+def test_many_utterances_score_as_each_does_alone(normalize, extra):
+    draw = random.Random(0)
+    sides = [[" ".join(draw.choices(_TRICKY, k=draw.randrange(5))) for _ in range(600)] + [extra] for _ in range(2)]
+    alone = [wer(*pair, normalize=normalize) for pair in zip(*sides, strict=True)]
+    assert counts(wer(*sides, normalize=normalize)) == tuple(map(sum, zip(*map(counts, alone), strict=True)))
+    assert analyze(*sides, normalize=normalize).errors == [score.errors for score in alone]
+
+
+def test_words_that_differ_anywhere_are_different():
+    words = ["x" * place + "y" + "x" * (size - place - 1) for size in range(1, 26) for place in range(size)]
+    assert wer(words, [word.replace("y", "x") for word in words]).substitutions == len(words)
+    assert wer(words, [f"{word}x" for word in words]).substitutions == len(words)
 
 
 @pytest.mark.parametrize("cer", [False, True])

@@ -16,6 +16,7 @@ ROWS = {
     "speed": ("speed.peers", "Throughput, memory and start-up on a CPU, beside ONNX Runtime, transformers and NeMo"),
     "interfaces": ("speed.interfaces", "Time and memory of the commands and calls, on inputs of three sizes"),
     "memory": ("speed.memory", "Peak memory against the length of one recording"),
+    "wer": ("scoring.against_werx", "`wer` on many utterances, beside werx"),
     "server": ("serving.server", "The server under load, beside faster-whisper, and over 10,000 requests"),
     "parity": ("accuracy.parity", "Our float32 tokens and log-probabilities against those of transformers"),
     "precisions": ("accuracy.precisions", "WER at lower precisions against float32"),

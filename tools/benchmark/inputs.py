@@ -25,7 +25,7 @@ CTC_MODEL = "nvidia/parakeet-ctc-0.6b"
 
 
 class Inputs:
-    """Each public method but `path` writes one kind of input, of a size, to a new path."""
+    """Each public method that takes a path writes one kind of input there, of a size."""
 
     def __init__(self, data: Path, work: Path) -> None:
         self._utterances, self._work = read_corpus(data.resolve()), work
@@ -84,13 +84,16 @@ class Inputs:
         measure(sys.executable, "-m", "speechconf", "lm", self.path("text", lines), "--output", path)
 
     def transcripts(self, folder: Path, lines: int, words_a_line: int = 20) -> None:
-        """`ref.tsv`, and `hyp.tsv`, in which a tenth of the words are changed, dropped or doubled."""
+        folder.mkdir()
+        for name, texts in zip(("ref.tsv", "hyp.tsv"), self.texts_with_errors(lines, words_a_line), strict=True):
+            _write(folder / name, (f"u{number}\t{text}" for number, text in enumerate(texts)))
+
+    def texts_with_errors(self, lines: int, words_a_line: int) -> list[list[str]]:
+        """References, and hypotheses in which a tenth of the words are changed, dropped or doubled."""
         random, edits = np.random.default_rng(1), {0: "other", 1: "", 2: "and and"}
         references = list(self._sentences(lines, words_a_line))
         edited = (map(edits.get, random.integers(30, size=words_a_line).tolist(), words) for words in references)
-        folder.mkdir()
-        for name, sentences in {"ref.tsv": references, "hyp.tsv": edited}.items():
-            _write(folder / name, (f"u{n}\t{' '.join(filter(None, words))}" for n, words in enumerate(sentences)))
+        return [[" ".join(filter(None, words)) for words in side] for side in (references, edited)]
 
     def transcript(self, folder: Path, words: int) -> None:
         self.transcripts(folder, 1, words)
