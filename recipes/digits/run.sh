@@ -3,7 +3,7 @@
 #
 # Stages: 1 download, 2 prepare, 3 pack, 4 train, 5 average, 6 evaluate.
 #
-#   --config NAME|FILE  digits, speakers, or a YAML file [default: digits]
+#   --config NAME|FILE  digits, pretrained, speakers, or a YAML file [default: digits]
 #   --like NAME         The config whose labels a YAML file of another name uses
 #   --held-out SPEAKER  Train without this speaker, and test on all of their takes
 
@@ -17,6 +17,7 @@ commit=26eb9aaf76e81b692f806f9140c2d2777410d7a1
 content_md5=2c93442f2c808e24d4d913f6be24d32c
 words=(zero one two three four five six seven eight nine)
 labels=${like:-$config}
+[[ $labels != pretrained ]] || labels=digits
 [[ $labels =~ ^(digits|speakers)$ ]] || die "'$labels' does not say what the labels are. Add --like digits or speakers."
 [[ $labels == digits || ! $held_out ]] || die "A speaker who is held out cannot be identified. Leave --held-out out."
 

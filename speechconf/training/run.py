@@ -17,14 +17,14 @@ from speechconf.nn import SpeechModel
 from speechconf.nn.convolution import MaskedBatchNorm
 from speechconf.system import ranks
 from speechconf.system.atomic import new_file
-from speechconf.training.checkpoints import run_lock
+from speechconf.training.checkpoints import checkpoints_of, read_progress, run_lock
 from speechconf.training.data.dataset import TrainingSet
 from speechconf.training.group import Group, process_group
 from speechconf.training.models import create_model, measure_statistics
 from speechconf.training.objectives.protocol import Objective
 from speechconf.training.optimization.adapters import has_fast_int8
 from speechconf.training.optimization.optimizers import warmup_steps
-from speechconf.training.settings import TrainSettings
+from speechconf.training.settings import USUAL_MASK_BINS, TrainSettings
 from speechconf.training.trainer import Trainer
 
 SETTINGS = "settings.yaml"
@@ -59,13 +59,23 @@ def _train(settings: TrainSettings, show_scores: bool, group: Group) -> Path:
     set_up_process(settings)
     lock = run_lock(settings.output, "training", marker=".lock", pattern="checkpoints/step-*")
     with lock if group.is_main else nullcontext():
-        trainer = create_trainer(settings, group)
+        trainer = create_trainer(settings := _with_first_masks(settings), group)
         trainer.resume()
         if group.is_main and trainer.progress.step < trainer.total_steps:
             with new_file(settings.output / SETTINGS) as file:
                 whole = settings.resolved(trainer.learner.model.config).model_dump(mode="json")
                 yaml.safe_dump(whole, file, sort_keys=False, allow_unicode=True)
         return trainer.run(show_scores=show_scores)
+
+
+def _with_first_masks(settings: TrainSettings) -> TrainSettings:
+    """A run that began when the default width was the same for any number of bins goes on with that width."""
+    name, newest = "frequency_mask_bins", checkpoints_of(settings.output)[-1:]
+    if settings.augment.frequency_mask_bins is not None or not newest:
+        return settings
+    if read_progress(newest[0]).identity.get(f"augment.{name}") != USUAL_MASK_BINS:
+        return settings
+    return settings.model_copy(update={"augment": settings.augment.model_copy(update={name: USUAL_MASK_BINS})})
 
 
 def set_up_process(settings: TrainSettings) -> None:

@@ -20,6 +20,8 @@ Steps = Annotated[int, Field(gt=0)]
 Location = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)).absolute())]  # noqa: PTH111
 
 MAX_VALID_SECONDS = 120
+# SpecAugment's widest frequency mask, which is a third of its 80 bins.
+USUAL_MASK_BINS = 27
 _MAX_WEIGHTS = 10**10
 PRESETS = {
     "conformer-xs": EncoderConfig(
@@ -127,7 +129,7 @@ class AugmentSettings(Section):
     time_warp_frames: Few = 0
     frequency_warp_bins: Few = 0
     frequency_masks: Few = 2
-    frequency_mask_bins: Few = 27
+    frequency_mask_bins: Few | None = None
     time_masks: Few = 10
     time_mask_share: Share = 0.05
 

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 import soundfile
 import torch
@@ -8,10 +10,13 @@ from support import RATE, noise, sing
 import speechconf
 from speechconf.corpora import read_corpus
 from speechconf.errors import DataError
+from speechconf.nn import ConformerEncoder
 from speechconf.store import open_model
 from speechconf.store.weights import load_network
 from speechconf.training.checkpoints import checkpoints_of
+from speechconf.training.data.augment import Augmenter
 from speechconf.training.run import train
+from speechconf.training.settings import AugmentSettings
 from speechconf.training.settings_file import read_settings
 
 WORDS = ["do", "fa", "ti"]
@@ -60,6 +65,44 @@ def test_a_pretrained_encoder_stays_frozen_with_its_statistics(folders, model_fo
     state = load_file(checkpoints_of(tmp_path / "run")[-1] / "trainer.safetensors")
     assert state["exp_avg/head.output.weight"].any()
     assert not any("encoder" in name and "running" not in name for name in state)
+
+
+def test_a_frozen_encoder_runs_once_for_each_clip_and_speed(folders, model_folders, tmp_path, monkeypatch):
+    rows, forward = [], ConformerEncoder.forward
+    monkeypatch.setattr(ConformerEncoder, "forward", lambda self, x, n: rows.append(len(x)) or forward(self, x, n))
+    options = f"model.pretrained={model_folders['ctc']}", "schedule.epochs=6", "checkpoints.every_epochs=3"
+    options += "augment.speeds=[0.9,1]", "augment.time_masks=1", "precision=float32"
+
+    def head_and_rows(name, *more):
+        rows.clear()
+        return load_file(fit(folders, tmp_path / name, *options, *more) / "model.safetensors")[
+            "head.output.weight"
+        ], sum(rows)
+
+    kept, encoded = head_and_rows("kept")
+    assert encoded <= 3 * 24  # Two speeds, and the validation.
+    assert head_and_rows("noisy", "augment.noise_share=0.5")[1] > 6 * 24
+    monkeypatch.setattr("speechconf.training.objectives.classification._MAX_KEPT_BYTES", 0)
+    fresh, encoded = head_and_rows("full")
+    assert encoded > 6 * 24
+    torch.testing.assert_close(kept, fresh, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize(("bins", "widest"), [(40, 13), (80, 27), (128, 27)])
+def test_the_default_frequency_masks_fit_the_bins(bins, widest):
+    torch.manual_seed(0)
+    augmenter = Augmenter(AugmentSettings(frequency_masks=1, time_masks=0), torch.device("cpu"))
+    masked = augmenter.mask(torch.ones(1000, 1, bins), torch.ones(1000, dtype=torch.int64))
+    assert (masked == 0).sum(2).max() == widest
+
+
+def test_a_run_that_began_with_the_fixed_default_resumes_with_it(folders, tmp_path):
+    options = "augment.frequency_masks=1", "schedule.epochs=2", "checkpoints.every_epochs=1"
+    model = fit(folders, tmp_path / "run", *options, "augment.frequency_mask_bins=27")
+    whole = load_file(model / "model.safetensors")
+    for folder in model, checkpoints_of(tmp_path / "run")[-1]:
+        shutil.rmtree(folder)
+    torch.testing.assert_close(load_file(fit(folders, tmp_path / "run", *options) / "model.safetensors"), whole)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from speechconf import audio
 from speechconf.errors import DataError
 from speechconf.nn import LogMel, augmentation
 from speechconf.training.data.fingerprints import file_fingerprint, fingerprint
-from speechconf.training.settings import AugmentSettings
+from speechconf.training.settings import USUAL_MASK_BINS, AugmentSettings
 
 _MAX_NOISE_SECONDS = 1800
 _ROOMS, _ROOM_TAPS = 500, audio.SAMPLE_RATE
@@ -55,7 +55,9 @@ class Augmenter:
     def mask(self, features: Tensor, lengths: Tensor, time_masking: float = 1.0) -> Tensor:
         """SpecAugment's masks. `time_masking` multiplies the number of those in time."""
         settings = self.settings
-        features = augmentation.mask_frequencies(features, settings.frequency_masks, settings.frequency_mask_bins)
+        if (bins := settings.frequency_mask_bins) is None:
+            bins = min(USUAL_MASK_BINS, round(features.shape[2] / 3))
+        features = augmentation.mask_frequencies(features, settings.frequency_masks, bins)
         return augmentation.mask_times(features, lengths, settings.time_masks * time_masking, settings.time_mask_share)
 
 

@@ -5,7 +5,7 @@ import os
 import struct
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -49,7 +49,7 @@ class Batch:
 
 
 def load_batch(corpus: TrainingSet, rows: Rows, pinned: bool = False) -> Batch:
-    clips, targets, problems = [], [], []
+    clips, loaded, problems = [], [], []
     for index in rows.indices:
         audio = corpus.audio(index)
         try:
@@ -65,9 +65,11 @@ def load_batch(corpus: TrainingSet, rows: Rows, pinned: bool = False) -> Batch:
             problems.append(str(error))
         else:
             clips.append(clip)
-            targets.append(corpus.target(index))
+            loaded.append(int(index))
     # A rank with nothing to do still takes part in the exchange of gradients.
-    return batch_of(clips or [np.zeros(0, np.int16)], rows.width, targets or [[]], problems, pinned)
+    targets = [corpus.target(index) for index in loaded] or [[]]
+    batch = batch_of(clips or [np.zeros(0, np.int16)], rows.width, targets, problems, pinned)
+    return replace(batch, targets=replace(batch.targets, utterances=tuple(loaded)))
 
 
 def batch_of(

@@ -1,8 +1,10 @@
 """Training a classifier's head with cross-entropy."""
 
+import hashlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
+import torch
 from torch import Tensor, nn
 
 from speechconf.config import HOP_SAMPLES
@@ -13,6 +15,11 @@ from speechconf.text.tokenizer import Tokenizer
 from speechconf.training.data.augment import Augmenter
 from speechconf.training.objectives.protocol import Target, Targets
 from speechconf.training.settings import LossSettings
+
+# A 0.6B encoder's frames take 184 MB an hour of audio, at each speed.
+_MAX_KEPT_BYTES = 2**31
+# Any other augmentation gives the encoder new audio in every epoch.
+_REPEATABLE = {"speeds", "frequency_masks", "frequency_mask_bins", "time_masks", "time_mask_share"}
 
 
 def labels_of(train: Iterable[Utterance], valid: Iterable[Utterance], least: int = 2) -> tuple[str, ...]:
@@ -39,6 +46,34 @@ def _listed(labels: list[str]) -> str:
     return ", ".join(repr(label[:40]) for label in labels[:10]) + ", ..." * (len(labels) > 10)
 
 
+class _KeptFrames:
+    """What a frozen encoder has made of each utterance. Running it again would take nearly all of each epoch."""
+
+    def __init__(self) -> None:
+        self._frames: dict[Hashable, Tensor] = {}
+        self._bytes = 0
+
+    def encode(
+        self, encoder: nn.Module, features: Tensor, lengths: Tensor, names: Iterable[Hashable]
+    ) -> tuple[Tensor, Tensor]:
+        """As `encoder(features, lengths)`, where `names` tells the rows' utterances apart."""
+        keys = list(zip(names, lengths.tolist(), strict=True))  # Each speed has a length of its own.
+        rows = [self._frames.get(key, torch.empty(0)) for key in keys]
+        if new := [row for row, key in enumerate(keys) if key not in self._frames]:
+            for row, frames, length in zip(new, *encoder(features[new], lengths[new]), strict=True):
+                rows[row] = frames[: max(1, int(length))].to("cpu", features.dtype, copy=True)
+                if self._bytes < _MAX_KEPT_BYTES:
+                    self._frames[keys[row]] = rows[row]
+                    self._bytes += rows[row].nbytes
+        padded = nn.utils.rnn.pad_sequence(rows, batch_first=True)
+        return padded.to(features.device), lengths.new_tensor([len(frames) for frames in rows])
+
+
+def _frozen_encoder(model: SpeechModel) -> nn.Module | None:
+    learns = model.encoder is None or any(weight.requires_grad for weight in model.encoder.parameters())
+    return None if learns else model.encoder
+
+
 class ClassifierObjective:
     tokenizer: Tokenizer | None = None
 
@@ -46,6 +81,7 @@ class ClassifierObjective:
         self.outputs = len(labels)
         self._labels, self._ids = labels, {label: index for index, label in enumerate(labels)}
         self._smoothing = settings.label_smoothing
+        self._kept = _KeptFrames()
 
     def prepare_head(self, model: SpeechModel, base_tokenizer: Tokenizer | None) -> None:
         """A classifier's head is always new, and torch's initialisation suits it."""
@@ -60,12 +96,21 @@ class ClassifierObjective:
     def losses(
         self, model: SpeechModel, features: Tensor, lengths: Tensor, targets: Targets, augmenter: Augmenter, step: int
     ) -> Tensor:
-        log_probs, _ = model.from_features(augmenter.mask(features, lengths), lengths)
+        repeats = augmenter.settings.model_dump(exclude_defaults=True).keys() <= _REPEATABLE
+        if (encoder := _frozen_encoder(model)) and repeats and targets.utterances:
+            frames, lengths = self._kept.encode(encoder, features, lengths, targets.utterances)
+            log_probs = model.head(augmenter.mask(frames, lengths), lengths)
+        else:
+            log_probs, _ = model.from_features(augmenter.mask(features, lengths), lengths)
         ids = targets.on(features.device)[0][:, 0]
         return nn.functional.cross_entropy(log_probs[:, 0], ids, reduction="none", label_smoothing=self._smoothing)
 
     def predict(self, model: SpeechModel, waveforms: Tensor, lengths: Tensor) -> list[str]:
-        log_probs, _ = model(waveforms, lengths)
+        if encoder := _frozen_encoder(model):
+            digests = [hashlib.sha256(row.tobytes()).digest() for row in waveforms.cpu().numpy()]
+            log_probs = model.head(*self._kept.encode(encoder, *model.frontend(waveforms, lengths), digests))
+        else:
+            log_probs, _ = model(waveforms, lengths)
         return [self._labels[index] for index in log_probs[:, 0].argmax(-1).tolist()]
 
     def measure(self, utterances: Sequence[Utterance], predictions: Sequence[str]) -> dict[str, float]:

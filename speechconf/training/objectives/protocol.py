@@ -27,6 +27,8 @@ class Targets:
 
     ids: Tensor
     lengths: Tensor
+    utterances: tuple[int, ...] = ()
+    """Each row's index in the training set, where it has one."""
 
     def on(self, device: torch.device) -> tuple[Tensor, Tensor]:
         """The host does not wait for these copies, if the tensors are pinned."""
