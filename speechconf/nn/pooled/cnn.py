@@ -1,6 +1,7 @@
 """Convolutions over time, and the blocks that pool them: CNN, multi-resolution CNN, and several of those."""
 
 from collections.abc import Iterable, Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -29,10 +30,28 @@ class SequenceConvolution(nn.Module):
 
     def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
         """`(batch, time, channels)` to `(batch, time, width)`."""
-        x = nn.functional.pad(zero_padding(x, length_mask(lengths, x.shape[1])), (0, 0, *self.margins))
+        return self.from_zeroed(*_zeroed(x, lengths))
+
+    def from_zeroed(self, x: Tensor, penalty: Tensor | None) -> Tensor:
+        """The padding is zero in `x` and in the result. `penalty` is from `_zeroed`."""
+        behind, ahead = self.margins
+        both = min(behind, ahead)  # The convolution adds this much itself, without a copy.
+        if behind != ahead:
+            x = nn.functional.pad(x, (0, 0, behind - both, ahead - both))
         # In two dimensions, because only those kernels have a fast channels-last path.
-        y = nn.functional.conv2d(x.unsqueeze(1).permute(0, 3, 1, 2), self.conv.weight.unsqueeze(2), self.conv.bias)
-        return y.relu_().permute(0, 2, 3, 1).squeeze(1)
+        image, weight = x.unsqueeze(1).permute(0, 3, 1, 2), self.conv.weight.unsqueeze(2)
+        y = nn.functional.conv2d(image, weight, self.conv.bias, padding=(0, both))
+        return (y if penalty is None else y.add_(penalty)).relu_().permute(0, 2, 3, 1).squeeze(1)
+
+
+def _zeroed(x: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    """`x` with zeros as its padding, and a `(batch, 1, 1, time)` penalty that makes a ReLU zero the padding again.
+
+    Adding that is far cheaper than a selection after each layer, and costs nothing in the backward pass.
+    """
+    if (mask := length_mask(lengths, x.shape[1])) is None:
+        return x, None
+    return zero_padding(x, mask), torch.where(mask[:, None, None], 0, -torch.inf).to(x.dtype)
 
 
 class CnnBlock(nn.Module):
@@ -60,9 +79,12 @@ class CnnBlock(nn.Module):
 
     def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
         """`(batch, time, channels)` to `(batch, output_size)`."""
-        for convolution in self.convolutions:
-            x = convolution(x, lengths)
-        return self.pooling(x, lengths, tame_padding=True)
+        return self.from_zeroed(*_zeroed(x, lengths), lengths)
+
+    def from_zeroed(self, x: Tensor, penalty: Tensor | None, lengths: Tensor | None) -> Tensor:
+        for convolution in cast(Iterable[SequenceConvolution], self.convolutions):
+            x = convolution.from_zeroed(x, penalty)
+        return self.pooling.from_rectified(x, lengths)
 
 
 class _SideBySide(nn.Module):
@@ -78,7 +100,14 @@ class _SideBySide(nn.Module):
 
     def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
         """`(batch, time, channels)` to `(batch, output_size)`."""
-        return torch.cat([branch(x, lengths) for branch in self.branches], dim=-1)
+        return self.from_zeroed(*_zeroed(x, lengths), lengths)
+
+    def from_zeroed(self, x: Tensor, penalty: Tensor | None, lengths: Tensor | None) -> Tensor:
+        vectors = [
+            one(x, lengths, tame_padding=True) if isinstance(one, Pooling) else one.from_zeroed(x, penalty, lengths)
+            for one in cast("Iterable[CnnBlock | Pooling | MrCnn]", self.branches)
+        ]
+        return torch.cat(vectors, dim=-1)
 
 
 class MrCnn(_SideBySide):

@@ -53,6 +53,12 @@ class Pooling(nn.Module):
         mask = length_mask(lengths, x.shape[1])
         return self.dropout(self.norm(self._pool(x if tame_padding else zero_padding(x, mask), mask)))
 
+    def from_rectified(self, x: Tensor, lengths: Tensor | None) -> Tensor:
+        """As `forward`, for frames that are never negative and padding that is zero, which sums and maxima ignore."""
+        if lengths is None or self.kind != "mean-max":
+            return self(x, lengths, tame_padding=True)
+        return self.dropout(self.norm(torch.cat([x.sum(1) / lengths.clamp(1, x.shape[1])[:, None], _max(x, None)], -1)))
+
     def _pool(self, x: Tensor, mask: Tensor | None) -> Tensor:
         match self.kind:
             case "mean":
@@ -98,7 +104,8 @@ def _mean(x: Tensor, mask: Tensor | None) -> Tensor:
 
 
 def _max(x: Tensor, mask: Tensor | None) -> Tensor:
-    return _lowered(x, mask).amax(1)
+    # `max` also finds the places, which slows it but spares the backward pass a search.
+    return _lowered(x, mask).max(1).values if x.requires_grad else _lowered(x, mask).amax(1)
 
 
 def _lowered(x: Tensor, mask: Tensor | None) -> Tensor:
