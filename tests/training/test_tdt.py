@@ -6,12 +6,14 @@ from dataclasses import replace
 import pytest
 import torch
 from singing import PLAIN, trainer
+from support import TOKENIZER, tiny_model
 
 import speechconf
 from speechconf.config import TdtConfig
 from speechconf.nn.heads import Joint
 from speechconf.training.objectives import tdt as module
-from speechconf.training.objectives.tdt import tdt_loss
+from speechconf.training.objectives.tdt import TdtObjective, tdt_loss
+from speechconf.training.settings import LossSettings
 
 TOKENS = 5
 
@@ -119,3 +121,11 @@ def test_a_transducer_learns(sung, tmp_path, kind, epochs, loss):
     recognizer = speechconf.load(tmp_path / "model", precision="float32")
     recognizer.settings = replace(recognizer.settings, tone_share=2)  # Its unsure words are on pure tones.
     assert recognizer.transcribe(sung / "1.wav").text
+
+
+def test_the_predictor_over_a_whole_text_is_the_one_that_searches_step():
+    model, ids = tiny_model("tdt"), torch.randint(20, (3, 6))
+    objective = TdtObjective(TOKENIZER, model.config, model.config.head, LossSettings())
+    whole = objective._predictions(model.head, ids)
+    model.head.predictor.cells[0].from_input = torch.nn.Sequential(model.head.predictor.cells[0].from_input)
+    torch.testing.assert_close(whole, objective._predictions(model.head, ids))

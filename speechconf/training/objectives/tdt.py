@@ -8,6 +8,7 @@ the few scores that the lattice needs, and is computed again, for its gradient, 
 """
 
 import math
+import warnings
 from collections.abc import Sequence
 from typing import cast
 
@@ -76,12 +77,21 @@ class TdtObjective(TranscriptionObjective):
         return losses.view(views, -1).mean(0)
 
     def _predictions(self, head: TdtHead, ids: Tensor) -> Tensor:
+        predictor, ids = head.predictor, nn.functional.pad(ids, (1, 0), value=self._head.vocabulary_size)
         state = torch.zeros(len(ids), 2 * self._head.layers, self._head.width, device=ids.device)
-        predictions = []
+        layers = [layer for cell in predictor.cells for layer in cell.children()]
         # Autocast would convert a frozen predictor's weights again for every token.
-        with torch.autocast(ids.device.type, enabled=False):
-            for tokens in nn.functional.pad(ids, (1, 0), value=self._head.vocabulary_size).T:
-                prediction, state = head.predictor(tokens, state)
+        with torch.autocast(ids.device.type, enabled=False), warnings.catch_warnings():
+            if all(type(layer) is nn.Linear for layer in layers):  # torch's LSTM takes all tokens in one call.
+                warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
+                pairs = zip(layers[::2], layers[1::2], strict=True)
+                weights = [tensor for a, b in pairs for tensor in (a.weight, b.weight, a.bias, b.bias)]
+                start = [part.contiguous() for part in state.transpose(0, 1).chunk(2)]
+                x = torch.lstm(predictor.embedding(ids), start, weights, True, self._head.layers, 0, True, False, True)
+                return predictor.projection(x[0])
+            predictions = []
+            for tokens in ids.T:
+                prediction, state = predictor(tokens, state)
                 predictions.append(prediction)
         return torch.stack(predictions, dim=1)
 
