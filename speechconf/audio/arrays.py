@@ -51,8 +51,10 @@ class ArrayDecoder(Decoder):
 
     def check_not_batch(self) -> None:
         """Refuse to mix an array whose rows seem to be separate clips."""
+        if not self._may_be_batch:
+            return
         with np.errstate(all="ignore"):  # Samples that are not numbers get their own message later.
-            if self._may_be_batch and _is_batch(self._samples.T, self.rate):
+            if _is_batch(self._samples.T, self.rate):
                 raise UsageError(
                     f"The rows of this array of shape {self._samples.T.shape} hold unrelated sounds at the same time, "
                     f"so it may be (batch, samples). {_BATCH_ADVICE}"

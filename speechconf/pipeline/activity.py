@@ -3,9 +3,11 @@
 Silence is told by being steady, not by being quiet. Speech, however faint, rises and falls in some band several
 times a second, while hiss, hum and digital zeros do not. So there is no level below which a speaker is lost.
 
-On a clip, NumPy's `pad`, `diff`, `percentile` and `sliding_window_view` spend longer in Python than on the numbers.
-That holds the GIL and keeps a GPU waiting, so what every clip passes through does without them.
+On a clip, NumPy spends longer in Python than on the numbers. That holds the GIL and keeps a GPU waiting, so
+`whole_clips` analyses many clips in each call.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,8 +16,9 @@ from speechconf.pipeline.settings import DEFAULTS, Settings
 
 FRAME_SAMPLES = 320
 # A transform's scratch memory is twice its input, and the allocator would keep it for each thread.
-_FFT_BLOCK_SAMPLES = 600 * FRAME_SAMPLES
+_FFT_BLOCK_SAMPLES = 1200 * FRAME_SAMPLES
 _HANN = (FRAME_SAMPLES * np.hanning(FRAME_SAMPLES)).astype(np.float32)
+_NO_SOUND = np.zeros(FRAME_SAMPLES, np.float32)
 _BAND_EDGES_HZ = (150, 550, 1000, 1600, 2500, 4000, 7000)
 _BAND_EDGES = np.array(_BAND_EDGES_HZ) * FRAME_SAMPLES // SAMPLE_RATE
 _BAND_BINS = np.diff(_BAND_EDGES).astype(np.float32)[:, None]
@@ -57,8 +60,9 @@ def band_powers(samples: np.ndarray) -> np.ndarray:
 
 
 def _band_sums(samples: np.ndarray) -> np.ndarray:
-    framed = np.concatenate((samples, np.zeros(-len(samples) % FRAME_SAMPLES, np.float32))).reshape(-1, FRAME_SAMPLES)
-    framed *= _HANN
+    if missing := -len(samples) % FRAME_SAMPLES:
+        samples = np.concatenate((samples, _NO_SOUND[:missing]))
+    framed = samples.reshape(-1, FRAME_SAMPLES) * _HANN
     # The window undoes this norm. Without one, NumPy would work in float64, several times slower.
     parts = np.fft.rfft(framed, norm="forward").astype(np.complex64, copy=False).view(np.float32)
     parts *= parts  # Real and imaginary by turns, so that a bin is two columns.
@@ -83,22 +87,45 @@ def best_cut(levels: np.ndarray, settings: Settings = DEFAULTS) -> tuple[int, bo
 
 def voice_changes(levels: np.ndarray, settings: Settings = DEFAULTS) -> list[int]:
     """The pauses across which the speech changes greatly in level or colour, as from a near speaker to a far one."""
+    changes = [0]
+    while levels.shape[1] - changes[-1] >= 2 * frames(settings.shortest_turn_seconds):
+        if not len(found := _changes(levels, np.array(changes[-1:]), np.array(levels.shape[1:]), settings)):
+            break
+        changes.append(int(found[0]))
+    return changes[1:]
+
+
+def _changes(levels: np.ndarray, starts: np.ndarray, ends: np.ndarray, settings: Settings) -> np.ndarray:
+    """The frames, within those turns, at which a turn's voice would change if it had not done so earlier."""
     shortest, context = frames(settings.shortest_turn_seconds), frames(settings.voice_seconds)
-    if levels.shape[1] < 2 * shortest:
-        return []
     loudness, ceilings = _stretches(levels.max(0), settings)
-    dips = (loudness == _around(loudness, frames(1.6) + 1).min(0)).nonzero()[0].tolist()
-    changes: list[int] = []
-    for frame in dips:
-        start = changes[-1] if changes else 0
-        if min(frame - start, levels.shape[1] - frame) < shortest:
-            continue
-        before = levels[:, max(start, frame - context) : frame].max(1)
-        after = levels[:, frame : frame + context].max(1)
-        differs = np.abs(before - after).sum() > settings.change_db * len(levels)
-        if differs and ceilings[frame] < min(before.max(), after.max()) - settings.pause_db:
-            changes.append(frame)
-    return changes
+    dips = (loudness == _around(loudness, frames(1.6) + 1).min(0)).nonzero()[0]
+    turns = starts.searchsorted(dips, "right") - 1
+    is_within = (dips - starts[turns] >= shortest) & (ends[turns] - dips >= shortest)
+    dips, turns = dips[is_within], turns[is_within]
+    edges = np.stack([np.maximum(starts[turns], dips - context), dips, np.minimum(ends[turns], dips + context)], 1)
+    peaks = np.maximum.reduceat(np.concatenate((levels, levels[:, :1]), 1), edges.ravel(), 1)
+    before, after = peaks[:, ::3], peaks[:, 1::3]
+    differs = np.abs(before - after).sum(0) > settings.change_db * len(levels)
+    return dips[differs & (ceilings[dips] < np.minimum(before.max(0), after.max(0)) - settings.pause_db)]
+
+
+def whole_clips(clips: Sequence[np.ndarray], settings: Settings) -> tuple[list[np.ndarray], np.ndarray]:
+    """Each clip's `band_powers`, and whether it surely has no long or digital silence and no change of voice."""
+    samples = np.concatenate([part for clip in clips for part in (clip, _NO_SOUND[: -len(clip) % FRAME_SAMPLES])])
+    counts = np.array([-(-len(clip) // FRAME_SAMPLES) for clip in clips])
+    firsts, joined = counts.cumsum() - counts, band_powers(samples)
+    powers = [joined[:, first : first + count] for first, count in zip(firsts.tolist(), counts.tolist(), strict=True)]
+    # Each is mirrored at its ends, as it would be if it were smoothed alone.
+    half = _SMOOTHING_FRAMES // 2
+    mirrored = [part for own in powers for part in (own[:, half - 1 :: -1], own, own[:, : -half - 1 : -1])]
+    levels, starts = decibels(np.concatenate(mirrored, 1)), firsts + half * (1 + 2 * np.arange(len(clips)))
+    is_whole = counts >= frames(settings.steady_seconds)
+    is_whole[starts.searchsorted(_changes(levels, starts, starts + counts, settings), "right") - 1] = False
+    for start, end in runs(silent(levels, settings)):
+        shared = np.minimum(starts + counts, end) - np.maximum(starts, start)
+        is_whole &= shared < np.minimum(frames(settings.long_silence_seconds), counts)
+    return powers, is_whole & ~np.logical_or.reduceat(_starts_silent(samples, FRAME_SAMPLES), firsts)
 
 
 def _stretches(strongest: np.ndarray, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
@@ -108,14 +135,9 @@ def _stretches(strongest: np.ndarray, settings: Settings) -> tuple[np.ndarray, n
     return ceilings + stretches.sum(0) / len(stretches), ceilings
 
 
-def sounds(
-    samples: np.ndarray, powers: np.ndarray | None = None, settings: Settings = DEFAULTS
-) -> list[tuple[float, float]]:
-    """The start and end, in seconds, of each burst that stands above the noise and is not far below its neighbours.
-
-    `powers` are the samples' `band_powers`, if they are known.
-    """
-    levels = decibels(band_powers(samples) if powers is None else powers, smoothing_frames=1)
+def sounds(powers: np.ndarray, settings: Settings = DEFAULTS) -> list[tuple[float, float]]:
+    """The start and end, in seconds, of each burst that stands above the noise and is not far below its neighbours."""
+    levels = decibels(powers, smoothing_frames=1)
     smooth = _around(levels, 3).sum(0) / 3
     above_noise = (smooth - _percentile(smooth, 5)[:, None]).max(0) > settings.above_noise_db
     strongest = levels.max(0)
@@ -142,15 +164,17 @@ def tone_share(samples: np.ndarray) -> float:
 def digital_silences(samples: np.ndarray, min_samples: int) -> list[tuple[int, int]]:
     """The stretches, of at least that length, that hold no signal at all, not even a room's noise."""
     # Any such stretch covers a whole block of half its length, so a glance at each block clears most recordings.
-    half = min_samples // 2
-    glances = samples[: len(samples) // half * half].reshape(-1, half)[:, :8]
-    if not (np.abs(glances) <= _FLOOR_AMPLITUDE).all(1).any():
+    if not _starts_silent(samples, min_samples // 2).any():
         return []
     # Relative to the peak as well, so that a float recording at a very low gain is not taken for nothing.
     magnitudes = np.abs(samples)
     floor = min(_FLOOR_AMPLITUDE, float(magnitudes.max(initial=0)) / 1000)
     edges = _edges(magnitudes <= floor).reshape(-1, 2)
     return [(start, end) for start, end in edges[edges[:, 1] - edges[:, 0] >= min_samples].tolist()]
+
+
+def _starts_silent(samples: np.ndarray, block: int) -> np.ndarray:
+    return (np.abs(samples[: len(samples) // block * block].reshape(-1, block)[:, :8]) <= _FLOOR_AMPLITUDE).all(1)
 
 
 def _percentile(values: np.ndarray, percent: int) -> np.ndarray:

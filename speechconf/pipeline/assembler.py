@@ -1,7 +1,6 @@
 """Turns the token sequences of a recording's windows into its words."""
 
 from collections.abc import Generator, Sequence
-from dataclasses import replace
 from itertools import islice
 from typing import Any, Protocol
 
@@ -65,7 +64,8 @@ class Assembler:
             return []
         self._held = []
         part = respelled(part, hotwords) if hotwords else part
-        return [replace(part, language=self._language.language_after(part.words))]
+        language = self._language.language_after(part.as_given)
+        return [Transcript(part.as_given, part.duration, (), part.nbest, part.nbest_limit, language)]
 
     @property
     def held_words(self) -> list[Word]:

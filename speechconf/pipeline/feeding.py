@@ -4,18 +4,19 @@ import os
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
 from speechconf.audio import SAMPLE_RATE
 from speechconf.errors import AudioError, UsageError
 from speechconf.pipeline.scheduler import Priority, Scheduler
-from speechconf.pipeline.segmenter import BUFFER_SAMPLES
+from speechconf.pipeline.segmenter import BUFFER_SAMPLES, Segmenter
 from speechconf.pipeline.transcription import Backlog, Transcription
 from speechconf.system.prefetch import prefetch
 
-# How much of a recording a reader's thread takes before that recording's turn.
-_PREFETCH_SAMPLES = 360 * SAMPLE_RATE
+# How much audio a reader's thread takes at a time, before its turn, and from how many recordings at most.
+_PREFETCH_SAMPLES, _PREFETCH_RECORDINGS = 480 * SAMPLE_RATE, 64
 # Recordings with no samples must not pile up either.
 _MAX_FIRST_RECORDINGS = 1024
 
@@ -29,19 +30,20 @@ class Feed[Part]:
     samples_read: int = 0
 
     def read(self) -> None:
+        if not self.push_block() and not self.transcription.has_ended:
+            self.transcription.end()
+
+    def push_block(self) -> bool:
+        """Whether there was one. An error ends the transcription."""
         try:
             block = next(self.blocks, None)
         except AudioError as error:
-            return self.transcription.end(error)
-        if block is None:
-            return self.transcription.end()
-        self.samples_read += len(block)
-        self.transcription.push(block)
-
-    def prefetched(self) -> "Feed[Part]":
-        while self.samples_read < _PREFETCH_SAMPLES and not self.transcription.has_ended:
-            self.read()
-        return self
+            self.transcription.end(error)
+            return False
+        if block is not None:
+            self.samples_read += len(block)
+            self.transcription.push(block)
+        return block is not None
 
 
 class Feeder[Part]:
@@ -52,7 +54,8 @@ class Feeder[Part]:
 
     def __init__(self, scheduler: Scheduler, feeds: Iterable[Feed[Part]], readers: int = 0) -> None:
         self._open: deque[Feed[Part]] = deque()  # The first is the caller's, and only the last may be unfinished.
-        self._feeds = _prefetched(iter(feeds), readers) if readers else iter(feeds)
+        self._bunches = _prefetched(iter(feeds), readers) if readers else ([feed] for feed in feeds)
+        self._bunch: deque[Feed[Part]] = deque()
         self._scheduler, self._has_started = scheduler, False
         self._backlog = Backlog(scheduler.engine.batch_samples, scheduler.engine.workers)
 
@@ -70,7 +73,8 @@ class Feeder[Part]:
 
     def close(self) -> None:
         """Drop all that has not been decoded."""
-        self._feeds = iter(())
+        self._bunches = iter(())
+        self._bunch.clear()
         while self._open:
             self._open.pop().transcription.cancel()
 
@@ -111,25 +115,53 @@ class Feeder[Part]:
             raise
 
     def _read_and_submit(self) -> bool:
-        if has_read := self._read():
+        if not self._read():
+            return False
+        with self._scheduler.together():
             self._open[-1].transcription.submit(Priority.BULK, self._backlog)
-        return has_read
+            while self._bunch and self._open[-1].transcription.has_ended:
+                self._open.append(self._bunch.popleft())
+                self._open[-1].transcription.submit(Priority.BULK, self._backlog)
+        return True
 
     def _read(self) -> bool:
         """One more block, unless all is read."""
         if not self._open or self._open[-1].transcription.has_ended:
-            if (feed := next(self._feeds, None)) is None:
+            self._bunch = self._bunch or deque(next(self._bunches, ()))
+            if not self._bunch:
                 return False
-            self._open.append(feed)
+            self._open.append(self._bunch.popleft())
         if not self._open[-1].transcription.has_ended:
             self._open[-1].read()
         return True
 
 
-def _prefetched[Part](feeds: Iterator[Feed[Part]], readers: int) -> Iterator[Feed[Part]]:
+def _prefetched[Part](feeds: Iterator[Feed[Part]], readers: int) -> Iterator[list[Feed[Part]]]:
+    """The feeds in bunches, each of which a thread has read."""
+    count = 1
+    bunches = iter(lambda: list(islice(feeds, count)), [])
     if first := next(feeds, None):  # It need not wait for a thread.
-        yield first
-        yield from (future.result() for future in prefetch(Feed.prefetched, feeds, readers))
+        yield [first]
+        for future in prefetch(_read_together, bunches, readers):
+            lengths = [feed.samples_read for feed in future.result() if feed.samples_read] or [1]
+            # Half of what fits, since the next recordings may be longer.
+            count = max(1, min(_PREFETCH_SAMPLES * len(lengths) // sum(lengths) // 2, 4 * count, _PREFETCH_RECORDINGS))
+            yield future.result()
+
+
+def _read_together[Part](feeds: list[Feed[Part]]) -> list[Feed[Part]]:
+    room, whole = _PREFETCH_SAMPLES, []
+    for feed in feeds:
+        while feed.samples_read < room and feed.push_block():
+            pass
+        if (room := room - feed.samples_read) <= 0:
+            break
+        whole += [] if feed.transcription.has_ended else [feed.transcription]
+    if segmenters := [one.segmenter for one in whole if isinstance(one.segmenter, Segmenter)]:
+        Segmenter.analyse_together(segmenters)
+    for transcription in whole:
+        transcription.end()
+    return feeds
 
 
 def require_one(audio: object, method: str) -> None:

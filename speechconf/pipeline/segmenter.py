@@ -1,7 +1,7 @@
 """Cuts a recording of any length into windows that a model can take whole, in bounded memory."""
 
 import mmap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -70,7 +70,7 @@ class Segmenter:
         self._blocks: list[np.ndarray] = []
         self._held = self._offset = 0
         self._powers: np.ndarray | None = None  # Of what the last buffer has left over.
-        self._follows_cut = False
+        self._follows_cut = self._is_whole = False
 
     def push(self, samples: np.ndarray) -> list[Window]:
         """The windows that no later audio can change. `samples` is copied."""
@@ -87,12 +87,28 @@ class Segmenter:
         """The other windows. The last has no samples, and starts where the recording ends."""
         if not self._held:
             return [Window(self._offset, NO_SAMPLES)]
-        return self._cut(self._blocks[0] if len(self._blocks) == 1 else np.concatenate(self._blocks), final=True)
+        if self._is_whole:
+            return [Window(0, self._buffer(), powers=self._powers), Window(self._held, NO_SAMPLES)]
+        return self._cut(self._buffer(), final=True)
+
+    @staticmethod
+    def analyse_together(segmenters: Sequence["Segmenter"]) -> None:
+        """Do most of the work of `finish` for those that hold a clip. They have one `Settings`, and all their audio."""
+        settings = segmenters[0]._settings
+        shortest, longest = settings.steady_seconds * SAMPLE_RATE, settings.whole_seconds * SAMPLE_RATE
+        if clips := [one for one in segmenters if not one._offset and shortest <= one._held <= longest]:
+            powers, are_whole = activity.whole_clips([one._buffer() for one in clips], settings)
+            for one, own, is_whole in zip(clips, powers, are_whole.tolist(), strict=True):
+                one._powers, one._is_whole = own.copy(), is_whole
+
+    def _buffer(self) -> np.ndarray:
+        self._blocks = [np.concatenate(self._blocks)] if len(self._blocks) > 1 else self._blocks
+        return self._blocks[0]
 
     def _cut(self, buffer: np.ndarray, final: bool) -> list[Window]:
         known = [] if self._powers is None else [self._powers]
         new = buffer[sum(powers.shape[1] for powers in known) * FRAME_SAMPLES :]
-        powers = np.concatenate([*known, activity.band_powers(new)], 1)
+        powers = np.concatenate([*known, activity.band_powers(new)] if len(new) else known, 1)
         spans, resume = self._spans(activity.decibels(powers), final)
         windows = list(self._windows(buffer, powers, spans, is_clip=final and not self._offset))
         done = len(buffer) if final else resume * FRAME_SAMPLES
@@ -178,7 +194,7 @@ def without_digital_silence(samples: np.ndarray, settings: Settings) -> tuple[np
     filled = samples.copy()
     filled[holes] = np.random.default_rng(0).normal(0, np.percentile(spreads, 5) / 2**1.5, len(holes))
     # An end that has a pause of its own needs no margin.
-    bursts = activity.sounds(samples[start:end], None, settings)
+    bursts = activity.sounds(activity.band_powers(samples[start:end]), settings)
     margin = frames(settings.margin_seconds) * FRAME_SAMPLES
     onset, offset = (round(s * SAMPLE_RATE) for s in (bursts[0][0], bursts[-1][1])) if bursts else (0, end - start)
     start, end = max(0, start - margin * (onset < margin // 2)), end + margin * (end - start - offset < margin // 2)

@@ -51,6 +51,8 @@ class Settings:
     sure_confidence: float = 0.8
     """A gap runs from one such word to the next."""
     blank_gap_seconds: float = 1.3
+    rough_time_seconds: float = 0.4
+    """How much a gap may grow when the words beside it are fitted to the sound."""
     doubtful_gap_seconds: float = 2.5
     """For a gap with doubtful words. It is longer, since a name or two is doubtful at every attempt."""
     gap_sound_seconds: float = 0.6

@@ -2,10 +2,8 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import replace
-from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,6 +11,8 @@ import numpy as np
 from speechconf.pipeline.assembler import Decoding
 from speechconf.pipeline.scheduler import Priority, Scheduler
 from speechconf.pipeline.segmenter import Window
+
+_NO_MEMORY = np.broadcast_to(np.float32(0), 2**30)
 
 
 class AnySegmenter(Protocol):
@@ -35,7 +35,8 @@ class Backlog:
     """The audio that one caller has submitted and not taken back. `changed` is notified as each window is decoded."""
 
     def __init__(self, batch_samples: int, workers: int) -> None:
-        self.changed = threading.Condition()
+        self._lock = threading.RLock()
+        self.changed = threading.Condition(self._lock)
         self._undecoded = self._unsettled = 0
         self._limit = 2 * workers * batch_samples  # Each worker has one batch, and one in reserve.
         self._least = batch_samples // 256  # Windows that hold nothing must not pile up either.
@@ -45,9 +46,8 @@ class Backlog:
         # A decoded window holds only its words, so more of those may wait behind one that is being retried.
         return self._undecoded < self._limit and self._unsettled < 4 * self._limit
 
-    def count(self, windows: Sequence[Window], undecoded: int = 0, unsettled: int = 0) -> None:
-        samples = sum(len(window.samples) for window in windows)
-        with self.changed:
+    def count(self, samples: int, undecoded: int = 0, unsettled: int = 0) -> None:
+        with self._lock:
             self._undecoded += undecoded * samples
             self._unsettled += unsettled * max(self._least, samples)
             if undecoded < 0:
@@ -70,45 +70,62 @@ class _Decoding:
     ) -> None:
         # Settling needs a window's length but not its samples, and may have to wait for an earlier window.
         self.windows = [
-            replace(window, samples=np.broadcast_to(np.float32(0), len(window.samples)), powers=None)
-            for window in windows
+            Window(one.start, _NO_MEMORY[:size], one.overlaps_next, one.cut) if (size := len(one.samples)) else one
+            for one in windows
         ]
-        self.result: Future[Any] = Future()
+        self.samples, self.is_done = sum([len(window.samples) for window in windows]), False
         self.backlog, self._scheduler, self._line = backlog, scheduler, line
         self._steps, self._is_cancelled, self._priority = steps, False, Priority.BULK
         self._requests: list[Future[Any]] | None = None
+        self._unanswered: list[bool] = []
+        self._result: Any = None
         line.append(self)
-        backlog.count(windows, undecoded=1, unsettled=1)
+        backlog.count(self.samples, undecoded=1, unsettled=1)
+
+    def result(self) -> Any:
+        if isinstance(self._result, BaseException):
+            raise self._result
+        return self._result
 
     def start(self, priority: Priority) -> None:
         self._priority = priority
         self._advance()
 
+    def _on_answer(self, _: Future[Any]) -> None:
+        if self._unanswered.pop():  # This is atomic, so exactly one thread finds that its answer was the last.
+            self._advance()
+
     def _advance(self) -> None:
         self._step()
-        with self._scheduler.together():  # Its lock serves the line too.
-            while self._line and self._line[0]._requests == []:
-                if not (first := self._line.popleft()).result.done():
-                    first._step()
+        if self._requests == []:
+            with self._scheduler.together():  # Its lock serves the line too.
+                while self._line and self._line[0]._requests == []:
+                    if not (first := self._line.popleft()).is_done:
+                        first._step()
 
     def _step(self) -> None:
         """Give the assembler its answers, and submit what it asks for next."""
         try:
             steps, answered = self._steps, self._requests
             asked = next(steps) if answered is None else steps.send([request.result() for request in answered])
+            if not asked:
+                self._requests = []
+                return
             with self._scheduler.together():
                 self._requests = [self._scheduler.submit(samples, beam, self._priority) for samples, beam in asked]
                 self._priority = Priority.RETRY if self._priority is Priority.BULK else self._priority
-                _when_all(self._requests, self._advance)
+                self._unanswered = [True] + [False] * (len(asked) - 1)
+                for request in self._requests:
+                    request.add_done_callback(self._on_answer)
                 if self._is_cancelled:
                     self.cancel()
             return
         except StopIteration as stop:
-            self.result.set_result(stop.value)
+            self._result = stop.value
         except Exception as error:
-            self.result.set_exception(error)
-        self._requests = []
-        self.backlog.count(self.windows, undecoded=-1)
+            self._result = error
+        self.is_done, self._requests = True, []
+        self.backlog.count(self.samples, undecoded=-1)
 
     def cancel(self) -> None:
         self._is_cancelled = True
@@ -123,7 +140,7 @@ class Transcription[Part]:
     """
 
     def __init__(self, segmenter: AnySegmenter, scheduler: Scheduler, assembler: AnyAssembler[Part]) -> None:
-        self._segmenter, self._scheduler, self._assembler = segmenter, scheduler, assembler
+        self.segmenter, self._scheduler, self._assembler = segmenter, scheduler, assembler
         self.unsubmitted: list[Window] = []
         self.has_ended = False
         self._pending: deque[_Decoding] = deque()
@@ -131,29 +148,31 @@ class Transcription[Part]:
         self._error: Exception | None = None
 
     def push(self, samples: np.ndarray) -> None:
-        self.unsubmitted += self._segmenter.push(samples)
+        self.unsubmitted += self.segmenter.push(samples)
 
     def end(self, error: Exception | None = None) -> None:
         """The recording is over, or has broken off. `settled` raises the error after the parts before it."""
-        self.unsubmitted += [] if error else self._segmenter.finish()
+        self.unsubmitted += [] if error else self.segmenter.finish()
         self.has_ended, self._error = True, error
 
     def submit(self, priority: Priority, backlog: Backlog) -> None:
         """Start to decode the windows that have been cut."""
-        # A window without samples ends a group, which is what the segmenter has cut from one buffer.
-        ends = [index + 1 for index, window in enumerate(self.unsubmitted) if not len(window.samples)]
+        start = 0
         with self._scheduler.together():
-            for start, end in pairwise(sorted({0, *ends, len(self.unsubmitted)})):
-                steps = self._assembler.decode(windows := self.unsubmitted[start:end])
-                self._pending.append(_Decoding(windows, steps, self._scheduler, backlog, self._line))
-                self._pending[-1].start(priority)
+            for end, window in enumerate(self.unsubmitted, 1):
+                # A window without samples ends a group, which is what the segmenter has cut from one buffer.
+                if not len(window.samples) or end == len(self.unsubmitted):
+                    windows, start = self.unsubmitted[start:end], end
+                    steps = self._assembler.decode(windows)
+                    self._pending.append(_Decoding(windows, steps, self._scheduler, backlog, self._line))
+                    self._pending[-1].start(priority)
         self.unsubmitted = []
 
     def settled(self) -> Iterator[Part]:
         """The parts that are ready."""
         while self._pending and self.is_ready:
             first = self._take_first()
-            yield from self._assembler.settle(first.windows, first.result.result(), self.is_done and not self._error)
+            yield from self._assembler.settle(first.windows, first.result(), self.is_done and not self._error)
         if self._error and self.is_done:
             raise self._error
 
@@ -169,7 +188,7 @@ class Transcription[Part]:
     @property
     def is_ready(self) -> bool:
         """Whether `settled` has something to do."""
-        return self._pending[0].result.done() if self._pending else self.is_done
+        return self._pending[0].is_done if self._pending else self.is_done
 
     @property
     def is_done(self) -> bool:
@@ -177,18 +196,5 @@ class Transcription[Part]:
 
     def _take_first(self) -> _Decoding:
         first = self._pending.popleft()
-        first.backlog.count(first.windows, unsettled=-1)
+        first.backlog.count(first.samples, unsettled=-1)
         return first
-
-
-def _when_all(futures: list[Future[Any]], then: Callable[[], None]) -> None:
-    lock, waiting = threading.Lock(), [then] * len(futures)
-
-    def on_done(_: Future[Any]) -> None:
-        with lock:
-            call, is_last = waiting.pop(), not waiting  # A future keeps its callbacks, which must not keep the window.
-        if is_last:
-            call()
-
-    for future in futures:
-        future.add_done_callback(on_done)

@@ -1,15 +1,13 @@
 """Tokens to words. Frames become seconds here and nowhere else."""
 
-import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
 from speechconf.audio import SAMPLE_RATE
-from speechconf.results import Token
+from speechconf.results import Token, WordColumns
 from speechconf.text.tokenizer import Tokenizer
 
 # Written for the unknown token, which a model emits for a character that was in its training texts but has no token.
@@ -23,8 +21,7 @@ _RESTORED = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Clock:
+class Clock(NamedTuple):
     """Where an utterance's frames lie in its recording, and the span that its words must keep within."""
 
     first_sample: int
@@ -32,40 +29,34 @@ class Clock:
     start_seconds: float
     end_seconds: float
 
-    def seconds(self, frame: int) -> float:
-        return max(self.start_seconds, (self.first_sample + frame * self.frame_samples) / SAMPLE_RATE)
-
-
-class WordColumns(NamedTuple):
-    """The fields of successive words, whose times are not final. Making a `Word` costs more than finding it."""
-
-    texts: Sequence[str] = ()
-    starts: Sequence[float] = ()
-    ends: Sequence[float] = ()
-    confidences: Sequence[float] = ()
-
 
 def timed_words(tokens: Sequence[Token], tokenizer: Tokenizer, clock: Clock) -> WordColumns:
     """Words whose times never overlap or fall."""
-    ids = tuple([token.id for token in tokens])
-    words = []
-    limit, last = clock.end_seconds, len(ids)
-    for first in reversed([index for index, id in enumerate(ids) if not index or _starts_word(tokenizer, id)]):
+    origin, frame_samples, earliest, limit = clock
+    ids, opens, words = tuple([token.id for token in tokens]), _word_starts(tokenizer), []
+    last = len(ids)
+    for first in reversed([index for index, id in enumerate(ids) if opens[id] or not index]):
         text, places = _spelling(tokenizer, ids[first:last])
         last = first
         if text:
-            spoken = [tokens[first + place] for place in places]
-            start = min(clock.seconds(spoken[0].start_frame), limit)
-            end = min(clock.seconds(spoken[-1].end_frame), limit)
-            words.append((text, start, end, math.prod([token.confidence for token in spoken])))
+            confidence = 1.0
+            for place in places:
+                confidence *= tokens[first + place].confidence
+            start = (origin + tokens[first + places[0]].start_frame * frame_samples) / SAMPLE_RATE
+            end = (origin + tokens[first + places[-1]].end_frame * frame_samples) / SAMPLE_RATE
+            if start < earliest or end > limit:
+                start, end = min(max(start, earliest), limit), min(max(end, earliest), limit)
+            words.append((text, start, end, confidence))
             limit = start
     return WordColumns(*zip(*reversed(words), strict=True))
 
 
+@lru_cache(8)
+def _word_starts(tokenizer: Tokenizer) -> list[bool]:
+    return list(map(tokenizer.starts_word, range(len(tokenizer))))
+
+
 # A call into SentencePiece costs more than all the rest of a word, and most words come again.
-_starts_word = lru_cache(2**14)(Tokenizer.starts_word)
-
-
 @lru_cache(2**14)
 def _spelling(tokenizer: Tokenizer, ids: tuple[int, ...]) -> tuple[str, Sequence[int]]:
     """A word's text, and the places of the tokens that give it its times and confidence."""

@@ -1,7 +1,9 @@
 """Reading ahead for an engine on a GPU, and the short cuts in the analysis of sound."""
 
 import io
+import pickle
 import threading
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from support import RATE, melody, noise, sing, windows
 
 from speechconf import AudioError, Transcript
 from speechconf.pipeline import activity
+from speechconf.pipeline.segmenter import Segmenter
 from speechconf.search.ctc import ctc_greedy
 
 
@@ -42,6 +45,31 @@ def test_reading_ahead_changes_no_transcript(tones):
     clips[9], clips[11] = noise(0), scenes.join(clips[:3], [1, 9, 1])[0]
     expected = tones.transcribe_many(clips, sample_rate=RATE)
     assert as_on_a_gpu(tones).transcribe_many(clips, sample_rate=RATE) == expected
+
+
+def test_clips_that_are_analysed_together_are_cut_as_they_are_alone():
+    plain, hiss = sing(melody(9)), noise(3, level=1e-4)
+    plain = plain + np.resize(hiss, len(plain))
+    clips = [plain, np.r_[plain, hiss, plain], hiss[:24000], np.r_[plain, np.zeros(9000), plain], plain[:9000]]
+    clips += [np.r_[plain, hiss[:9000], plain / 20], plain[777:]]
+    segmenters = [Segmenter() for _ in clips]
+    for segmenter, clip in zip(segmenters, clips, strict=True):
+        segmenter.push(clip)
+    Segmenter.analyse_together(segmenters)
+    for segmenter, clip in zip(segmenters, clips, strict=True):
+        together = [(one.start, one.samples.tobytes()) for one in segmenter.finish()[:-1]]
+        assert together == [(one.start, one.samples.tobytes()) for one in windows(clip)]
+
+
+def test_words_are_made_when_they_are_read(tones, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("speechconf.pipeline.assembly.timing.sounds", pytest.fail)
+        transcript = tones.transcribe(sing(["do", "mi"]), sample_rate=RATE)
+        assert transcript.text == "do mi"
+    copy = pickle.loads(pickle.dumps(transcript))
+    assert copy == transcript == Transcript(transcript.words, transcript.duration)
+    assert type(copy.words) is tuple
+    assert [word["text"] for word in asdict(copy)["words"]] == ["do", "mi"]
 
 
 def test_recordings_are_read_at_once_and_keep_their_errors(tones):

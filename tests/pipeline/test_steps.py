@@ -13,7 +13,7 @@ from speechconf.pipeline.assembly.seams import Seams
 from speechconf.pipeline.assembly.timing import fitted_to_sound
 from speechconf.pipeline.segmenter import BUFFER_SAMPLES, Segmenter, Window
 from speechconf.pipeline.settings import DEFAULTS
-from speechconf.search.words import WordColumns
+from speechconf.results import WordColumns
 
 
 def word(text, start, confidence=1.0):

@@ -5,13 +5,14 @@ A multilingual model picks a language anew for each window, and even for each wo
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
 from speechconf.pipeline.assembly.retries import Attempts, retry_gaps
 from speechconf.pipeline.segmenter import Window
 from speechconf.pipeline.settings import Settings
-from speechconf.results import UNKNOWN_LANGUAGE, Hypothesis, Word
+from speechconf.results import UNKNOWN_LANGUAGE, Hypothesis, Word, WordColumns, columns
 from speechconf.search.languages import Language, LanguageBias, all_languages, evidence
 from speechconf.search.letters import plain_words
 
@@ -22,16 +23,18 @@ class LanguageTracker:
     def __init__(self, known: Sequence[Language], given: Language | None, settings: Settings) -> None:
         self._known, self._given, self._settings = known, given, settings
         self._recent = self._total = np.zeros(len(all_languages()))
+        self._places = _places(tuple(known))
         self._words, self._confidence = 0, 0.0
 
     def steady(self, windows: Sequence[Window], decoded: list[list[Hypothesis]]) -> Attempts[list[list[Hypothesis]]]:
         """The hypotheses of the recording's next windows, with better ones for those that have drifted."""
         if len(self._known) < 2:
             return decoded
-        scores = [_evidence(hypotheses[0].words) for hypotheses in decoded]
+        best = [columns(hypotheses[0].as_given) for hypotheses in decoded]
+        scores = [evidence(words.texts, words.confidences) for words in best]
         self._recent = self._recent * self._settings.language_memory + sum(scores)
         main = self._given or self._clear_winner(self._recent, self._settings.main_language_words)
-        biases = [self._bias(one[0].words, own, main) for one, own in zip(decoded, scores, strict=True)]
+        biases = [self._bias(words, own, main) for words, own in zip(best, scores, strict=True)]
         drifted = [(row, bias) for row, bias in enumerate(biases) if bias]
         retries = [replace(windows[row], is_padded=True, bias=bias) for row, bias in drifted]
         retried = (yield from retry_gaps(retries, self._settings)) if retries else []
@@ -43,31 +46,32 @@ class LanguageTracker:
 
     def language_after(self, words: Sequence[Word]) -> str | None:
         """The code of the recording's language, now that these words are settled too."""
-        self._total = self._total + _evidence(words)
-        self._words += len(words)
-        self._confidence += sum(word.confidence for word in words)
+        if not self._known:
+            return None
+        texts, _, _, confidences = columns(words)
+        self._total = self._total + evidence(texts, confidences)
+        self._words += len(texts)
+        self._confidence += sum(confidences)
         settings = self._settings
         is_unknown = self._confidence < settings.unknown_language_confidence * self._words
-        if is_unknown and self._known and self._words >= settings.unknown_language_words:
+        if is_unknown and self._words >= settings.unknown_language_words:
             return UNKNOWN_LANGUAGE
         found = self._given or self._clear_winner(self._total, 1)  # One word may be a look-alike.
         return found.code if found else None
 
     def _clear_winner(self, scores: np.ndarray, least: float) -> Language | None:
-        by_code = dict(zip(all_languages(), scores.tolist(), strict=True))
-        ranked = sorted(((by_code[one.code], one) for one in self._known), key=lambda pair: -pair[0])
-        if not ranked or ranked[0][0] <= max([least, *(score for score, _ in ranked[1:2])]):
-            return None
-        return ranked[0][1]
+        own = scores[self._places].tolist()
+        best, second = sorted([*own, least], reverse=True)[:2]
+        return self._known[own.index(best)] if best > max(second, least) else None
 
-    def _bias(self, words: Sequence[Word], scores: np.ndarray, main: Language | None) -> LanguageBias | None:
+    def _bias(self, words: WordColumns, scores: np.ndarray, main: Language | None) -> LanguageBias | None:
         """The bias with which to decode a window again, if it needs that."""
-        if not main or not words:
+        if not main or not words.texts:
             return None
         settings = self._settings
-        own = self._clear_winner(scores, scores[list(all_languages()).index(main.code)] + settings.other_language_words)
+        own = self._clear_winner(scores, scores[_places((main,))[0]] + settings.other_language_words)
         target = self._given or own or main
-        is_short = len(words) <= settings.short_answer_words
+        is_short = len(words.texts) <= settings.short_answer_words
         # Within a sentence the model drifts into English. Other languages' words are more often look-alikes there.
         rivals = tuple(one for one in self._known if is_short or one.code == "en" or one is own)
         penalty = settings.given_language_penalty if self._given else settings.main_language_penalty
@@ -75,9 +79,11 @@ class LanguageTracker:
         bias = LanguageBias(
             target, rivals, penalty, is_short * settings.short_answer_share * penalty, bool(self._given)
         )
-        doubted = (word.text for word in words if self._given or word.confidence < settings.foreign_confidence)
-        keys = plain_words(" ".join(doubted))
-        if is_short and any(word.confidence < settings.sure_confidence for word in words):
+        pairs = zip(words.texts, words.confidences, strict=True)
+        keys = plain_words(
+            " ".join([text for text, sure in pairs if self._given or sure < settings.foreign_confidence])
+        )
+        if is_short and min(words.confidences) < settings.sure_confidence:
             return bias if any(key not in target.words for key in keys) else None
         return bias if any(map(bias.is_foreign, keys)) else None
 
@@ -87,8 +93,10 @@ class LanguageTracker:
         return gain > 0 and len(new) >= (1 if bias.bonus else self._settings.least_kept_share * len(old))
 
 
-def _evidence(words: Sequence[Word]) -> np.ndarray:
-    return evidence([word.text for word in words], [word.confidence for word in words])
+@lru_cache(256)
+def _places(languages: tuple[Language, ...]) -> np.ndarray:
+    """Where `evidence` has each."""
+    return np.array([list(all_languages()).index(one.code) for one in languages], int)
 
 
 def _breaks_script(words: Sequence[Word], bias: LanguageBias) -> bool:

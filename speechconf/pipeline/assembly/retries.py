@@ -6,12 +6,12 @@ blank for the rest, though it decodes that part well by itself.
 
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise, product
+from itertools import product
 
 from speechconf.pipeline import activity
 from speechconf.pipeline.segmenter import Window
 from speechconf.pipeline.settings import Settings
-from speechconf.results import Hypothesis, Word
+from speechconf.results import Hypothesis, Word, WordColumns, columns
 
 # Yields windows to decode, is sent the hypotheses of each, best first, and returns its result.
 type Attempts[Result] = Generator[Sequence[Window], list[list[Hypothesis]], Result]
@@ -22,7 +22,7 @@ def retry_gaps(windows: Sequence[Window], settings: Settings, attempt: int = 1) 
     decoded = yield windows
     if attempt == settings.attempts:
         return decoded
-    gaps = [(row, gap) for row, window in enumerate(windows) for gap in _gaps(window, decoded[row][0].words, settings)]
+    gaps = [(row, gap) for row, one in enumerate(windows) for gap in _gaps(one, decoded[row][0].as_given, settings)]
     retried = (yield from retry_gaps([gap for _, gap in gaps], settings, attempt + 1)) if gaps else []
     for (row, gap), found in zip(gaps, retried, strict=True):
         if _merged(decoded[row][0].words, found[0].words, gap, settings) is not decoded[row][0].words:
@@ -33,9 +33,9 @@ def retry_gaps(windows: Sequence[Window], settings: Settings, attempt: int = 1) 
     return decoded
 
 
-def without_tones(words: tuple[Word, ...], window: Window, settings: Settings) -> tuple[Word, ...]:
+def without_tones(words: Sequence[Word], window: Window, settings: Settings) -> Sequence[Word]:
     """Given ringing, dialling or an alarm with no speech beside it, a model makes up words."""
-    if any(word.confidence >= settings.sure_confidence for word in words) and not window.is_retry:
+    if max(columns(words).confidences, default=0) >= settings.sure_confidence and not window.is_retry:
         return words
     shares = (activity.tone_share(window.part(word.start, word.end).samples) for word in words)
     return tuple(word for word, share in zip(words, shares, strict=True) if share < settings.tone_share)
@@ -43,17 +43,28 @@ def without_tones(words: tuple[Word, ...], window: Window, settings: Settings) -
 
 def _gaps(window: Window, words: Sequence[Word], settings: Settings) -> Iterator[Window]:
     """The stretches between the window's sure words that hold enough sound to be speech."""
-    first, last = window.seconds
-    sure = [(word.start, word.end) for word in words if word.confidence >= settings.sure_confidence]
-    for (_, start), (end, _) in pairwise([(first, first), *sure, (last, last)]):
-        if end - start < settings.blank_gap_seconds:
-            continue
+    # The model's rough times clear most windows, whose words then need not be made.
+    if not _between_sure(window, columns(words), settings.blank_gap_seconds - settings.rough_time_seconds, settings):
+        return
+    for start, end in _between_sure(window, columns(tuple(words)), settings.blank_gap_seconds, settings):
         if end - start < settings.doubtful_gap_seconds and any(start <= word.start < end for word in words):
             continue
         gap = window.part(start, end)
-        bursts = activity.sounds(gap.samples, None, settings)
+        bursts = activity.sounds(activity.band_powers(gap.samples), settings)
         if sum(offset - onset for onset, offset in bursts) >= settings.gap_sound_seconds:
-            yield from [gap] if sure else _other_views(gap, window.is_padded, settings)
+            has_sure = any(word.confidence >= settings.sure_confidence for word in words)
+            yield from [gap] if has_sure else _other_views(gap, window.is_padded, settings)
+
+
+def _between_sure(window: Window, words: WordColumns, least: float, settings: Settings) -> list[tuple[float, float]]:
+    """The stretches of at least that many seconds."""
+    (reached, last), gaps = window.seconds, []
+    for start, end, confidence in zip(words.starts, words.ends, words.confidences, strict=True):
+        if confidence >= settings.sure_confidence:
+            if start - reached >= least:
+                gaps.append((reached, start))
+            reached = end
+    return gaps + [(reached, last)] * (last - reached >= least)
 
 
 def _other_views(whole: Window, was_padded: bool, settings: Settings) -> Iterator[Window]:
@@ -70,7 +81,7 @@ def _other_views(whole: Window, was_padded: bool, settings: Settings) -> Iterato
         yield from (whole.part(start, middle), whole.part(middle, end))
 
 
-def _merged(words: tuple[Word, ...], found: Sequence[Word], gap: Window, settings: Settings) -> tuple[Word, ...]:
+def _merged(words: Sequence[Word], found: Sequence[Word], gap: Window, settings: Settings) -> Sequence[Word]:
     """`words`, with those in the gap replaced by `found` if that is clearly better."""
     start, end = gap.seconds
     before = [word for word in words if word.end <= start + 1e-3]

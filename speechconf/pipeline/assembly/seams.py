@@ -31,6 +31,9 @@ class Seams:
         self._reached = max(self._reached, end)
         if not len(window.samples) and (start < self._held_until or start <= self._cut_at):
             return []
+        is_joined = self._held[0].words or start < self._held_until or window.overlaps_next or window.cut[1]
+        if not is_joined and not self._nbest:
+            return [Transcript(hypotheses[0].as_given if hypotheses else (), self._reached)]
         own = hypotheses or [Hypothesis(())]
         join = (
             _mended

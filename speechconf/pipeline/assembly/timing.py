@@ -4,21 +4,26 @@ A model marks a word with a frame or two somewhere within it, or in the silence 
 run together that is all there is to go by, but next to a pause the waveform shows the edge itself.
 """
 
+from functools import partial
+
 import numpy as np
 
-from speechconf.pipeline.activity import sounds
+from speechconf.pipeline.activity import band_powers, sounds
 from speechconf.pipeline.segmenter import Window
-from speechconf.results import Word
-from speechconf.search.words import WordColumns
+from speechconf.results import DeferredWords, Word, WordColumns
 
 _REACH_SECONDS = 0.4
 _SHORTEST_SECONDS = 0.06
 
 
-def fitted_to_sound(words: WordColumns, window: Window) -> tuple[Word, ...]:
-    if not words.texts or not (bursts := sounds(window.samples, window.powers)):
+def fitted_to_sound(words: WordColumns, window: Window) -> DeferredWords:
+    powers = band_powers(window.samples) if window.powers is None else window.powers
+    return DeferredWords(words, partial(_fitted, words, powers, *window.seconds))
+
+
+def _fitted(words: WordColumns, powers: np.ndarray, earliest: float, latest: float) -> tuple[Word, ...]:
+    if not words.texts or not (bursts := sounds(powers)):
         return tuple(map(Word, *words))
-    earliest, latest = window.seconds
     onsets, offsets = (np.array(bursts) + earliest).T
     times = np.array([words.starts, words.ends]).T
     # Negative where the two are apart, so that the largest is the burst that a word shares most with or is nearest.
