@@ -29,8 +29,8 @@ from speechconf.search.ctc import ctc_tokens
 
 # One worker turns its tokens into words while the other has the GPU.
 GPU_WORKERS = 2
-# More would only queue for the GIL, which the thread that launches kernels needs too.
-GPU_READERS = 4
+# Decoding a file and its spectrum take about a millisecond a clip, nearly all of it without the GIL.
+GPU_READERS = 8
 GPU_BATCH_SAMPLES = 4800 * SAMPLE_RATE
 # Compiling takes some 20 s and saves some 30%, so by now it would have paid for itself.
 COMPILE_AFTER_SECONDS = 70.0
