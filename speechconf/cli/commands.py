@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 _NAMES = (
-    "transcribe serve align classify evaluate wer lm tune prepare tokenizer pack finetune train average export info"
+    "transcribe serve align classify evaluate wer lm tune prepare tokenizer pack "
+    "finetune shrink train average export info"
 )
 
 app = typer.Typer(

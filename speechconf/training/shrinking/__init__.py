@@ -1,0 +1,1 @@
+"""A smaller model for one kind of audio, made from that audio alone."""
