@@ -25,6 +25,7 @@ usage() {
   --stage N           Start at this stage
   --stop-stage N      End after this stage
   --gpus N            Train on N GPUs; 0 keeps every stage on the CPU [default: one if there is one]
+  --launcher COMMAND  Start the ranks of training with this, such as srun, in place of --gpus
   --precision P       For decoding: auto, float32, bfloat16 or int8 [default: auto]
   key=value ...       Settings for `speechconf train`
 END
@@ -32,7 +33,7 @@ END
 
 # The recipe sets the defaults of $config and $mirror first, and $like or $held_out if it takes that option.
 parse_options() {
-  corpus='' work='' first_stage=1 last_stage=99 gpus=1 precision=auto overrides=()
+  corpus='' work='' first_stage=1 last_stage=99 gpus='' launcher=() precision=auto overrides=()
   while (($#)); do
     case $1 in
       -h | --help) usage && exit ;;
@@ -45,8 +46,11 @@ parse_options() {
   done
   ((first_stage <= last_stage)) || die "--stage $first_stage comes after --stop-stage $last_stage."
   [[ $precision =~ ^(auto|float32|bfloat16|int8)$ ]] || die "--precision is auto, float32, bfloat16 or int8."
-  ((gpus)) || export CUDA_VISIBLE_DEVICES=''
+  ((gpus < 2 || ${#launcher[@]} == 0)) || die "--launcher decides the number of ranks. Leave out --gpus."
+  [[ $gpus != 0 ]] || export CUDA_VISIBLE_DEVICES=''
+  export WORLD_SIZE=1 # Each stage is one process, even if srun has started the recipe among other tasks.
   command -v speechconf > /dev/null || die "speechconf is not on the PATH. Install it, or activate its environment."
+  ((last_stage < 99)) || check_gpus # Before hours of downloads. The first stages alone need no GPU.
 
   config_file=$recipe/conf/$config.yaml
   [[ -f $config_file ]] || config_file=$config
@@ -83,6 +87,7 @@ set_option() {
     --stage) first_stage=$(whole_number "$@") || exit ;;
     --stop-stage) last_stage=$(whole_number "$@") || exit ;;
     --gpus) gpus=$(whole_number "$@") || exit ;;
+    --launcher) read -ra launcher <<< "$2" ;;
     --held-out) if [[ -v held_out ]]; then held_out=$2; else die "This recipe has no option --held-out."; fi ;;
     --like) if [[ -v like ]]; then like=$2; else die "This recipe has no option --like."; fi ;;
     *) die "Unknown option $1. See $0 --help." ;;
@@ -95,6 +100,12 @@ whole_number() {
   echo $((10#$2))
 }
 
+check_gpus() {
+  ((gpus)) || return 0
+  [[ $(speechconf info --json) =~ \"gpus\":\ ([0-9]+) ]] || die "speechconf info gave no number of GPUs."
+  ((gpus <= BASH_REMATCH[1])) || die "--gpus $gpus is more than the ${BASH_REMATCH[1]} that torch can use here."
+}
+
 # Stages
 
 # stage NUMBER TITLE: whether the stage is to run.
@@ -102,18 +113,29 @@ stage() { (($1 >= first_stage && $1 <= last_stage)) && note "== Stage $1: $2"; }
 
 # run COMMAND...: a signal to the recipe reaches the command too, and the recipe waits while it saves its work.
 run() {
-  local child status=0 stopped=0
+  local child status=0 stopped=0 signal=${stop_signal:-TERM}
   "$@" &
   child=$!
-  trap 'stopped=130; kill "$child" 2> /dev/null || true' INT
-  trap 'stopped=143; kill "$child" 2> /dev/null || true' TERM
+  trap 'stopped=130; kill -"$signal" "$child" 2> /dev/null || true' INT
+  trap 'stopped=138; kill -"$signal" "$child" 2> /dev/null || true' USR1
+  trap 'stopped=143; kill -"$signal" "$child" 2> /dev/null || true' TERM
   wait "$child" || status=$?
   if ((stopped)); then
     until wait; do :; done
     exit "$stopped"
   fi
-  trap - INT TERM
+  trap - INT USR1 TERM
   return "$status"
+}
+
+# on_all_ranks ARGUMENT...: run speechconf on each GPU.
+on_all_ranks() {
+  local command=(speechconf) stop_signal=TERM
+  ((last_stage == 99)) || check_gpus
+  ((gpus < 2)) || command=(torchrun --standalone --nproc-per-node "$gpus" -m speechconf)
+  ((${#launcher[@]} == 0)) || command=(env -u WORLD_SIZE "${launcher[@]}" speechconf)
+  [[ ${launcher[0]-} != *srun ]] || stop_signal=USR1 # srun passes that on. Given TERM, it kills its tasks.
+  run "${command[@]}" "$@"
 }
 
 is_done() { [[ -e $1 ]] && note "Skipping: $1 is there"; }
@@ -216,13 +238,11 @@ fetch_commit() {
 
 # train TRAIN_MANIFEST VALID_MANIFEST [TOKENIZER]
 train() {
-  local launcher=(speechconf)
   is_done "$work/model" && return
   needs "$@"
-  ((gpus < 2)) || launcher=(torchrun --standalone --nproc-per-node "$gpus" -m speechconf)
   # Until a run has finished, the trainer is the judge of which settings may change.
   rm -f -- "$work/training.settings"
-  run "${launcher[@]}" train "$config_file" \
+  on_all_ranks train "$config_file" \
     "output=$work/run" "data.train=$1" "data.valid=$2" ${3:+"data.tokenizer=$3"} "${overrides[@]}"
   printf '%s\n' "$training_settings" > "$work/training.settings"
 }

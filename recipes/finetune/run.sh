@@ -13,7 +13,6 @@ parse_options "$@"
 
 commit=613968e3b0b789fc33936fb5eba1973176ba7d11
 content_md5=100525ba7dea9b70c18f206431738256
-((gpus < 2)) || die "Fine-tuning takes one GPU."
 
 declare -A setting
 while IFS= read -r line; do
@@ -48,7 +47,7 @@ if stage 3 finetune && ! is_done "$work/model/config.json"; then
   needs "$data/train.jsonl"
   rm -rf -- "$work/decode" "$work/results.md" # They describe a model that has been removed.
   printf '%s\n' "$training_settings" > "$work/training.settings"
-  run speechconf finetune "$data/train.jsonl" --output "$work/model" --model "${setting[model]}" \
+  on_all_ranks finetune "$data/train.jsonl" --output "$work/model" --model "${setting[model]}" \
     --max-minutes "${setting[max_minutes]}" --normalize english >&2
 fi
 

@@ -20,7 +20,7 @@ def info(
 
     from huggingface_hub.constants import HF_HUB_CACHE
 
-    from speechconf.engines.choice import has_cuda
+    from speechconf.engines.choice import has_cuda, usable_gpus
     from speechconf.engines.heads import head_of
     from speechconf.engines.ort.cache import cache_root
     from speechconf.options import DEFAULT_MODEL
@@ -32,6 +32,7 @@ def info(
         "python": platform.python_version(),
         "platform": platform.platform(),
         "cores": ranks.usable_cores(),
+        "gpus": usable_gpus(),
         "default_device": "cuda" if has_cuda() else "cpu",
         "default_model": DEFAULT_MODEL,
         "download_cache": HF_HUB_CACHE,

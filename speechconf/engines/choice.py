@@ -104,6 +104,14 @@ def has_cuda() -> bool:
     return torch.cuda.is_available() and _has_kernels(_own_card())
 
 
+def usable_gpus() -> int:
+    if not has_cuda():
+        return 0
+    import torch
+
+    return torch.cuda.device_count()
+
+
 def _own_card() -> "torch.device":
     """A launcher numbers the processes of each machine, and each takes a GPU of its own."""
     import torch

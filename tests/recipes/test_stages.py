@@ -81,10 +81,10 @@ def stubbed(tmp_path, recipes, work):
     """Gives the command for AN4's train stage, with a shell script in the place of `program`."""
 
     def stubbed(program, script):
-        (tmp_path / "stubs").mkdir()
+        (tmp_path / "stubs").mkdir(exist_ok=True)
         (tmp_path / "stubs" / program).write_text(f"#!/usr/bin/env bash\n{script}\n")
         (tmp_path / "stubs" / program).chmod(0o755)
-        (work / "data").mkdir(parents=True)
+        (work / "data").mkdir(parents=True, exist_ok=True)
         for name in "train.jsonl", "valid.jsonl", "tokenizer.model":
             (work / "data" / name).touch()
         return recipes / "an4" / "run.sh", "--work", work, "--stage", "4"
@@ -94,6 +94,9 @@ def stubbed(tmp_path, recipes, work):
 
 def test_several_gpus_and_overrides_reach_torchrun(shell, stubbed, recipes, work):
     command = stubbed("torchrun", r'printf "%s\n" "$@"')
+    stubbed("speechconf", """echo '{"gpus": 8}'""")
+    for stages in [], ["--stop-stage=4"]:
+        assert "more than the 8" in shell(*command, *stages, "--gpus", "9", status=1).stderr
     assert shell(*command, "--stop-stage=4", "--gpus", "8", "a.b=[1, 2]", "c=$d *").stdout.splitlines() == [
         *("--standalone", "--nproc-per-node", "8", "-m", "speechconf", "train", f"{recipes}/an4/conf/small.yaml"),
         *(f"output={work}/run", f"data.train={work}/data/train.jsonl", f"data.valid={work}/data/valid.jsonl"),
@@ -101,7 +104,26 @@ def test_several_gpus_and_overrides_reach_torchrun(shell, stubbed, recipes, work
     ]
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_the_slurm_job_saves_and_requeues_itself(stubbed, environment, recipes, tmp_path, work):
+    stubbed("scontrol", 'echo "$@"')
+    tasks = (
+        "trap 'sleep .2; echo saved; exit 138' USR1; echo $WORLD_SIZE $1 $2 $3; for _ in {1..99}; do sleep 0.1; done"
+    )
+    stubbed("srun", tasks)
+    for path in "packed/train/manifest.jsonl", "packed/valid/manifest.jsonl":
+        (work / path).parent.mkdir(parents=True)
+        (work / path).touch()
+    (tmp_path / "recipes").symlink_to(recipes)
+    command = "bash", recipes / "librispeech" / "run.sbatch", "--work", work, "--stage", "5"
+    with subprocess.Popen(
+        command, cwd=tmp_path, env=environment | {"SLURM_JOB_ID": "7"}, stdout=subprocess.PIPE
+    ) as job:
+        assert job.stdout.readline() == b"--kill-on-bad-exit speechconf train\n"
+        job.send_signal(signal.SIGUSR1)
+        assert job.communicate(timeout=30)[0] == b"saved\nrequeue 7\n"
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1])
 def test_a_signal_reaches_the_trainer_and_the_recipe_waits_for_its_save(shell, stubbed, environment, work, number):
     trainer = (
         "trap 'sleep 0.2; touch \"${3#output=}\"; exit 1' TERM; sleep 0.1; echo; for _ in {1..99}; do sleep 0.1; done"
@@ -125,6 +147,8 @@ def test_a_signal_reaches_the_trainer_and_the_recipe_waits_for_its_save(shell, s
         (["--corpus", ""], "--corpus needs a value"),
         (["--corpus", "nowhere"], "not a folder"),
         (["--precision", "half"], "--precision is"),
+        (["--gpus", "99"], "that torch can use here"),
+        (["--gpus", "2", "--launcher", "srun"], "Leave out --gpus"),
         (["--config", "huge"], "no config 'huge'"),
         (["--config", "my recipes/an4/conf/small.yaml"], "Add --like"),
         (["mini"], "neither an option"),
