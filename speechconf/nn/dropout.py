@@ -1,5 +1,8 @@
 """Dropout that is cheap on a CPU, where torch's own takes a quarter of a small model's training step."""
 
+import math
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -11,13 +14,19 @@ class Dropout(nn.Dropout):
     """On a CPU one random byte decides each element, so the rate is `p` to the nearest 1/256."""
 
     def forward(self, x: Tensor) -> Tensor:
-        dropped = round(self.p * _LEVELS)
-        if not (self.training and x.is_cpu and 0 < dropped < _LEVELS):
+        if not (x.is_cpu and (drawn := self.draw_bytes(x.shape))):
             return super().forward(x)
-        words = torch.empty(-(-x.numel() // 8), dtype=torch.int64).random_(-(2**63), None)
-        draws = words.view(torch.uint8)[: x.numel()].view(x.shape)
-        # Clamping bytes is vectorised, and comparing them is not.
-        keep = draws.clamp_(dropped - 1, dropped).sub_(dropped - 1)
-        # Widening bytes to integers is vectorised too, unlike to floats. So the factor is applied as its bits.
-        bits = torch.tensor(_LEVELS / (_LEVELS - dropped), dtype=x.dtype).view(_INTEGERS[x.itemsize])
+        keep, scale = drawn
+        # Widening bytes to integers is vectorised, unlike to floats. So the factor is applied as its bits.
+        bits = torch.tensor(scale, dtype=x.dtype).view(_INTEGERS[x.itemsize])
         return x * keep.to(bits.dtype).mul_(bits).view(x.dtype)
+
+    def draw_bytes(self, shape: Sequence[int]) -> tuple[Tensor, float] | None:
+        """1 for each element that is kept, else 0, and the factor. None if bytes would drop all or none."""
+        dropped = round(self.p * _LEVELS)
+        if not (self.training and 0 < dropped < _LEVELS):
+            return None
+        count = math.prod(shape)
+        draws = torch.empty(-(-count // 8), dtype=torch.int64).random_(-(2**63), None).view(torch.uint8)[:count]
+        # Clamping bytes is vectorised, and comparing them is not.
+        return draws.clamp_(dropped - 1, dropped).sub_(dropped - 1).view(shape), _LEVELS / (_LEVELS - dropped)

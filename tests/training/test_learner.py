@@ -70,7 +70,7 @@ def test_running_out_of_memory_comes_first_and_says_what_to_lower(sung, tmp_path
 
     def fill_memory(module, inputs):
         if inputs[0].shape[1] > 1.4 * 25:  # Only the longest utterances, at the slowest speed.
-            raise torch.OutOfMemoryError
+            raise torch.OutOfMemoryError("CUDA out of memory.")
 
     made.learner.model.encoder.blocks[0].register_forward_pre_hook(fill_memory)
     with pytest.raises(TrainingError, match=r"out of memory for 4 x 1.3 s.*data.pass_seconds below 5"):

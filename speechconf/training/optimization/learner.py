@@ -21,6 +21,7 @@ from speechconf.training.data.augment import Augmenter
 from speechconf.training.data.loader import Batch
 from speechconf.training.group import Group
 from speechconf.training.objectives.protocol import Objective
+from speechconf.training.optimization.cpu import use_cpu_modules
 from speechconf.training.optimization.optimizers import RunningAverage, changing_tensors, create_optimizers
 from speechconf.training.settings import TrainSettings
 
@@ -60,6 +61,8 @@ class Learner:
             self._loss = DistributedDataParallel(self._loss)
         self.average = RunningAverage(model, settings.optimizer.average_share, settings.model.adapter_strength)
         # Validation keeps the plain model, which the average has copied by now.
+        if group.device.type == "cpu" and not group.fast_paths:
+            use_cpu_modules(model)
         if "kernels" in group.fast_paths:
             use_kernels(model)
         if "compile" in group.fast_paths and model.encoder:
