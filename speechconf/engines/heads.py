@@ -13,7 +13,7 @@ from speechconf.search.beam import Beam, Ranking
 from speechconf.search.ctc import ctc_greedy
 from speechconf.search.ctc_beam import ctc_beam
 from speechconf.search.tdt import tdt_greedy
-from speechconf.search.tdt_beam import blank_limits, tdt_beam
+from speechconf.search.tdt_beam import tdt_beam
 
 type Waveforms = Sequence[np.ndarray]
 
@@ -77,7 +77,8 @@ class Tdt(TokenHead[TdtConfig]):
         return tdt_greedy(engine, self.config, engine.encode(waveforms, alone=alone))
 
     def search(self, engine: Engine, encoded: Sequence[np.ndarray], beams: Sequence[Beam]) -> list[Ranking]:
-        return tdt_beam(engine, self.config, encoded, beams, blank_limits(engine, self.config, encoded))
+        # Every path of an RNN-T has a blank on every frame, so a limit would only spare those that skip a token.
+        return tdt_beam(engine, self.config, encoded, beams, limit_blanks=self.config.kind == "tdt")
 
 
 class Labels(Head):

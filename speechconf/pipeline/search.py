@@ -1,6 +1,7 @@
 """The options of a search, and the beam that they give for a window."""
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -24,6 +25,8 @@ _CHARACTER_SCALES = Scales(lm_weight=0.6, word_bonus=0.5, unknown_penalty=2.0)
 _SUBWORD_SCALES = Scales(lm_weight=0.2, word_bonus=1.0, unknown_penalty=0.5)
 # See `Beam`. Each of a transducer's prefixes costs calls of the model, and those further behind hardly ever win.
 _SLACK, _TDT_SLACK = 2.0, 1.25
+# In nats. The last of 256 texts is some 10 behind the first, and next to none was ever further behind than this.
+_TDT_MARGIN = 14.0
 # A lone word's language is decided at its first token, where the one that the user named may be far behind.
 _SHORT_ANSWER_BEAM = 64
 
@@ -74,6 +77,7 @@ class Search:
         is_short_answer = bias and bias.bonus and self.language and not cut[1]
         width = max(self.width, _SHORT_ANSWER_BEAM if is_short_answer else DEFAULT_BEAM) if bias else self.width
         slack = _TDT_SLACK if self.is_transducer and not self.nbest else _SLACK
+        slack = min(slack, _TDT_MARGIN / (1 + math.log2(width))) if self.is_transducer else slack
         return Beam(width, BiasScorer(self.alphabet, self.hotwords, self.lm, self.scales, cut, bias), slack)
 
 

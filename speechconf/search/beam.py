@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import count, pairwise
@@ -52,6 +52,8 @@ class Beam:
         self._scorer = scorer
         self._tail_tokens = max(2, width.bit_length() - 1)
         self._cutoff = -math.inf
+        self._counted: list[float] = []
+        self._tails: set[tuple[int, ...]] = set()
         # For a prefix, those that were merged into it for ending as it does, and by how much they were behind.
         self._merged: dict[int, dict[int, tuple[float, Prefix]]] = {}
 
@@ -59,11 +61,49 @@ class Beam:
         return Beam(self.width, self._scorer, self._slack)
 
     def candidates(self, log_probs: np.ndarray) -> list[Candidates]:
-        """For each row of `(rows, vocabulary + 1)`, the tokens that may be of use."""
+        """For each row of `(rows, vocabulary + 1)`, the tokens that may be of use. The blank is not among them."""
+        log_probs = self._allowed(log_probs)
+        floors = log_probs.max(1, keepdims=True) - self.margin - self._scorer.max_gain
+        rows, ids = np.divmod(np.flatnonzero(log_probs[:, :-1] >= floors), log_probs.shape[1] - 1)
+        values = log_probs[rows, ids]
+        order = np.lexsort((-values, rows))
+        pairs = list(zip(values[order].tolist(), ids[order].tolist(), strict=True))
+        starts = np.searchsorted(rows, np.arange(len(log_probs) + 1)).tolist()
+        return [pairs[start : min(end, start + 4 * self.width)] for start, end in pairwise(starts)]
+
+    def candidates_after(
+        self, prefixes: Sequence[Prefix], log_probs: Sequence[float], tokens: np.ndarray
+    ) -> Iterator[tuple[int, Candidates]]:
+        """`candidates` where each row follows a prefix of its own, for the rows that have any.
+
+        A wide beam has thousands within its margin. So each row is held to the cutoff that those before it have left.
+        """
+        for prefix, paths in self.entries.values():
+            self.count(prefix, max(paths.values()))
+        tokens, gain = self._allowed(tokens), self._scorer.max_gain
+        for row, peak in enumerate(tokens[:, :-1].max(1).tolist()):
+            floor = max(self._cutoff - log_probs[row] - prefixes[row].bonus, peak - self.margin) - gain
+            if peak >= floor:
+                (ids,) = ((scores := tokens[row, :-1]) >= floor).nonzero()
+                ids = ids[(-scores[ids]).argsort(kind="stable")[: 4 * self.width]]
+                yield row, list(zip(scores[ids].tolist(), ids.tolist(), strict=True))
+
+    def _allowed(self, log_probs: np.ndarray) -> np.ndarray:
         if banned := self._scorer.banned:
             log_probs = log_probs.copy()
             log_probs[:, banned] = -np.inf
-        return likely_tokens(log_probs, self.margin + self._scorer.max_gain, self.width)
+        return log_probs
+
+    def count(self, prefix: Prefix, log_prob: float) -> None:
+        """Let `prefix` take up room until `prune`. Once the beam is full, what is behind all of it is cut off."""
+        if prefix.tail not in self._tails:  # Those that end alike may be merged.
+            self._tails.add(prefix.tail)
+            heapq.heappush(self._counted, log_prob + prefix.bonus - prefix.lookahead)
+            if len(self._counted) > self.width:
+                self._cutoff = max(self._cutoff, heapq.heappop(self._counted))
+
+    def admits(self, prefix: Prefix, log_prob: float) -> bool:
+        return log_prob + prefix.bonus >= self._cutoff
 
     def add(self, prefix: Prefix, place: int, log_prob: float) -> None:
         """Count more alignments of `prefix`."""
@@ -94,7 +134,7 @@ class Beam:
 
     def prune(self) -> None:
         """Keep the best, and of those that end alike only one, or the beam would fill up with old alternatives."""
-        self._cutoff = -math.inf
+        self._cutoff, self._counted, self._tails = -math.inf, [], set()
         if len(self.entries) == 1:
             return
         scored = [(total(paths) + prefix.bonus, prefix, paths) for prefix, paths in self.entries.values() if paths]
@@ -137,20 +177,9 @@ class Beam:
             seen.add(ids)
             yield tokens, least - cost
             for length, link in enumerate(chain, start=1):
+                rest = tokens[length:]
                 for behind, other in self._merged.get(link.key, {}).values():
-                    heapq.heappush(heap, (cost + behind, next(order), other, tokens[length:]))
-
-
-def likely_tokens(log_probs: np.ndarray, depth: float, width: int) -> list[Candidates]:
-    """For each row of `(rows, vocabulary + 1)`, the tokens within `depth` of its best. The blank is not among them."""
-    rows, ids = np.divmod(np.flatnonzero(log_probs >= log_probs.max(1, keepdims=True) - depth), log_probs.shape[1])
-    spoken = ids < log_probs.shape[1] - 1
-    rows, ids = rows[spoken], ids[spoken]
-    values = log_probs[rows, ids]
-    order = np.lexsort((-values, rows))
-    pairs = list(zip(values[order].tolist(), ids[order].tolist(), strict=True))
-    starts = np.searchsorted(rows, np.arange(len(log_probs) + 1)).tolist()
-    return [pairs[start : min(end, start + 4 * width)] for start, end in pairwise(starts)]
+                    heapq.heappush(heap, (cost + behind, next(order), other, rest))
 
 
 def total(paths: Paths) -> float:

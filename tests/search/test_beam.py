@@ -17,7 +17,7 @@ from speechconf.search.hotwords import Hotwords
 from speechconf.search.letters import Alphabet
 from speechconf.search.ngrams.arpa import arpa_text, read_arpa
 from speechconf.search.ngrams.estimate import estimate
-from speechconf.search.tdt_beam import blank_limits, tdt_beam
+from speechconf.search.tdt_beam import tdt_beam
 from speechconf.text.hotwords import Hotword
 
 PIECES = [" a", "b", " B"]
@@ -73,11 +73,12 @@ def test_ctc_matches_exhaustive_search(seed, guidance):
 class Tabulated:
     """A transducer whose frames are their own number, and whose state is a hash of all its tokens."""
 
-    config = TdtConfig(vocabulary_size=3, durations=(0, 1, 2), max_tokens_per_frame=2, layers=1, width=1)
-
-    def __init__(self, seed):
-        rng = np.random.default_rng(seed)
-        self.tokens, self.durations = random_log_probs(rng, 30, 11, 4), random_log_probs(rng, 30, 11, 3)
+    def __init__(self, seed, kind="tdt"):
+        rng, durations = np.random.default_rng(seed), (0, 1, 2) if kind == "tdt" else (0,)
+        self.config = TdtConfig(
+            kind=kind, vocabulary_size=3, durations=durations, max_tokens_per_frame=2, layers=1, width=1
+        )
+        self.tokens, self.durations = random_log_probs(rng, 30, 11, 4), random_log_probs(rng, 30, 11, len(durations))
 
     def predict(self, tokens, state):
         state = (5 * state + tokens[:, None, None]) % 11
@@ -88,22 +89,22 @@ class Tabulated:
         return self.tokens[place], self.durations[place]
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_tdt_matches_exhaustive_search(seed, guidance):
-    model, frames, probabilities = Tabulated(seed), min(1 + seed, 3), defaultdict(float)
+@pytest.mark.parametrize(("seed", "kind"), [(0, "tdt"), (1, "tdt"), (2, "tdt"), (3, "tdt"), (2, "rnnt")])
+def test_a_transducer_matches_exhaustive_search(seed, kind, guidance):
+    model, frames, probabilities = Tabulated(seed, kind), min(1 + seed, 3), defaultdict(float)
 
     def follow(ids, state, frame, emitted_here, log_prob):
         if frame >= frames:
             probabilities[ids] += math.exp(log_prob)
             return
-        for id, duration in itertools.product(range(4), range(3)):
+        for id, duration in itertools.product(range(4), model.config.durations):
             score = log_prob + model.tokens[frame, state, id] + model.durations[frame, state, duration]
             step = max(duration, id == 3 or emitted_here == 1)
             after = (ids, state) if id == 3 else ((*ids, id), (5 * state + id) % 11)
             follow(*after, frame + step, 0 if step else emitted_here + 1, score)
 
     follow((), 3, 0, 0, 0.0)
-    (ranking,) = tdt_beam(model, model.config, [np.arange(frames)[:, None]], [beam(WIDE, *guidance[0])])
+    (ranking,) = tdt_beam(model, model.config, [np.arange(frames)[:, None]], [beam(WIDE, *guidance[0])], False)
     check(ranking, probabilities, guidance[1])
 
 
@@ -158,9 +159,9 @@ class PoorLine:
 def test_blanks_do_not_outscore_unsure_speech():
     model, encoded = PoorLine(), [np.arange(20, dtype=np.float32)[:, None]]
 
-    def best(limits):
+    def best(limit_blanks):
         beam = Beam(8, BiasScorer(Alphabet("abcde"), None, None, Scales()), 2)
-        return [token.id for token in next(tdt_beam(model, model.config, encoded, [beam], limits)[0])[0]]
+        return [token.id for token in next(tdt_beam(model, model.config, encoded, [beam], limit_blanks)[0])[0]]
 
-    assert best(None) == []
-    assert best(blank_limits(model, model.config, encoded)) == [0] * 20
+    assert best(False) == []
+    assert best(True) == [0] * 20
