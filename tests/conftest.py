@@ -34,7 +34,7 @@ def model_folders(tmp_path_factory):
 
     from speechconf.store.weights import save_model
 
-    folders = {head: tmp_path_factory.mktemp(head) for head in ("ctc", "tdt")}
+    folders = {head: tmp_path_factory.mktemp(head) for head in ("ctc", "tdt", "rnnt")}
     for head, folder in folders.items():
         save_model(folder, tiny_model(head), TOKENIZER, "Random weights.\n")
     return folders

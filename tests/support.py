@@ -47,7 +47,7 @@ def tiny_model(head="ctc", **settings):
     size = len(TOKENIZER)
     config = ModelConfig(
         encoder=EncoderConfig(**sizes | style | settings),
-        head=CtcConfig(vocabulary_size=size) if head == "ctc" else TdtConfig(vocabulary_size=size, width=16),
+        head=CtcConfig(vocabulary_size=size) if head == "ctc" else TdtConfig(kind=head, vocabulary_size=size, width=16),
     )
     torch.manual_seed(0)
     return randomized(SpeechModel(config))

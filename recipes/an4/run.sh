@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Train a small Conformer-CTC on CMU's AN4, and score it on the test set. A CPU is enough.
+# Train a small Conformer on CMU's AN4, and score it on the test set. A CPU is enough.
 #
 # Stages: 1 download, 2 prepare, 3 tokenizer, 4 train, 5 average, 6 decode, 7 score, 8 language model.
 #
-#   --config NAME|FILE  small, or a YAML file [default: small]
+#   --config NAME|FILE  small (CTC), transducer, or a YAML file [default: small]
 
 # shellcheck source=recipes/common.sh
 source "$(dirname "$0")/../common.sh"

@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# Train a Conformer-CTC on LibriSpeech, and score it on the dev and test sets.
+# Train a Conformer on LibriSpeech, and score it on the dev and test sets.
 #
 # Stages: 1 download, 2 prepare, 3 pack, 4 tokenizer, 5 train, 6 average, 7 decode, 8 score, 9 language model.
 #
-#   --config NAME|FILE  conformer-s, conformer-m, conformer-l or fastconformer (960 hours), train-clean-100,
-#                       mini, tiny, or a YAML file [default: conformer-m]
+#   --config NAME|FILE  conformer-s, conformer-m, conformer-l, transducer-s, transducer-m, transducer-l or
+#                       fastconformer (960 hours), train-clean-100, mini, tiny, or a YAML file [default: conformer-m]
 #   --like NAME         The config whose data and tokenizer a YAML file of another name uses
 
 # shellcheck source=recipes/common.sh
@@ -15,7 +15,7 @@ parse_options "$@"
 
 # valid_share is what is held out of the training speakers where the corpus lacks valid_set.
 case ${like:-$config} in
-  conformer-s | conformer-m | conformer-l | fastconformer)
+  conformer-[sml] | transducer-[sml] | fastconformer)
     train_sets=(train-clean-100 train-clean-360 train-other-500) valid_set=dev-other valid_share=0.005
     tokenizer=(--kind unigram --size 1024) checkpoints=5
     ;;

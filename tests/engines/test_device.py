@@ -67,7 +67,7 @@ def greedy(engine, clips):
 
 def on_the_host(engine, config, clips):
     encoded = engine.encode(clips)
-    return tdt_greedy(engine, config.head, encoded) if config.head.kind == "tdt" else list(map(ctc_greedy, encoded))
+    return tdt_greedy(engine, config.head, encoded) if config.head.kind != "ctc" else list(map(ctc_greedy, encoded))
 
 
 @pytest.fixture
@@ -106,7 +106,7 @@ def test_clips_of_one_length_fill_their_batches():
 
 
 @DEVICES
-@pytest.mark.parametrize("head", ["ctc", "tdt"])
+@pytest.mark.parametrize("head", ["ctc", "tdt", "rnnt"])
 def test_decoding_on_the_device_finds_the_hosts_tokens(device, head):
     engine = TorchEngine(model := lively_model(head), device, torch.float32)
     assert_same_tokens(greedy(engine, CLIPS), on_the_host(engine, model.config, CLIPS))

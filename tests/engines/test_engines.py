@@ -60,6 +60,15 @@ def test_engines_compute_the_model(model_folders, head, device, precision, toler
         assert max(error(a, b.numpy()) for a, b in zip(found, wanted, strict=True)) < tolerance
 
 
+def test_an_rnnt_in_int8_scores_as_its_module_does_and_never_leaps(model_folders):
+    frames, predictions = torch.randn(2, 5, 16)
+    tokens, durations = speechconf.load(model_folders["rnnt"], device="cpu").engine.joint(
+        frames.numpy(), predictions.numpy()
+    )
+    assert error(tokens, tiny_model("rnnt").head.joint(frames, predictions)[0].detach().numpy()) < 0.05
+    assert durations.tolist() == [[0]] * 5
+
+
 def test_int8_is_the_same_to_the_bit_in_any_batch(model_folders):
     engine = speechconf.load(model_folders["tdt"], device="cpu", threads=2).engine
     alone = [engine.encode([clip], alone=True)[0] for clip in CLIPS]

@@ -60,7 +60,7 @@ def test_a_retry_keeps_the_hotwords(lisping):
     assert len(lisping.engine.lengths) > 1
 
 
-@pytest.mark.parametrize("head", ["ctc", "tdt"])
+@pytest.mark.parametrize("head", ["ctc", "tdt", "rnnt"])
 def test_a_batch_gives_each_recording_its_own_result(model_folders, head):
     recognizer = speechconf.load(model_folders[head], device="cpu", precision="float32")
     clips, options = (

@@ -33,6 +33,10 @@ def save_reference(folder, head):
     if is_ctc:
         config = transformers.ParakeetCTCConfig(encoder_config=encoder, vocab_size=BLANK + 1, pad_token_id=BLANK)
         model = transformers.ParakeetForCTC(config)
+    elif head == "rnnt":
+        sizes = {"vocab_size": BLANK + 1, "blank_token_id": BLANK, "decoder_hidden_size": 16, "max_symbols_per_step": 2}
+        model = transformers.ParakeetForRNNT(transformers.ParakeetRNNTConfig(encoder_config=encoder, **sizes))
+        model.joint.head.bias.data[BLANK] = 2
     else:
         config = transformers.ParakeetTDTConfig(
             encoder_config=encoder, vocab_size=BLANK + 1, blank_token_id=BLANK, decoder_hidden_size=16
@@ -67,14 +71,18 @@ def test_ctc_log_probabilities(tmp_path):
     np.testing.assert_allclose(ours, reference(**inputs).logits[0, : len(ours)].log_softmax(-1), atol=1e-3)
 
 
+@pytest.mark.parametrize(("head", "durations"), [("tdt", 5), ("rnnt", 0)])
 @torch.no_grad()
-def test_tdt_tokens(tmp_path):
-    reference, inputs = save_reference(tmp_path, "tdt")
+def test_transducer_tokens(tmp_path, head, durations):
+    reference, inputs = save_reference(tmp_path, head)
     recognizer, frames = encode(tmp_path)
     (tokens,) = tdt_greedy(recognizer.engine, recognizer.model.config.head, [frames])
-    options = {"decoder_start_token_id": BLANK, "suppress_tokens": list(range(BLANK + 1, BLANK + 6))}
-    expected = reference.generate(**inputs, **options, max_new_tokens=100).sequences[0].tolist()
-    assert len(tokens) > 10
+    options = {
+        "decoder_start_token_id": BLANK,
+        "suppress_tokens": list(range(BLANK + 1, BLANK + 1 + durations)) or None,
+    }
+    expected = reference.generate(**inputs, **options, max_new_tokens=200).sequences[0].tolist()
+    assert len(tokens) > 10 and expected.count(BLANK) > (head == "rnnt")
     assert [token.id for token in tokens] == [id for id in expected if id != BLANK]
 
 

@@ -45,7 +45,7 @@ def assert_saved_as_trained(trainer, folder):
     torch.testing.assert_close(loaded, trained, atol=1e-3, rtol=1e-3)
 
 
-@pytest.mark.parametrize("head", ["ctc", "tdt"])
+@pytest.mark.parametrize("head", ["ctc", "tdt", "rnnt"])
 def test_an_adapter_names_its_base_and_holds_only_what_was_trained(sung, on_hub, tmp_path, head):
     assert TOKENIZER.uncovered("".join(TONES)) == ["f"]
     trainer = continuing(sung, tmp_path / "run", on_hub[head])

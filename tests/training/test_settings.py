@@ -3,7 +3,7 @@ import torch
 from support import ROOT
 
 from speechconf.errors import UsageError
-from speechconf.nn import ConformerEncoder
+from speechconf.nn import ConformerEncoder, SpeechModel
 from speechconf.training.optimization.optimizers import rate_share
 from speechconf.training.settings import PRESETS, ScheduleSettings
 from speechconf.training.settings_file import read_settings
@@ -104,6 +104,14 @@ def test_preset_sizes(preset, millions):
     with torch.device("meta"):
         count = sum(weight.numel() for weight in ConformerEncoder(PRESETS[preset]).parameters())
     assert count / 1e6 == pytest.approx(millions, abs=0.1)
+
+
+@pytest.mark.parametrize(("size", "millions"), [("s", 10.3), ("m", 30.7), ("l", 118.8)])
+def test_the_transducers_are_of_the_papers_sizes(size, millions):
+    settings = read_settings(str(ROOT / f"recipes/librispeech/conf/transducer-{size}.yaml"), PATHS)
+    with torch.device("meta"):
+        model = SpeechModel(settings.model.config(None, {"vocabulary_size": 1024}))
+    assert sum(weight.numel() for weight in model.parameters()) / 1e6 == pytest.approx(millions, rel=0.03)
 
 
 def test_schedules():
