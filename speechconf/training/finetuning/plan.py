@@ -23,6 +23,8 @@ from speechconf.training.settings import TrainSettings
 PLAN, TRAIN, VALID, RUN = "plan.json", "train.jsonl", "valid.jsonl", "run"
 FORMAT_VERSION = 1
 _HEAD_RATE = 3e-3
+# A joint's weights are ten times the size of a CTC head's, and new ones have only a few hundred steps to get there.
+_JOINT_RATE = 3e-2
 # A guess at the seconds of audio that a Parakeet trains on in a second.
 _PACE = {"cpu": 25, "cuda": 1000}
 # The backward pass of 30 s keeps 38 and 43 numbers for each of a block's frames and channels. The rest is room.
@@ -95,6 +97,10 @@ def _chosen(request: Request, plan: Plan, base: StoredModel) -> dict[str, Any]:
     growth = max(1, min(scale, math.sqrt(reach_seconds / 1800)))
     # Muon gains more from a head that works. With AdamW and fewer masks, a new one leaves its blanks behind sooner.
     kind, rate = ("adamw", 1e-4) if full else ("adamw", _HEAD_RATE) if spells else ("muon", 2e-3)
+    # Beside adapters, all that a base's own head trains is the rows of new tokens.
+    head_rate = (
+        _HEAD_RATE if plan.head else rate if full else _HEAD_RATE if base.config.head.kind == "ctc" else _JOINT_RATE
+    )
     mask_bins = round((15 if spells else 27) * min(1, base.config.mel_bins / 80))
     masks = {"frequency_mask_bins": mask_bins, "time_masks": 2 if spells else 5}
     return {
@@ -112,7 +118,7 @@ def _chosen(request: Request, plan: Plan, base: StoredModel) -> dict[str, Any]:
         "optimizer": {
             "kind": kind,
             "learning_rate": rate,
-            "head_rate_factor": _HEAD_RATE / rate if plan.head else 1,
+            "head_rate_factor": head_rate / rate,
             "weight_decay": 0,
             "max_gradient_norm": 1,
             "average_share": 0.1,
@@ -136,6 +142,7 @@ def within_memory(request: Request, base: StoredModel) -> tuple[float, bool]:
     if (encoder := base.config.encoder) is None:
         raise UsageError(f"{base.name} has no encoder to build on. Name a speech recogniser as --model.")
     device = training_device(request)
+    torch.cuda.empty_cache()  # What the base's engine has freed would still count as in use.
     free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
     if (fixed := encoder.block_weights * _BYTES_PER_WEIGHT[request.method]) > free and request.method == "full":
         raise UsageError(

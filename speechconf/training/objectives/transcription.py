@@ -1,6 +1,5 @@
 """What the CTC and transducer objectives have in common."""
 
-import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -14,7 +13,7 @@ from speechconf.corpora import Utterance
 from speechconf.results import Token
 from speechconf.scoring import wer
 from speechconf.text.tokenizer import Tokenizer
-from speechconf.text.vocabulary import pieces
+from speechconf.text.vocabulary import similar_tokens
 from speechconf.training.objectives.protocol import Target
 
 
@@ -61,15 +60,11 @@ class TranscriptionObjective(ABC):
     def _extended(self, weight: Tensor, old: Tokenizer, groups: int = 1, offset: float = 0.0) -> nn.Parameter:
         """`weight` has `groups` runs of rows, each of which starts with those of the `old` tokens.
 
-        The new tokens' rows follow those. An accented letter starts as its plain one, and any other as the mean.
+        The new tokens' rows follow those.
         """
         rows, count = weight.detach().unflatten(0, (groups, -1)), len(old)
-        known, starts = {piece: id for id, piece in enumerate(pieces(old))}, []
-        for id in range(count, len(self.tokenizer)):
-            plain = unicodedata.normalize("NFKD", self.tokenizer.decode([id]))[:1]
-            source = known.get(plain, known.get(plain.lower()))
-            starts.append(rows[:, :count].mean(1) if source is None else rows[:, source])
-        added = torch.stack(starts, dim=1)
+        texts = (self.tokenizer.decode([id]) for id in range(count, len(self.tokenizer)))
+        added = torch.stack([rows[:, ids].mean(1) for ids in similar_tokens(old, texts)], dim=1)
 
         def inserted(kept: Tensor, new: Tensor) -> Tensor:
             return torch.cat([kept[:, :count], new, kept[:, count:]], dim=1).flatten(0, 1)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import soundfile
+import torch
 from support import RATE, TONES, melody, noise, sing
 from warm import cli
 
@@ -99,6 +100,22 @@ def test_a_new_alphabet_is_trained_across_an_interruption(base, tmp_path, monkey
     decoded = recognizer.transcribe_many(map(sing, songs), sample_rate=RATE)
     assert speechconf.wer([" ".join(map(KOREAN.get, song)) for song in songs], [one.text for one in decoded]).wer < 0.6
     assert all(0.9 < one.words[-1].end <= 1.28 for one in decoded)
+
+
+def test_a_new_letter_is_learnt(base, tmp_path):
+    run.finetune(wanted := request(pairs(tmp_path / "data", 60, 4, lambda word: word.replace("e", "ɛ")), base))
+    songs = [melody(5, seed) for seed in range(20)]
+    decoded = speechconf.load(wanted.output, precision="float32").transcribe_many(map(sing, songs), sample_rate=RATE)
+    counts = [(song.count("re"), one.text.split().count("rɛ")) for song, one in zip(songs, decoded, strict=True)]
+    assert sum(abs(sung - written) for sung, written in counts) < 0.2 * sum(sung for sung, _ in counts)
+
+
+def test_passes_are_sized_after_the_cards_cache_is_emptied(base, tmp_path, monkeypatch):
+    free = [0]
+    monkeypatch.setattr(plan, "training_device", lambda _: torch.device("cuda"))
+    monkeypatch.setattr(torch.cuda, "empty_cache", lambda: free.append(2**34))
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free[-1], 2**34))
+    assert plan.within_memory(request(tmp_path, base), open_model(base)) == (600, False)
 
 
 def test_checking_outlives_an_interruption_and_a_mistyped_command(base, tmp_path, monkeypatch):
