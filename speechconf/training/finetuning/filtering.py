@@ -1,6 +1,5 @@
 """From a corpus as it is to short utterances that can be trained on. The rest is left out, with the reason."""
 
-import hashlib
 import heapq
 import json
 import math
@@ -20,6 +19,7 @@ from speechconf.audio import blocks, decoded_seconds, read
 from speechconf.corpora import Utterance, iter_corpus, seconds_in
 from speechconf.errors import AudioError, DataError
 from speechconf.pipeline import activity
+from speechconf.pipeline.jobs.provenance import fingerprint, stamp
 from speechconf.pipeline.recognizer import Recognizer
 from speechconf.results import Transcript, Word
 from speechconf.system import progress
@@ -225,9 +225,11 @@ def transcribe_cached(
     recognizer: Recognizer, cache: Path, utterances: Sequence[Utterance], language: str | None = None
 ) -> Hypotheses:
     """Each hypothesis is added to `cache` at once, so that after an interruption only the rest is transcribed."""
-    model, excerpts = _stamp(recognizer.model.weights) + (language or ""), [utterance.audio for utterance in utterances]
-    stamps = (f"{model} {_stamp(a.path)} {a.offset_seconds} {a.duration_seconds}{selection(a)}" for a in excerpts)
-    keys = [hashlib.sha256(stamp.encode(errors="backslashreplace")).hexdigest()[:32] for stamp in stamps]
+    model, excerpts = stamp(recognizer.model.weights), [utterance.audio for utterance in utterances]
+    keys = [
+        fingerprint(model, language, stamp(a.path), a.offset_seconds, a.duration_seconds, selection(a))
+        for a in excerpts
+    ]
     known = {}
     for line in cache.read_bytes().splitlines() if cache.is_file() else ():
         with suppress(ValueError):  # A kill or a full disk has cut the line short.
@@ -248,8 +250,3 @@ def transcribe_cached(
                 entry = json.dumps([key, [(word.text, word.start, word.end, word.confidence) for word in words]])
                 append_bytes(cache, f"\n{entry}".encode())
             yield words
-
-
-def _stamp(path: Path) -> str:
-    status = path.stat()
-    return ascii((str(path.absolute()), status.st_size, status.st_mtime_ns))

@@ -6,7 +6,7 @@ import shutil
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 
@@ -98,8 +98,7 @@ def _move_work_folder(request: Request) -> None:
         if (request.output / hub.CONFIG).exists() and card.exists() and not (old / _REPORT).exists():
             copy_file(card, old / _REPORT)
             write_bytes(card, read_card(card).encode())
-        with suppress(FileNotFoundError):
-            (old / "heard.jsonl").replace(old / filtering.HYPOTHESES)
+        (old / "heard.jsonl").unlink(missing_ok=True)  # A cache of hypotheses, under keys that no longer match.
     shutil.move(old, request.work)
     progress.note(f"Moved {old} to {request.work}, so that the model's folder holds none of your data.")
 
