@@ -84,10 +84,7 @@ def transcribe(
         "--format manifest": "manifest" in formats,
         "--no-fillers in json": no_fillers and "json" in formats,
     })  # fmt: skip
-    _refuse(separate, "--channels separate", {"--speakers": speakers is not None, "--track all": picked == "all"})
-    _refuse(
-        has_sides, "A dialogue of channels or tracks", {"--nbest": nbest, "RTTM": speakers not in (None, "channels")}
-    )
+    _refuse(separate and not has_sides, "--channels separate", {"--speakers": speakers is not None})
     # A manifest points into the recording, which the trainer must be able to open in the same way.
     is_piped = any(name == "-" or Path(name).is_fifo() for name in audio if "manifest" in formats)
     _refuse("manifest" in formats, "--format manifest", {"--track": track, "audio from a pipe": is_piped})
@@ -100,7 +97,10 @@ def transcribe(
 
     from speechconf.pipeline.jobs import planning, provenance, running
     from speechconf.pipeline.loading import load
+    from speechconf.pipeline.speakers import check_dialogue
 
+    if has_sides:
+        check_dialogue(speakers, separate, nbest)
     who = _speakers("channels" if has_sides else speakers, speaker_names)
     weights = Weights(hotword_weight, lm_weight, word_bonus, unknown_penalty)
     options = decoding.Decoding(hotwords, beam, lm, nbest, weights, language)

@@ -35,9 +35,9 @@ class Classifier:
     probabilities are averaged by duration. Audio with no samples is an `AudioError`.
     """
 
-    def __init__(self, model: StoredModel, engine: Engine) -> None:
+    def __init__(self, model: StoredModel, engine: Engine, scheduler: Scheduler | None = None) -> None:
         self.model, self.engine, self.labels = model, engine, labels_of(model)
-        self.scheduler = Scheduler(engine, head_of(model.config))
+        self.scheduler = scheduler or Scheduler(engine, head_of(model.config))
 
     def classify(self, audio: Audio, *, sample_rate: int | None = None, channel: int | None = None) -> Classification:
         require_one(audio, "classify")
@@ -80,8 +80,7 @@ class LabelRecognizer(Recognizer):
 
     def __init__(self, model: StoredModel, engine: Engine) -> None:
         super().__init__(model, engine)
-        self.classifier = Classifier(model, engine)
-        self.scheduler = self.classifier.scheduler
+        self.classifier = Classifier(model, engine, self.scheduler)
 
     def search(
         self,

@@ -9,6 +9,7 @@ from itertools import islice
 import numpy as np
 
 from speechconf.audio import SAMPLE_RATE
+from speechconf.engines import DeviceEngine
 from speechconf.errors import AudioError, UsageError
 from speechconf.pipeline.scheduler import Priority, Scheduler
 from speechconf.pipeline.segmenter import BUFFER_SAMPLES, Segmenter
@@ -49,15 +50,26 @@ class Feed[Part]:
 class Feeder[Part]:
     """For each recording, an iterator of its parts as they are settled.
 
-    The caller's thread reads whenever it has no part to take. With `readers`, that many threads read ahead of it.
+    The caller's thread reads whenever it has no part to take. A GPU has threads that read ahead of it,
+    if the recordings may be read `in_any_order`.
     """
 
-    def __init__(self, scheduler: Scheduler, feeds: Iterable[Feed[Part]], readers: int = 0) -> None:
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        feeds: Iterable[Feed[Part]],
+        total_seconds: float | None = None,
+        in_any_order: bool = False,
+    ) -> None:
+        readers = 0
+        if isinstance(engine := scheduler.engine, DeviceEngine):
+            engine.expect(total_seconds)
+            readers = engine.readers * in_any_order
         self._open: deque[Feed[Part]] = deque()  # The first is the caller's, and only the last may be unfinished.
         self._bunches = _prefetched(iter(feeds), readers) if readers else ([feed] for feed in feeds)
         self._bunch: deque[Feed[Part]] = deque()
         self._scheduler, self._has_started = scheduler, False
-        self._backlog = Backlog(scheduler.engine.batch_samples, scheduler.engine.workers)
+        self._backlog = Backlog(engine.batch_samples, engine.workers)
 
     def __iter__(self) -> "Feeder[Part]":
         return self

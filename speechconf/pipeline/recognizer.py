@@ -13,7 +13,7 @@ import numpy as np
 
 from speechconf.alignment.words import align_words, words_to_align
 from speechconf.audio import SAMPLE_RATE, Audio, blocks
-from speechconf.engines import DeviceEngine, Engine
+from speechconf.engines import Engine
 from speechconf.engines.heads import head_of
 from speechconf.errors import UsageError
 from speechconf.pipeline.assembler import Assembler
@@ -23,7 +23,7 @@ from speechconf.pipeline.scheduler import Scheduler
 from speechconf.pipeline.search import Search, check_fit
 from speechconf.pipeline.segmenter import Segmenter
 from speechconf.pipeline.settings import DEFAULTS
-from speechconf.pipeline.speakers import Diarization, dialogue, with_speakers
+from speechconf.pipeline.speakers import Diarization, check_dialogue, dialogue, with_speakers
 from speechconf.pipeline.speakers.channels import Track
 from speechconf.pipeline.transcription import Transcription
 from speechconf.results import Transcript
@@ -69,8 +69,11 @@ class Recognizer:
         require_one(audio, "transcribe")
         search = self.search(hotwords, beam, lm, nbest, weights, language)
         if speakers == "channels" or track == "all":
+            check_dialogue(speakers, channel is not None)
             parts = dialogue(self, audio, search, names=speaker_names, track=track, sample_rate=sample_rate)
             return Transcript.join(parts)
+        if speaker_names and speakers is None:
+            raise UsageError('Say where the speakers come from: speakers="channels", or an RTTM file.')
         name = PurePath(audio if isinstance(audio, str | os.PathLike) else "-")
         turns = None if speakers is None else Diarization(Path(speakers)).turns(name, is_alone=True)
         whole = self._transcripts([blocks(audio, sample_rate=sample_rate, channel=channel, track=track)], search)
@@ -196,31 +199,16 @@ class Recognizer:
         compiling would pay.
         """
         in_any_order = isinstance(recordings, list | tuple) and all(getattr(r, "is_file", False) for r in recordings)
-        return self._feeder(recordings, search, in_any_order, total_seconds)
+        return Feeder(self.scheduler, self._feeds(recordings, search), total_seconds, in_any_order)
 
     def _transcripts(
         self, recordings: Iterable[Iterable[np.ndarray]], search: Search | None, in_any_order: bool = False
     ) -> list[Transcript]:
-        with closing(self._feeder(recordings, search, in_any_order)) as feeder:
+        with closing(Feeder(self.scheduler, self._feeds(recordings, search), None, in_any_order)) as feeder:
             return list(map(Transcript.join, feeder))
 
-    def _feeder(
-        self,
-        recordings: Iterable[Iterable[np.ndarray]],
-        search: Searches,
-        in_any_order: bool,
-        total_seconds: float | None = None,
-    ) -> Feeder[Transcript]:
-        readers = 0
-        if isinstance(self.engine, DeviceEngine):
-            self.engine.expect(total_seconds)
-            readers = self.engine.readers if in_any_order else 0
-        searches = iter(search) if isinstance(search, Iterable) else repeat(search)
-        return Feeder(self.scheduler, self._feeds(recordings, searches), readers)
-
-    def _feeds(
-        self, recordings: Iterable[Iterable[np.ndarray]], searches: Iterator[Search | None]
-    ) -> Iterator[Feed[Transcript]]:
+    def _feeds(self, recordings: Iterable[Iterable[np.ndarray]], given: Searches) -> Iterator[Feed[Transcript]]:
+        searches = iter(given) if isinstance(given, Iterable) else repeat(given)
         for index, recording in enumerate(recordings):
             if (search := next(searches, ...)) is ...:
                 raise UsageError(f"There are only {index} searches, and more recordings. Give one for each.")

@@ -72,8 +72,8 @@ def test_a_manifest_is_a_corpus(run, call):
     ("options", "message"),
     [
         ("--format txt,srt", "Add --output-dir"),
-        ("--speakers channels --channels separate", "--channels separate does not go with --speakers"),
-        ("--speakers channels --nbest 2 --format json", "--nbest"),
+        ("--speakers channels --channels separate", "takes all channels together"),
+        ("--speakers channels --nbest 2 --format json", "no n-best list"),
         ("--speakers call.rttm --track all", "RTTM"),
         ("--speakers channel", "There is no channel"),
         ("--speakers channels --speaker-names A,A", "repeated"),

@@ -130,3 +130,17 @@ def test_rttm(tmp_path):
         path.write_text(line)
         with pytest.raises(DataError, match=r"a\.rttm, line 1"):
             read_rttm(path)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"speakers": "channels", "channel": 0}, "all channels together"),
+        ({"speakers": "call.rttm", "track": "all"}, "RTTM"),
+        ({"speakers": "channels", "nbest": 2}, "n-best"),
+        ({"speaker_names": ["Ann"]}, "where the speakers come from"),
+    ],
+)
+def test_no_option_of_speakers_is_ignored(tones, options, message):
+    with pytest.raises(UsageError, match=message):
+        tones.transcribe(np.zeros((RATE, 2)), sample_rate=RATE, **options)

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 import numpy as np
 
 from speechconf.audio import Audio, blocks, probe
-from speechconf.engines import DeviceEngine
 from speechconf.errors import AudioError, UsageError
 from speechconf.pipeline.assembler import Decoding
 from speechconf.pipeline.feeding import Feed, Feeder
@@ -54,13 +53,10 @@ def dialogues(
     total_seconds: float | None = None,
 ) -> Feeder[Transcript]:
     """As `Recognizer.stream` does, the parts of each recording."""
-    if search and search.nbest:
-        raise UsageError("A dialogue has no n-best list. Transcribe each channel on its own for one.")
+    check_dialogue(nbest=search and search.nbest)
     names = checked_names(names)
     if any("=" in name for name in names):
         raise UsageError("Channels have no labels. List the names in their order, as in Agent,Caller.")
-    if isinstance(recognizer.engine, DeviceEngine):
-        recognizer.engine.expect(total_seconds)
 
     def feed(audio: Audio) -> Feed[Transcript]:
         channels = _Channels(recognizer.settings)
@@ -83,7 +79,17 @@ def dialogues(
 
         return Feed(read(), Transcription(channels, recognizer.scheduler, channels))
 
-    return Feeder(recognizer.scheduler, map(feed, audios))
+    return Feeder(recognizer.scheduler, map(feed, audios), total_seconds)
+
+
+def check_dialogue(speakers: object = None, one_channel: bool = False, nbest: int | None = None) -> None:
+    """Refuse the options that a dialogue would ignore."""
+    if speakers not in (None, "channels"):
+        raise UsageError("Each track is a speaker already. Leave out the RTTM, or pick one track.")
+    if one_channel:
+        raise UsageError("A dialogue takes all channels together. Leave out the speakers, or the choice of channels.")
+    if nbest:
+        raise UsageError("A dialogue has no n-best list. Transcribe each channel on its own for one.")
 
 
 def channel_names(count: int, names: Sequence[str] = ()) -> tuple[str, ...]:
