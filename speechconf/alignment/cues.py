@@ -17,7 +17,7 @@ def retimed(cues: Sequence[Record], written: Sequence[Sequence[str]], aligned: T
 
     A cue with no word that was recognised, such as "[music]", moves as far as the cue before it, or else the next.
     """
-    spans = [(start := cue.offset_seconds or 0, start + (cue.duration_seconds or 0)) for cue in cues]
+    spans = [cue.span for cue in cues]
     rest = iter(aligned.words)
     words = [list(islice(rest, count_aligned(own))) for own in written]
     spoken = [(own[0].start, own[-1].end) if any(word.matched for word in own) else None for own in words]

@@ -1,6 +1,5 @@
 """`speechconf classify`"""
 
-import json
 from contextlib import ExitStack
 from typing import Annotated
 
@@ -8,7 +7,7 @@ import typer
 
 from speechconf.cli import shared
 from speechconf.errors import AudioError, UsageError
-from speechconf.formats import Source, render
+from speechconf.formats.source import json_line, printable
 from speechconf.results import Classification
 from speechconf.system import progress, ranks
 
@@ -46,12 +45,10 @@ def classify(
 
 
 def _text(name: str, named: bool, result: Classification) -> str:
-    # The line starts as one of transcribe does, with the same escapes in the name.
-    start = "".join(render("txt", Source(name, labelled=named), [])).removesuffix("\n")
+    start = f"{printable(name)}\t" if named else ""
     return f"{start}{result.label}\t{result.scores[result.label]:.4f}\n"
 
 
 def _json(name: str, result: Classification) -> str:
     scores = {label: round(score, 6) for label, score in result.scores.items()}
-    record = {"audio": name, "label": result.label, "scores": scores, "duration": round(result.duration, 3)}
-    return json.dumps(record, ensure_ascii=False) + "\n"
+    return json_line({"audio": name, "label": result.label, "scores": scores, "duration": round(result.duration, 3)})

@@ -94,17 +94,16 @@ def textgrid(source: Source, parts: Iterable[Transcript]) -> Iterator[str]:
 
 def _intervals(items: Iterable[Segment | Word], end_ms: int) -> list[tuple[int, int, str]]:
     """They must fill the tier, and each have a length. A word without one shares its neighbour's interval."""
-    intervals: list[tuple[int, int, str]] = []
+    intervals: list[tuple[int, int, list[str]]] = []
     reached = 0
     for item in items:
         start, end = max(reached, min(round(item.start * 1000), end_ms - 1)), min(round(item.end * 1000), end_ms)
-        text = " ".join(item.text.split())
-        if intervals and end <= start == reached:
-            intervals[-1] = *intervals[-1][:2], f"{intervals[-1][2]} {text}"
-            continue
-        intervals += [(reached, start, "")] * (start > reached)
-        intervals.append((start, reached := max(end, start + 1), text))
-    return intervals + [(reached, end_ms, "")] * (end_ms > reached)
+        if not (intervals and end <= start == reached):
+            intervals += [(reached, start, [])] * (start > reached)
+            intervals.append((start, reached := max(end, start + 1), []))
+        intervals[-1][2].extend(item.text.split())
+    intervals += [(reached, end_ms, [])] * (end_ms > reached)
+    return [(start, end, " ".join(words)) for start, end, words in intervals]
 
 
 def manifest(source: Source, parts: Iterable[Transcript]) -> Iterator[str]:

@@ -42,9 +42,10 @@ def _dropped(words: list[Word], pattern: re.Pattern[str] | None, previous: Word 
     """`previous` has been written already."""
     kept: list[Word] = []
     opening, is_capital = "", False
+    has_lower_case = any(word.text != word.text.upper() for word in words)
     for word, following in zip(words, [*words[1:], None], strict=False):
         found = pattern and pattern.fullmatch(word.text)
-        is_acronym = word.text.isupper() and any(one.text != one.text.upper() for one in words)
+        is_acronym = has_lower_case and word.text.isupper()
         if not found or is_acronym or (following and following.text.lower().strip(",.?!") in _SECOND_HALVES):
             text = word.text[:1].upper() + word.text[1:] if is_capital and word.text.islower() else word.text
             kept.append(word if opening + text == word.text else replace(word, text=opening + text))

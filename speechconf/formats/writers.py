@@ -14,6 +14,7 @@ from speechconf.formats.cues import Cue, cues
 from speechconf.formats.fillers import without_fillers
 from speechconf.formats.source import Source, json_line, printable, rounded, with_heading
 from speechconf.results import Transcript, Word
+from speechconf.text.markup import cue_times
 
 Format = Literal["txt", "json", "srt", "vtt", "ctm", "md", "tsv", "textgrid", "manifest"]
 EXTENSIONS: dict[Format, str] = {name: name for name in get_args(Format)} | {
@@ -137,11 +138,12 @@ def _srt(shown: Iterable[Cue]) -> Iterator[str]:
     for number, cue in enumerate(shown, start=1):
         # Full-width forms look alike, and Unicode's NFKC turns them back.
         text = _SRT_MARKUP.sub(lambda found: chr(ord(found[0]) + _FULL_WIDTH_OFFSET), "\n".join(cue.lines))
-        yield f"{number}\n{_times(cue, ',')}\n{text}\n\n"
+        yield f"{number}\n{cue_times(cue.start_ms, cue.end_ms, ',')}\n{text}\n\n"
 
 
 def _vtt(shown: Iterable[Cue]) -> Iterator[str]:
-    return with_heading("WEBVTT\n\n", (f"{_times(cue, '.')}\n{_voices(cue)}\n\n" for cue in shown))
+    blocks = (f"{cue_times(cue.start_ms, cue.end_ms, '.')}\n{_voices(cue)}\n\n" for cue in shown)
+    return with_heading("WEBVTT\n\n", blocks)
 
 
 def _voices(cue: Cue) -> str:
@@ -150,13 +152,6 @@ def _voices(cue: Cue) -> str:
         text = html.escape("\n".join(line for _, line in lines), quote=False)
         turns.append(f"<v {html.escape(printable(speaker), quote=False)}>{text}</v>" if speaker else text)
     return "\n".join(turns)
-
-
-def _times(cue: Cue, decimal_mark: str) -> str:
-    return " --> ".join(
-        f"{ms // 3_600_000:02}:{ms // 60_000 % 60:02}:{ms // 1000 % 60:02}{decimal_mark}{ms % 1000:03}"
-        for ms in (cue.start_ms, cue.end_ms)
-    )
 
 
 def _one_field(text: str) -> str:

@@ -99,9 +99,8 @@ def _namings(side: Transcripts) -> Iterator[list[_Name]]:
 def _parse(label: str, entry: Record, *, by_audio: bool) -> _Name:
     # macOS decomposes the accents in file names, and a CTM cannot hold the spaces.
     name = unicodedata.normalize("NFC", label).replace("\\", "/").replace(" ", "_")
-    channel = (
-        1 if entry.offset_seconds is not None and not by_audio else entry.channel or 1
-    )  # A segment's id is enough.
+    is_segment = entry.offset_seconds is not None and not by_audio  # Its id is enough.
+    channel = 1 if is_segment else entry.channel or 1
     if marked := _CHANNEL.search(name):
         name, channel = name[: marked.start()], int(marked[1])
     elif channel != 1:

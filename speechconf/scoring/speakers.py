@@ -27,13 +27,14 @@ def cpwer(
     chosen = []
     for reference, hypothesis in zip(references, hypotheses, strict=True):
         ours, theirs = _by_speaker(reference), _by_speaker(hypothesis)
-        size = max(len(ours), len(theirs), 1)
-        ours, theirs = (texts + [""] * (size - len(texts)) for texts in (ours, theirs))
-        pairs = list(dict.fromkeys(product(ours, theirs)))
+        pairs = list(dict.fromkeys(product([*ours, ""], [*theirs, ""])))
         batches, _ = align([a for a, _ in pairs], [b for _, b in pairs], normalize, cer, keep_markup)
         aligned = dict(zip(pairs, (one for batch in batches for one in batch.alignments()), strict=True))
-        columns = _assignment([[len(aligned[a, b].edits) for b in theirs] for a in ours])
-        chosen += [aligned[text, theirs[column]] for text, column in zip(ours, columns, strict=True)]
+        if len(ours) > len(theirs):  # The side with fewer speakers chooses, so the time grows with its square only.
+            ours, theirs, aligned = theirs, ours, {(b, a): one for (a, b), one in aligned.items()}
+        columns = _assignment([[len(aligned[a, b].edits) - len(aligned["", b].edits) for b in theirs] for a in ours])
+        partners = dict(zip(columns, ours, strict=True))
+        chosen += [aligned[partners.get(column, ""), text] for column, text in enumerate(theirs or [""])]
     return total([Batch.of(chosen)], normalize, cer, Counter())
 
 
@@ -45,11 +46,11 @@ def _by_speaker(turns: Turns) -> list[str]:
 
 
 def _assignment(costs: Sequence[Sequence[int]]) -> list[int]:
-    """The column for each row of a square table, at the least total cost, by the Hungarian method."""
-    size = len(costs)
+    """A column for each row, at the least total cost, by the Hungarian method. There must be enough columns."""
+    size = len(costs[0]) if costs else 0
     row_of: dict[int, int] = {}
     prices = [0.0] * size
-    for row in range(size):
+    for row in range(len(costs)):
         # The cheapest chain of reassignments that frees a column for this row, by Dijkstra's search.
         distance, before, unseen = [math.inf] * size, [-1] * size, set(range(size))
         column, current, offset = -1, row, 0.0

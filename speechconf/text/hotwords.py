@@ -84,12 +84,8 @@ def _read(path: Path) -> tuple[Hotword, ...]:
     for number, (text, weight) in rows:
         text = found[1] if (found := _CURLY_QUOTED.fullmatch(text)) else text
         try:
-            value = (
-                float(weight.replace(",", "."))
-                if re.fullmatch(_NUMBER, weight := weight.strip("“”"))
-                else weight or 1.0
-            )
-            hotwords.append(_checked(text, value))
+            is_number = re.fullmatch(_NUMBER, weight := weight.strip("“”"))
+            hotwords.append(_checked(text, float(weight.replace(",", ".")) if is_number else weight or 1.0))
         except DataError as error:
             raise DataError(f"{path}, line {number}: {error}") from None
     if not hotwords:

@@ -90,6 +90,14 @@ def strip_rolling(cues: Sequence[Sequence[str]]) -> tuple[list[Sequence[str]], i
     return [cue[count:] for count, cue in zip(shown, cues, strict=True)], sum(shown)
 
 
+def cue_times(start_ms: int, end_ms: int, decimal_mark: str) -> str:
+    """The line of a subtitle's times."""
+    return " --> ".join(
+        f"{ms // 3_600_000:02}:{ms // 60_000 % 60:02}:{ms // 1000 % 60:02}{decimal_mark}{ms % 1000:03}"
+        for ms in (start_ms, end_ms)
+    )
+
+
 def describe_removed(removed: Counter[str]) -> str:
     """A count and examples, for a message that says what became of them."""
     examples = ", ".join(repr(mark[:40]) for mark, _ in removed.most_common(4))

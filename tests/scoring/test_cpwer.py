@@ -28,9 +28,11 @@ def test_known_scores(reference, hypothesis, errors, words):
     assert (score.errors, score.reference_words) == (errors, words)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(30))
 def test_no_matching_is_better(seed):
     rng = random.Random(seed)
-    ours, theirs = ([" ".join(rng.choices("abc", k=rng.randrange(9))) for _ in range(5)] for _ in range(2))
-    best = min(wer(ours, order).errors for order in permutations(theirs))
-    assert cpwer([zip("ABCDE", ours, strict=True)], [zip("VWXYZ", theirs, strict=True)]).errors == best
+    ours, theirs = ([" ".join(rng.choices("abc", k=rng.randrange(9))) for _ in range(rng.randrange(6))] for _ in "ab")
+    padded = [side + [""] * (max(len(ours), len(theirs)) - len(side)) for side in (ours, theirs)]
+    best = min(wer(padded[0], order).errors for order in permutations(padded[1]))
+    score = cpwer([zip("ABCDE", ours, strict=False)], [zip("VWXYZ", theirs, strict=False)])
+    assert (score.errors, score.reference_words) == (best, len(" ".join(ours).split()))

@@ -14,7 +14,7 @@ from speechconf.corpora.problems import Ids, Problems
 from speechconf.corpora.readers.nist import read_stm
 from speechconf.corpora.readers.record import Record
 from speechconf.corpora.readers.rows import Table
-from speechconf.corpora.readers.shards import find_member, shard_table
+from speechconf.corpora.readers.shards import Members, shard_table
 from speechconf.corpora.utterance import Utterance
 from speechconf.errors import DataError
 from speechconf.text.files import read_lines
@@ -61,7 +61,7 @@ def read_shards(paths: Sequence[Path], problems: Problems, column: str | None) -
 def _utterances(
     records: Iterable[Record], locate: Callable[[str], Path], ids: Ids, problems: Problems
 ) -> Iterator[Utterance]:
-    nemo_shard = cache(_nemo_shard)
+    nemo_shard, find_member = cache(_nemo_shard), Members().find
     for text, source, line, name, file, channel, start, speaker, duration, label, hotwords, inside in records:
         try:
             member = None

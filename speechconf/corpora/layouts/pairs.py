@@ -66,11 +66,8 @@ def read_pairs(
                 yield Utterance(name, Excerpt(audio), text)
         for cue in cues or []:
             with problems.at(cue.path, cue.line):
-                start = cue.offset_seconds or 0.0
-                seconds = duration_between(start, start + (cue.duration_seconds or 0))
-                yield Utterance(
-                    f"{name}:{cue.id}", Excerpt(audio, start, seconds), cue.text, cue.speaker, None, seconds
-                )
+                excerpt = Excerpt(audio, cue.span[0], seconds := duration_between(*cue.span))
+                yield Utterance(f"{name}:{cue.id}", excerpt, cue.text, cue.speaker, None, seconds)
 
 
 def _only_recording(group: SameNamed) -> Path:

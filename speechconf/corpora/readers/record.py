@@ -68,6 +68,11 @@ class Record(NamedTuple):
         return f"{self.path}, line {self.line}" if self.line else str(self.path)
 
     @property
+    def span(self) -> tuple[float, float]:
+        """The start and the end of a timed record."""
+        return (start := self.offset_seconds or 0.0), start + (self.duration_seconds or 0)
+
+    @property
     def name(self) -> str:
         name = self.id or self.audio or f"line {self.line}"
         if self.channel and self.channel != 1:

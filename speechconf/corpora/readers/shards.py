@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -94,24 +94,22 @@ def shards_named(path: Path) -> list[Path]:
     return (sorted(path.parent.glob(path.name)) if "*" in path.name else []) or [path]
 
 
-def find_member(path: Path, name: str) -> TarMember | ParquetMember:
-    """The member that a manifest names."""
-    if path.suffix.lower() == ".parquet":
-        if found := re.fullmatch(r"(.+)/(\d{1,9})/(\d{1,9})", name):
-            return ParquetMember(path, found[1], int(found[2]), int(found[3]))
-    elif member := _tar_index(path, _version(path))[0].get(name):
-        return member
-    raise DataError(f"{path} does not hold {name!r}. Check that it is the right shard, and complete.")
+class Members:
+    """Finds the members that one manifest names. Its lines may come in any order, so each tar file's index is kept."""
+
+    def __init__(self) -> None:
+        self._tar_index = cache(_tar_index)
+
+    def find(self, path: Path, name: str) -> TarMember | ParquetMember:
+        if path.suffix.lower() == ".parquet":
+            if found := re.fullmatch(r"(.+)/(\d{1,9})/(\d{1,9})", name):
+                return ParquetMember(path, found[1], int(found[2]), int(found[3]))
+        elif member := self._tar_index(path)[0].get(name):
+            return member
+        raise DataError(f"{path} does not hold {name!r}. Check that it is the right shard, and complete.")
 
 
-def _version(path: Path) -> tuple[int, int] | None:
-    with suppress(OSError):
-        return (stat := path.stat()).st_mtime_ns, stat.st_size
-    return None
-
-
-@lru_cache(maxsize=64)
-def _tar_index(path: Path, version: object) -> tuple[dict[str, TarMember], str | None]:
+def _tar_index(path: Path) -> tuple[dict[str, TarMember], str | None]:
     """The files by name, as far as they can be read, and why the rest cannot."""
     members: dict[str, TarMember] = {}
     fault = "the tar file is damaged or cut short from here on. Copy or download it again."
@@ -136,7 +134,7 @@ def _tar_index(path: Path, version: object) -> tuple[dict[str, TarMember], str |
 
 def _tar_rows(path: Path) -> Iterator[Row]:
     """As WebDataset has it, the files of one sample have the same name up to its first dot."""
-    members, fault = _tar_index(path, _version(path))
+    members, fault = _tar_index(path)
     samples = defaultdict(list)
     for name, member in members.items():
         folder, _, base = name.rpartition("/")
@@ -233,7 +231,7 @@ def _check_group(file: Any, path: Path, group: int) -> None:
 
 def _row_group(path: Path, column: str, group: int) -> Any:
     """Parquet gives no less than a group's column at once, so the latest ones are kept for their other rows."""
-    key = path, _version(path), column, group
+    key = path, (stat := path.stat()).st_mtime_ns, stat.st_size, column, group
     with _row_groups_lock:
         if (values := _row_groups.pop(key, None)) is None:
             with _parquet(path) as file:

@@ -10,7 +10,7 @@ from pathlib import Path
 from speechconf.corpora.problems import Problems
 from speechconf.corpora.readers.record import Dialogue, Lines, Record, Times
 from speechconf.errors import DataError
-from speechconf.text.markup import strip_rolling
+from speechconf.text.markup import cue_times, strip_rolling
 
 SUFFIXES = (".srt", ".vtt")
 CUE_TIMES = re.compile(r"\s*((?:\d+:)?\d+:\d+(?:[.,:]\d+)?)\s*-+>\s*((?:\d+:)?\d+:\d+(?:[.,:]\d+)?)")
@@ -61,7 +61,8 @@ def _plain(text: str) -> str:
 
 def with_times(lines: Lines, cues: list[Record], webvtt: bool) -> Iterator[str]:
     """Subtitles with the times of `cues`, which were read from `lines`. All else stays, if the format does."""
-    times = {cue.line: _times(cue, "." if webvtt else ",") for cue in cues}
+    mark = "." if webvtt else ","
+    times = {cue.line: cue_times(round(1000 * cue.span[0]), round(1000 * cue.span[1]), mark) for cue in cues}
     if webvtt == _is_webvtt(lines) and len(cues) == sum(_is_times(line) for _, line in lines):
         for number, line in lines:
             yield (CUE_TIMES.sub(times[number], line, count=1) if number in times else _WORD_TIME.sub("", line)) + "\n"
@@ -69,14 +70,6 @@ def with_times(lines: Lines, cues: list[Record], webvtt: bool) -> Iterator[str]:
     yield "WEBVTT\n\n" * webvtt
     for index, cue in enumerate(cues, start=1):
         yield f"{index}\n{times[cue.line]}\n{html.escape(cue.text, quote=False) if webvtt else cue.text}\n\n"
-
-
-def _times(cue: Record, decimal_mark: str) -> str:
-    start = cue.offset_seconds or 0
-    return " --> ".join(
-        f"{ms // 3_600_000:02}:{ms // 60_000 % 60:02}:{ms // 1000 % 60:02}{decimal_mark}{ms % 1000:03}"
-        for ms in (round(1000 * start), round(1000 * (start + (cue.duration_seconds or 0))))
-    )
 
 
 def _is_webvtt(lines: Lines) -> bool:

@@ -102,7 +102,7 @@ def _speech_tiers(path: Path, tiers: _Tiers) -> _Tiers:
 def _overlap(ours: list[Record], theirs: list[Record]) -> float:
     """The share of the longer tier's time that the other covers too."""
     both, reached = 0.0, 0.0
-    for start, end in sorted(map(_span, ours + theirs)):
+    for start, end in sorted(one.span for one in ours + theirs):
         both, reached = both + max(min(end, reached) - start, 0), max(end, reached)
     return both / max(*(sum(one.duration_seconds or 0 for one in tier) for tier in (ours, theirs)), 1e-9)
 
@@ -111,20 +111,16 @@ def _phrases(words: list[Record]) -> list[Record]:
     groups: list[list[Record]] = []
     for word in words:
         if word.text.lower() not in _SILENCE:
-            start, end = _span(word)
+            start, end = word.span
             last = groups[-1] if groups else None
-            if last and start - _span(last[-1])[1] < _PAUSE_SECONDS and end - _span(last[0])[0] <= _LONGEST_SECONDS:
+            if last and start - last[-1].span[1] < _PAUSE_SECONDS and end - last[0].span[0] <= _LONGEST_SECONDS:
                 last.append(word)
             else:
                 groups.append([word])
     return [
         group[0]._replace(
             text=" ".join(word.text for word in group),
-            duration_seconds=round(_span(group[-1])[1] - _span(group[0])[0], 7),
+            duration_seconds=round(group[-1].span[1] - group[0].span[0], 7),
         )
         for group in groups
     ]
-
-
-def _span(record: Record) -> tuple[float, float]:
-    return (start := record.offset_seconds or 0), start + (record.duration_seconds or 0)
