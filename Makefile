@@ -4,7 +4,7 @@ UV := $(or $(shell command -v uv),.uv/bin/uv)
 INSTALL := "$(UV)" pip install --python $(BIN)/python --compile-bytecode \
 	--constraints constraints.txt --build-constraints constraints.txt
 
-.PHONY: demo test test-real test-gpu test-install benchmark-gpu lint constraints
+.PHONY: demo test test-real test-gpu test-install benchmark-gpu lint constraints traces
 
 demo: .venv/.installed
 	$(BIN)/speechconf transcribe egs/demo.flac
@@ -36,6 +36,10 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Traces the pretrained models' modules again, after a change to what they compute.
+traces: .venv/.installed-dev
+	$(BIN)/python -m speechconf.engines.ort.tracing
 
 # Moves every pin to the newest release.
 constraints: | $(UV)

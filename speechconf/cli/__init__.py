@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any, TextIO
 
 from speechconf.errors import SpeechconfError
-from speechconf.system import progress, ranks
+from speechconf.system import extras, progress, ranks
 
 
 def __getattr__(name: str) -> Any:
@@ -30,6 +30,10 @@ def main() -> None:
         if not isinstance(stop.code, int):
             raise
         status = stop.code
+    except ModuleNotFoundError as error:
+        if error.name not in extras.TRAIN_MODULES:
+            raise
+        progress.note(f"error: This command needs {error.name}: run {extras.INSTALL_TRAIN}.")
     except (SpeechconfError, OSError, MemoryError) as error:
         if not signals:
             progress.note(f"error: {_explain(error)}")

@@ -17,7 +17,7 @@ def export(
     model: shared.ModelOption = DEFAULT_MODEL,
     format: Annotated[
         Literal["folder", "onnx"],
-        typer.Option(help="folder is a model for --model; onnx is for ONNX Runtime in a program of your own."),
+        typer.Option(help="folder holds the float32 weights; onnx holds graphs, which your own program can run too."),
     ] = "folder",
     precision: Annotated[
         Literal["auto", "int8", "float32"],
@@ -25,24 +25,22 @@ def export(
     ] = "auto",
 ) -> None:
     """Write a model as a self-contained folder, or as ONNX graphs."""
-    from speechconf.store import open_model
+    from speechconf.store.folder import open_model, write_description
 
     if format == "folder" and precision == "int8":
         raise UsageError("A model folder holds float32, and int8 is derived from it on first use. Try --format onnx.")
     with new_folder(output) as draft:
         stored = open_model(model)
-
-        from speechconf.store import weights
-
-        network = weights.load_network(stored)
-        weights.write_description(draft, stored.config, stored.tokenizer, stored.card())
+        write_description(draft, stored.config, stored.tokenizer, stored.card())
         if format == "folder":
-            weights.write_weights(draft, network)
+            from speechconf.store.weights import load_network, write_weights
+
+            write_weights(draft, load_network(stored))
         else:
             from speechconf.engines.ort.cache import suits_int8
             from speechconf.engines.ort.export import export as export_onnx
             from speechconf.engines.ort.saturation import PORTABLE_BITS
 
             int8 = suits_int8(stored.config) if precision == "auto" else precision == "int8"
-            export_onnx(network, draft, weight_bits=PORTABLE_BITS if int8 else None)
+            export_onnx(stored, draft, weight_bits=PORTABLE_BITS if int8 else None)
     progress.note(f"Wrote {output}")

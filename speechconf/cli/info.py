@@ -26,9 +26,12 @@ def info(
     from speechconf.options import DEFAULT_MODEL
     from speechconf.store import open_model
     from speechconf.system import ranks
+    from speechconf.system.extras import has_torch
 
-    facts: dict[str, object] = {name: version(name) for name in ("speechconf", "torch", "onnxruntime")}
-    facts |= {
+    facts: dict[str, object] = {
+        "speechconf": version("speechconf"),
+        "torch": version("torch") if has_torch() else None,
+        "onnxruntime": version("onnxruntime"),
         "python": platform.python_version(),
         "platform": platform.platform(),
         "cores": ranks.usable_cores(),
@@ -41,7 +44,8 @@ def info(
     if model:
         stored = open_model(model)
         config = stored.config
-        facts |= {"model": model, "folder": str(stored.folder), "parameters": stored.count_parameters()}
+        facts |= {"model": model, "folder": str(stored.folder)}
+        facts |= {} if stored.is_onnx else {"parameters": stored.count_parameters()}
         facts |= {"adapter_of": stored.base.name} if stored.base else {}
         facts |= {"head": config.head.kind, **head_of(config).facts()}
         facts |= {"statistics": config.frontend.statistics, "mel_bins": config.mel_bins}
@@ -50,6 +54,8 @@ def info(
         print(json.dumps(facts))
     else:
         for name, value in facts.items():
-            if isinstance(value, tuple):
+            if value is None:
+                value = "not installed"
+            elif isinstance(value, tuple):
                 value = ", ".join(map(str, value))
             print(f"{name.replace('_', ' '):22}{f'{value:,}' if type(value) is int else value}")

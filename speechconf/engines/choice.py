@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from speechconf.errors import UsageError
 from speechconf.options import Precision
-from speechconf.system import ranks
+from speechconf.system import extras, progress, ranks
 
 if TYPE_CHECKING:
     import torch
@@ -98,6 +98,9 @@ def has_cuda() -> bool:
     except OSError:
         return False
     if driver.cuInit(0) != 0:
+        return False
+    if not extras.has_torch():
+        progress.note(f"The NVIDIA GPU is idle. To use it, run {extras.INSTALL_TRAIN}.")
         return False
     import torch
 

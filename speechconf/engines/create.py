@@ -9,6 +9,7 @@ from speechconf.errors import UsageError
 from speechconf.options import Precision
 from speechconf.store import StoredModel
 from speechconf.system import ranks
+from speechconf.system.extras import require_torch
 
 
 def create_engine(stored: StoredModel, device: str, precision: Precision, threads: int | None) -> Engine:
@@ -21,14 +22,17 @@ def create_engine(stored: StoredModel, device: str, precision: Precision, thread
     fast = fast_paths()
     threads = threads and min(threads, os.cpu_count() or 1)  # More than the cores would only spin.
     if device == "auto":
-        device = "cuda" if precision != "int8" and has_cuda() else "cpu"
+        device = "cuda" if precision != "int8" and not stored.is_onnx and has_cuda() else "cpu"
+    if stored.is_onnx and (device, precision) != ("cpu", "auto"):
+        raise UsageError(f"{stored.name} is an ONNX export, which runs on a CPU at the precision that it has.")
     if device == "cpu" and precision in ("auto", "int8"):
         from speechconf.engines.ort.cache import exported
         from speechconf.engines.ort.engine import OrtEngine
 
-        return OrtEngine(exported(stored), threads or ranks.usable_cores())
+        return OrtEngine(stored.folder if stored.is_onnx else exported(stored), threads or ranks.usable_cores())
     if precision == "int8":
         raise UsageError("int8 runs on the CPU only. On a GPU, use bfloat16 or float32.")
+    require_torch(f"The precision {precision}" if device == "cpu" else "A GPU")
     return _torch_engine(stored, device, precision, threads, fast)
 
 

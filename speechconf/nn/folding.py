@@ -31,14 +31,17 @@ def nearest(table: Tensor, frames: int) -> Tensor:
 def fold(model: SpeechModel, max_samples: int) -> SpeechModel:
     """Turn a float32 model, in place, into one that only infers, on at most `max_samples` at a time."""
     model.eval().requires_grad_(False)
-    max_frames = -(-max_samples // (model.config.encoder or model.config).frame_samples)
-    for module in list(model.modules()):
+    fold_module(model, -(-max_samples // (model.config.encoder or model.config).frame_samples))
+    return model
+
+
+def fold_module(part: nn.Module, max_frames: int) -> None:
+    for module in list(part.modules()):
         if isinstance(module, SelfAttention) and isinstance(module.positions, RelativePositions):
             module.positions = PositionTable(module.positions, max_frames)
         elif isinstance(module, ConvolutionModule) and isinstance(module.depthwise_norm, MaskedBatchNorm):
             _absorb(module.depthwise, module.depthwise_norm)
             module.depthwise_norm = nn.Identity()
-    return model
 
 
 def _absorb(conv: nn.Conv2d, norm: MaskedBatchNorm) -> None:

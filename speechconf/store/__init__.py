@@ -1,4 +1,4 @@
-"""Model folders and importers. Only `weights` imports torch."""
+"""Model folders and importers. Only `weights` needs torch."""
 
 from speechconf.store.folder import StoredModel, open_model
 

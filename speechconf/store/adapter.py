@@ -4,16 +4,14 @@
 base's. Where the head is of another kind, the rest of the base's head is dropped.
 """
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 from pydantic import Field
 
 from speechconf.config import Settings
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
-Tensors = dict[str, "Tensor"]
+# Of torch or of numpy.
+Tensors = dict[str, Any]
 
 
 class BaseName(Settings):
@@ -27,12 +25,11 @@ class BaseName(Settings):
 
 
 def merged(base: Tensors, adapter: Tensors) -> Tensors:
-    """The tensors of the whole model. Those of `base` change in place, so that memory holds them once."""
+    """The tensors of the whole model, from float32. Those of `base` change in place, so that memory holds them once."""
     tensors = base | adapter
     for name in adapter:
         if (layer := name.removesuffix(".up")) != name:
-            up, down = tensors.pop(name), tensors.pop(f"{layer}.down")
-            tensors[f"{layer}.weight"] = tensors[f"{layer}.weight"].float().addmm_(up.float(), down.float())
+            tensors[f"{layer}.weight"] += tensors.pop(name) @ tensors.pop(f"{layer}.down")
     return tensors
 
 

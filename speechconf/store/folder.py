@@ -1,4 +1,4 @@
-"""Opens a model folder, ours or a Parakeet checkpoint, without loading its weights."""
+"""All of a model folder but its weights. It is ours, an ONNX export of ours, or a Parakeet checkpoint."""
 
 import json
 import math
@@ -6,14 +6,14 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 
 from speechconf.config import FORMAT_VERSION, ClassifierConfig, ModelConfig
-from speechconf.errors import ModelError
+from speechconf.errors import ModelError, UsageError
 from speechconf.store import hub, parakeet
 from speechconf.store.adapter import BaseName
 from speechconf.text.tokenizer import Tokenizer
@@ -42,8 +42,13 @@ class StoredModel:
     """What an adapter's tensors are merged into."""
 
     @property
+    def is_onnx(self) -> bool:
+        """Whether `export --format onnx` wrote it."""
+        return (self.folder / hub.ONNX_WEIGHTS).exists() and not (self.folder / hub.WEIGHTS).exists()
+
+    @property
     def weights(self) -> Path:
-        return self.folder / hub.WEIGHTS
+        return self.folder / (hub.ONNX_WEIGHTS if self.is_onnx else hub.WEIGHTS)
 
     @property
     def hub_name(self) -> BaseName | None:
@@ -109,9 +114,11 @@ def open_model(model: str | os.PathLike[str]) -> StoredModel:
                 parakeet.check_frontend(json.loads(_content(path)))
     head = config.head
     tokenizer = None if isinstance(head, ClassifierConfig) else _read_tokenizer(folder, imported, head.vocabulary_size)
-    with reading(folder / hub.WEIGHTS) as path, path.open("rb"):  # safetensors calls a forbidden file a missing one.
-        safe_open(path, "numpy")  # Checks the header against the file's size.
-    return StoredModel(str(model), folder, config, tokenizer, imported, open_model(str(base)) if base else None)
+    stored = StoredModel(str(model), folder, config, tokenizer, imported)
+    with reading(stored.weights) as path, path.open("rb"):  # safetensors calls a forbidden file a missing one.
+        if not stored.is_onnx:
+            safe_open(path, "numpy")  # Checks the header against the file's size.
+    return replace(stored, base=open_model(str(base))) if base else stored
 
 
 def _content(path: Path) -> bytes:
@@ -144,3 +151,17 @@ def _read_tokenizer(folder: Path, imported: bool, size: int) -> Tokenizer:
             raise ValueError(f"it has {len(tokenizer)} tokens, but the model has {size}")
         tokenizer.decode(range(size))  # SentencePiece takes tokens that are not UTF-8, and fails once one is decoded.
     return tokenizer
+
+
+def write_description(
+    folder: Path, config: ModelConfig, tokenizer: Tokenizer | None, card: str, base: BaseName | None = None
+) -> None:
+    """All but the weights. A classifier has no tokenizer."""
+    if (tokenizer is None) != isinstance(config.head, ClassifierConfig):
+        raise UsageError("A recogniser is saved with its tokenizer, and a classifier with None in its place.")
+    settings = config.model_dump(mode="json") | {"format_version": 2 if base or config.upsampling > 1 else 1}
+    settings |= {"base": base.model_dump()} if base else {}
+    (folder / hub.CONFIG).write_text(json.dumps(settings, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    if tokenizer is not None:
+        (folder / hub.TOKENIZER).write_bytes(bytes(tokenizer))
+    (folder / hub.CARD).write_text(card, encoding="utf-8")

@@ -17,6 +17,7 @@ PINNED_REVISIONS = {
     "nvidia/parakeet-tdt-0.6b-v3": "541d1f99c6b0c3cd0b11a95167540bb8edefd82b",
 }
 CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
+ONNX_WEIGHTS = "weights.bin"
 TOKENIZER, FOREIGN_TOKENIZER = "tokenizer.model", "tokenizer.json"
 FOREIGN_FRONTENDS = ("preprocessor_config.json", "processor_config.json")
 _TEMPORARY_STATUSES = (408, 429, 500, 502, 503, 504)

@@ -2,14 +2,15 @@
 
 import base64
 import re
-from typing import TYPE_CHECKING, Any
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cache
+from typing import Any
 
 from speechconf.config import CtcConfig, EncoderConfig, ModelConfig, TdtConfig
+from speechconf.store.adapter import Tensors
 from speechconf.text.tokenizer import Tokenizer
 from speechconf.text.vocabulary import proto_classes
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 Json = dict[str, Any]
 
@@ -132,6 +133,7 @@ _RENAMES = [
     ("norm_self_att", "attention.norm"),
     ("self_attn", "attention"),
     ("relative_k_proj", "positions.projection"),
+    ("[qkv]_proj", "query_key_value"),
     ("bias_u", "content_bias"),
     ("bias_v", "position_bias"),
     (r"conv\.norm", "conv.depthwise_norm"),
@@ -149,22 +151,22 @@ _RENAMES = [
 ]
 
 
-def convert_tensors(foreign: "dict[str, Tensor]") -> "dict[str, Tensor]":
-    """Our names and shapes. Only the attention projections are copied; the rest stay views of the file."""
-    import torch
+@cache
+def our_name(name: str) -> str | None:
+    """Of the tensor that a foreign one goes into, if any."""
+    for pattern, replacement in _RENAMES:
+        name = re.sub(pattern, replacement, name)
+    return None if name.endswith("num_batches_tracked") else name
 
-    tensors = {}
-    for name, tensor in foreign.items():
-        if name.endswith("num_batches_tracked"):
-            continue
+
+def convert_tensors(foreign: Tensors, concatenate: Callable[[list[Any]], Any]) -> Tensors:
+    """Our names and shapes. Only the attention projections are copied; the rest stay views."""
+    parts = defaultdict(list)
+    for name in sorted(foreign, key=lambda name: ("q_proj" not in name, name)):  # Queries, keys, values.
+        tensor = foreign[name]
         if "depthwise_conv.weight" in name or name.endswith(("bias_u", "bias_v")):
-            tensor = tensor.unsqueeze(-2)
-        elif tensor.ndim == 3:
-            tensor = tensor.squeeze(-1)  # A pointwise convolution is a linear layer.
-        for pattern, replacement in _RENAMES:
-            name = re.sub(pattern, replacement, name)
-        tensors[name] = tensor
-    for name in [name for name in tensors if "q_proj" in name]:
-        parts = [name.replace("q_proj", part) for part in ("q_proj", "k_proj", "v_proj")]
-        tensors[name.replace("q_proj", "query_key_value")] = torch.cat([tensors.pop(part) for part in parts])
-    return tensors
+            tensor = tensor[..., None, :]
+        elif tensor.shape[2:] == (1,):
+            tensor = tensor[..., 0]  # A pointwise convolution is a linear layer.
+        parts[our_name(name)].append(tensor)
+    return {name: concatenate(found) if found[1:] else found[0] for name, found in parts.items() if name}

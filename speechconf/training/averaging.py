@@ -5,7 +5,8 @@ from pathlib import Path
 
 from speechconf.errors import UsageError
 from speechconf.store import StoredModel, hub, open_model
-from speechconf.store.weights import load_network, write_description, write_weights
+from speechconf.store.folder import write_description
+from speechconf.store.weights import load_network, write_weights
 from speechconf.system.atomic import new_folder
 from speechconf.training.checkpoints import checkpoints_of
 

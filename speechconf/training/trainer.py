@@ -14,7 +14,8 @@ from speechconf.corpora import Utterance
 from speechconf.errors import UsageError
 from speechconf.nn import SpeechModel
 from speechconf.store import StoredModel
-from speechconf.store.weights import write_adapter, write_description, write_weights
+from speechconf.store.folder import write_description
+from speechconf.store.weights import write_adapter, write_weights
 from speechconf.system import progress, ranks
 from speechconf.system.atomic import new_folder
 from speechconf.training import checkpoints

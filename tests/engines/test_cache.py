@@ -12,6 +12,7 @@ from support import DEMO, ROOT, TOKENIZER, tiny_model
 import speechconf
 from speechconf.engines.ort import cache
 from speechconf.engines.ort.export import export
+from speechconf.engines.ort.tracing import PRETRAINED
 from speechconf.store import open_model
 from speechconf.store.weights import save_model
 from speechconf.system.atomic import hold
@@ -24,7 +25,6 @@ def export(model, folder, **options):
     print("exporting", flush=True)
     time.sleep(300)
 sys.modules["speechconf.engines.ort.export"] = types.SimpleNamespace(export=export)
-sys.modules["speechconf.store.weights"] = types.SimpleNamespace(load_network=id)
 speechconf.load(sys.argv[1], device="cpu")
 """
 
@@ -102,19 +102,19 @@ def test_entries_follow_the_weights_and_mend_themselves(model_folders, tmp_path,
     assert cache.exported(open_model(moved)) != entry
 
 
-def test_entries_follow_the_source_of_the_model_and_of_the_exporter(model_folders, tmp_path, exports, monkeypatch):
-    def entry_after_changing(name):
-        package = shutil.copytree(ROOT / "speechconf", tmp_path / name.replace("/", "-"))
-        with (package / name).open("a") as file:
-            file.write("changed = True\n")
-        with monkeypatch.context() as patch:
-            patch.setattr(cache, "__file__", str(package / "engines/ort/cache.py"))
-            return cache.exported(open_model(model_folders["ctc"]))
+def test_entries_follow_the_exporter_and_the_models_source_unless_it_is_traced_already(tmp_path, monkeypatch):
+    def digests():
+        return [cache._exporter_digest(config) for config in (tiny_model().config, PRETRAINED[0])]
 
-    entry = cache.exported(open_model(model_folders["ctc"]))
-    assert entry_after_changing("cli/wer.py") == entry
-    assert entry not in map(entry_after_changing, ["nn/attention.py", "engines/ort/int8.py"])
-    assert all(list((ROOT / "speechconf").glob(pattern)) for pattern in cache._EXPORTED_SOURCES)
+    shutil.copytree(ROOT / "speechconf", tmp_path / "copy", ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setattr(cache, "__file__", str(tmp_path / "copy/engines/ort/cache.py"))
+    changes = {}
+    for name in "cli/wer.py", "nn/attention.py", "engines/ort/products.py":
+        before = digests()
+        (tmp_path / "copy" / name).write_text("changed = True")
+        changes[name] = [old != new for old, new in zip(before, digests(), strict=True)]
+    assert list(changes.values()) == [[False, False], [True, False], [True, True]]
+    assert all(list((ROOT / "speechconf").glob(pattern)) for pattern in cache._FILLING + cache._TRACING)
 
 
 def test_a_cache_that_cannot_be_written(model_folders, monkeypatch):

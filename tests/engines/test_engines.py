@@ -7,15 +7,17 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from support import DEMO, noise, tiny_classifier, tiny_model
+from support import DEMO, TOKENIZER, noise, tiny_classifier, tiny_model
 
 import speechconf
 from speechconf import ModelError, UsageError, audio
 from speechconf.config import CONFORMER_M, CONFORMER_S
 from speechconf.engines import MAX_SAMPLES
-from speechconf.engines.ort import cache, export, int8, session
+from speechconf.engines.ort import cache, export, products, session
 from speechconf.engines.ort.engine import OrtEngine
 from speechconf.engines.pytorch import TorchEngine
+from speechconf.store import open_model
+from speechconf.store.weights import save_model
 
 SPEECH = audio.read(DEMO)
 CLIPS = [SPEECH, SPEECH[:160], SPEECH[9000:30000], SPEECH[:75000], np.resize(SPEECH, MAX_SAMPLES)]
@@ -26,6 +28,11 @@ def error(found, wanted):
     assert found.shape == wanted.shape
     assert found.dtype == np.float32
     return np.linalg.norm(found - wanted) / np.linalg.norm(wanted - wanted.mean())
+
+
+def export_to(folder, model, **options):
+    save_model(folder / "model", model, None if model.config.head.kind == "classifier" else TOKENIZER, "")
+    export.export(open_model(folder / "model"), folder, **options)
 
 
 @torch.no_grad()
@@ -69,8 +76,10 @@ def test_an_rnnt_in_int8_scores_as_its_module_does_and_never_leaps(model_folders
     assert durations.tolist() == [[0]] * 5
 
 
-def test_int8_is_the_same_to_the_bit_in_any_batch(model_folders):
-    engine = speechconf.load(model_folders["tdt"], device="cpu", threads=2).engine
+def test_int8_is_the_same_to_the_bit_in_any_batch(model_folders, tmp_path, monkeypatch):
+    monkeypatch.setattr(export, "_STAGE_BYTES", 0)
+    export.export(open_model(model_folders["tdt"]), tmp_path, weight_bits=7, stages=True)
+    engine = OrtEngine(tmp_path, 2)
     alone = [engine.encode([clip], alone=True)[0] for clip in CLIPS]
     for single, batched in zip(alone, engine.encode(CLIPS), strict=True):
         np.testing.assert_array_equal(single, batched)
@@ -78,10 +87,18 @@ def test_int8_is_the_same_to_the_bit_in_any_batch(model_folders):
     np.testing.assert_array_equal(engine.joint(frames, frames)[0][:1], engine.joint(frames[:1], frames[:1])[0])
 
 
+def test_the_encoder_is_open_in_one_form_which_follows_the_calls(model_folders):
+    engine, forms = OrtEngine(cache.exported(open_model(model_folders["ctc"])), 2), []
+    for alone in False, True, False, True, True, True, False, False:
+        engine.encode([noise(10)], alone=alone)
+        forms += engine._sessions
+    assert forms == ["stages"] * 4 + ["whole"] * 3 + ["stages"]
+
+
 def test_the_papers_layout_exports_in_stages(tmp_path, monkeypatch):
     settings = {"subsampling": "conv4", "conv_norm": "layer", "kernel_size": 31, "bias": False}
     monkeypatch.setattr(export, "_STAGE_BYTES", 20_000)
-    export.export(tiny_model(**settings), tmp_path, weight_bits=None, stages=True)
+    export_to(tmp_path, tiny_model(**settings), weight_bits=None, stages=True)
     assert len(list(tmp_path.glob(session.STAGES))) > 5
     for clip, output in zip(CLIPS, OrtEngine(tmp_path, 1).encode(CLIPS), strict=True):
         assert error(output, exact(tiny_model(**settings), clip)) < 1e-3
@@ -95,7 +112,7 @@ def test_the_papers_layout_exports_in_stages(tmp_path, monkeypatch):
     ],
 )
 def test_both_engines_compute_a_classifier(tmp_path, settings, weight_bits, tolerance):
-    export.export(tiny_classifier(**settings), tmp_path, weight_bits=weight_bits, stages=True)
+    export_to(tmp_path, tiny_classifier(**settings), weight_bits=weight_bits, stages=True)
     pytorch = TorchEngine(tiny_classifier(**settings), torch.device("cpu"), torch.float32)
     wanted = [exact(tiny_classifier(**settings), clip) for clip in CLIPS]
     assert wanted[0].shape == (1, 3)
@@ -118,7 +135,7 @@ def test_int8_leaves_out_modules_that_change_next_to_nothing(tmp_path):
         model.encoder.subsampler.projection.weight *= 1e4
         return model
 
-    export.export(swamped(), tmp_path, weight_bits=7)
+    export_to(tmp_path, swamped(), weight_bits=7)
     operators = [node.op_type for node in onnx.load(tmp_path / session.ENCODER, load_external_data=False).graph.node]
     assert operators.count("Attention") == 1  # Of the two blocks.
     (output,) = session.open_session(tmp_path / session.ENCODER).run(None, {"waveform": SPEECH[None]})
@@ -126,10 +143,10 @@ def test_int8_leaves_out_modules_that_change_next_to_nothing(tmp_path):
 
 
 def test_a_wrong_export_is_caught(tmp_path, monkeypatch):
-    quantized = int8._quantized
-    monkeypatch.setattr(int8, "_quantized", lambda weight, bits: quantized(-weight, bits))
+    quantized = products._quantized
+    monkeypatch.setattr(products, "_quantized", lambda weight, *options: quantized(-weight, *options))
     with pytest.raises(ModelError, match="does not match the model"):
-        export.export(tiny_model(), tmp_path, weight_bits=8)
+        export_to(tmp_path, tiny_model(), weight_bits=8)
 
 
 ON_AN_OLD_CPU = """
@@ -145,7 +162,7 @@ print(exact_weight_bits(folder / "test.onnx"))
 
 @pytest.mark.skipif(not shutil.which("qemu-x86_64") or platform.machine() != "x86_64", reason="needs qemu-user on x86")
 def test_a_cpu_without_vnni_gets_weights_that_cannot_saturate(tmp_path):
-    export.export(tiny_model(), tmp_path, weight_bits=7)
+    export_to(tmp_path, tiny_model(), weight_bits=7)
     np.save(tmp_path / "in.npy", SPEECH[None, :16000])
     command = ["qemu-x86_64", "-cpu", "Haswell", sys.executable, "-c", ON_AN_OLD_CPU, tmp_path]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "7\n"

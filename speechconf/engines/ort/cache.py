@@ -13,20 +13,19 @@ import platformdirs
 
 from speechconf.config import ModelConfig
 from speechconf.engines.heads import head_of
+from speechconf.engines.ort.pieces import pieces_of
 from speechconf.errors import UsageError
 from speechconf.store import StoredModel
 from speechconf.system import progress
 from speechconf.system.atomic import hold, new_file, new_folder, remove_unless_held
 
-# The source of all that the exporter traces or writes.
-_EXPORTED_SOURCES = (
-    *("config.py", "nn/*.py", "nn/pooled/*.py", "store/adapter.py", "store/parakeet.py", "store/weights.py"),
-    "engines/protocol.py",
-    *(f"engines/ort/{name}.py" for name in ("export", "graphs", "int8", "session", "slicing")),
+# The source of all that fills a trace, and of all that makes one.
+_FILLING = (
+    *(f"store/{name}.py" for name in ("adapter", "parakeet", "tensors")),
+    *(f"engines/ort/{name}.py" for name in ("export", "graphs", "pieces", "products", "templates")),
 )
+_TRACING = "nn/*.py", "nn/pooled/*.py", "engines/protocol.py", "engines/ort/stand_ins.py", "engines/ort/tracing.py"
 _SIZES = "sizes.json"
-# An empty file in an entry that was not rounded to int8.
-FLOAT32_MARK = "float32"
 # A classifier whose encoder has fewer weights takes a few milliseconds a clip anyway, so rounding could only cost.
 _INT8_FROM_WEIGHTS = 5_000_000
 _KEPT_BYTES = 4 * 10**9
@@ -54,7 +53,7 @@ def exported(stored: StoredModel) -> Path:
     from speechconf.engines.ort.saturation import exact_weight_bits
 
     try:
-        key = _digest(f"{_source_digest(Path(__file__).parents[2])} {model_digest(stored)}")
+        key = _digest(f"{_exporter_digest(stored.config)} {model_digest(stored)}")
         bits = exact_weight_bits(cache_root() / "saturation.onnx")
         folder = cache_root() / f"{bits}bit-{key}" / "graphs"
         _keep_until_exit(folder.parent)
@@ -101,10 +100,12 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
-@cache
-def _source_digest(package: Path) -> str:
+def _exporter_digest(config: ModelConfig) -> str:
     """It is in every key, so that a release that would export other graphs never runs those of an earlier one."""
-    paths = sorted(path for pattern in _EXPORTED_SOURCES for path in package.glob(pattern))
+    package, traces = Path(__file__).parents[2], {piece.trace for piece in pieces_of(config)}
+    shipped = set(filter(Path.exists, traces))
+    patterns = _FILLING if shipped == traces else _FILLING + _TRACING
+    paths = sorted(shipped.union(*map(package.glob, patterns)))
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
 
 
@@ -148,11 +149,7 @@ def _build(stored: StoredModel, folder: Path, weight_bits: int) -> None:
                 shutil.rmtree(remains)
 
         from speechconf.engines.ort.export import export
-        from speechconf.store.weights import load_network
 
         with new_folder(folder) as draft:
-            int8 = suits_int8(stored.config)
-            export(load_network(stored), draft, weight_bits=weight_bits if int8 else None, stages=True)
-            if not int8:
-                (draft / FLOAT32_MARK).touch()
+            export(stored, draft, weight_bits=weight_bits if suits_int8(stored.config) else None, stages=True)
             (draft / _SIZES).write_text(json.dumps(_sizes(draft)))

@@ -1,37 +1,28 @@
-"""Exports a model's own modules to ONNX, and checks the result against them."""
+"""Exports a model to ONNX, piece by piece, and checks the result against float32. Only tracing needs torch."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
+from itertools import groupby
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import onnx
-import torch
-from torch import Tensor, nn
 
 from speechconf.audio import SAMPLE_RATE
-from speechconf.engines.heads import head_of
+from speechconf.config import ClassifierConfig, TdtConfig
 from speechconf.engines.ort import session
-from speechconf.engines.ort.graphs import GraphMaker, chain
-from speechconf.engines.ort.int8 import ConvSpectrum, substitute
-from speechconf.engines.protocol import MAX_SAMPLES
+from speechconf.engines.ort.graphs import WeightsFile, chain
+from speechconf.engines.ort.pieces import Piece, pieces_of
+from speechconf.engines.ort.templates import Example, Template
 from speechconf.errors import ModelError
-from speechconf.nn import (
-    ConformerEncoder,
-    ConvolutionModule,
-    FeedForward,
-    LogMel,
-    SelfAttention,
-    SpeechModel,
-    TdtHead,
-)
-from speechconf.nn.folding import fold
-from speechconf.nn.frontend import PowerSpectrum
+from speechconf.store import StoredModel
+from speechconf.store.tensors import load_tensors
 from speechconf.system import progress
+from speechconf.system.extras import require_torch
 
-# A batch goes through one stage at a time, whose weights should stay in the CPU's cache meanwhile.
+# Weights of this size stay in the CPU's cache while a batch goes through them.
 _STAGE_BYTES = 9_000_000
 # The error allowed in a graph's output, as a share of its spread. Rounding to int8 costs a stage about 0.01.
 _TOLERANCE = {"int8": 0.1, "float32": 0.002}
@@ -41,141 +32,110 @@ _WHOLE_FACTOR = 4
 # of the CTC Parakeet's first block do, since its input is scaled up to some 100,000. The stream must be huge, too: a
 # module sees it through a norm, and so is then idle on any speech, and not only on the test signal.
 _IDLE_SHARE, _HUGE_SPREAD = 0.01, 1000
+_THREADS = 2
 
 
-class _Input(nn.Module):
-    """All that comes before the first block, for one unpadded waveform."""
-
-    def __init__(self, frontend: LogMel, encoder: ConformerEncoder | None) -> None:
-        super().__init__()
-        self.frontend = frontend
-        self.subsampler = encoder.subsampler if encoder else None
-        self.scale = encoder.input_scale if encoder else 1.0
-
-    def forward(self, waveform: Tensor) -> Tensor:
-        features = self.frontend(waveform)[0]
-        return features if self.subsampler is None else self.subsampler(features)[0] * self.scale
-
-
-@dataclass
-class _Piece:
-    """A module's graph, with an example of what the float32 module makes of some inputs."""
-
+class _Part(NamedTuple):
+    piece: Piece
+    example: Example
     graph: onnx.GraphProto
-    weight_bytes: int
-    inputs: Sequence[Tensor]
-    outputs: Sequence[Tensor]
+
+    @property
+    def weight_bytes(self) -> int:
+        return sum(int(tensor.external_data[-1].value) for tensor in self.graph.initializer if tensor.external_data)
 
 
-@torch.no_grad()
-def export(model: SpeechModel, folder: Path, *, weight_bits: int | None, stages: bool = False) -> None:
-    """Write the graphs of a float32 model, which is used up, into `folder`. `None` keeps float32."""
-    model = fold(model, MAX_SAMPLES)
-    blocks = model.encoder.blocks if model.encoder else nn.ModuleList()
-    modules = [
-        _Input(model.frontend, model.encoder),
-        *(part for block in blocks for part in block.children()),
-        model.head,
-    ]
+def export(stored: StoredModel, folder: Path, *, weight_bits: int | None, stages: bool = False) -> None:
+    """Write the model's graphs into `folder`. `None` keeps float32."""
+    pieces = pieces_of(stored.config)
+    templates = {kind: _template(stored, piece, weight_bits) for kind, piece in {p.kind: p for p in pieces}.items()}
+    with (folder / session.WEIGHTS).open("wb") as file:
+        parts = _fill(stored, {piece: templates[piece.kind] for piece in pieces}, WeightsFile(file))
+    encoder = [part for part in parts if part.piece.kind not in ("predictor", "joint")]
     tolerance = _TOLERANCE["int8" if weight_bits else "float32"]
-    waveform = _test_signal()
-    expected = model(waveform)[0]
-    head = head_of(model.config)
-    if head.labels and isinstance(model.frontend.spectrum, PowerSpectrum):
-        # In float32 too: the runtime's own transform would take longer than all the rest of a small model.
-        model.frontend.spectrum = ConvSpectrum(model.frontend.spectrum)
-    with progress.bar("Exporting", len(modules)) as advance, (folder / session.WEIGHTS).open("wb") as weights:
-        maker = GraphMaker(weights)
-        steps = {}
-        if head.is_transducer:
-            convert = partial(_convert, axis=0, maker=maker, bits=weight_bits)
-            steps = _transducer_steps(cast(TdtHead, model.head), expected[0], convert)
-        pieces: list[_Piece] = []
-        x = waveform
-        for module in modules:
-            before, x = x, module(x)
-            bits = None if head.labels and module is model.head else weight_bits
-            if not (bits and _is_idle(module, before, x)):
-                pieces.append(_convert(module, [before], 1, maker, bits))
-            advance(1)
-    _compare("the order of the modules", [x.numpy()], [expected], _TOLERANCE["float32"])
+    if not all(piece.trace.exists() for piece in pieces):
+        from speechconf.engines.ort.tracing import output_of
 
-    def write(name: str, parts: Sequence[_Piece], inputs: Sequence[str], outputs: Sequence[str]) -> None:
-        allowed = tolerance * (_WHOLE_FACTOR if len(parts) == len(pieces) else 1)
+        _compare("the trace", encoder[-1].example.outputs, [output_of(stored, _test_signal())], _TOLERANCE["float32"])
+
+    def write(name: str, parts: Sequence[_Part], inputs: Sequence[str], outputs: Sequence[str]) -> None:
+        allowed = tolerance * (_WHOLE_FACTOR if len(parts) == len(encoder) else 1)
         onnx.save(chain([part.graph for part in parts], inputs, outputs), folder / name)
-        feed = {key: tensor.numpy() for key, tensor in zip(inputs, parts[0].inputs, strict=True)}
-        _compare(name, session.open_session(folder / name).run(None, feed), parts[-1].outputs, allowed)
+        feed = dict(zip(inputs, parts[0].example.inputs, strict=True))
+        found = session.open_session(folder / name, single_use=True).run(None, feed)
+        _compare(name, found, parts[-1].example.outputs, allowed)
 
-    write(session.ENCODER, pieces, ["waveform"], ["output"])
-    if steps:
-        write(session.PREDICTOR, [steps["predictor"]], ["tokens", "state"], ["predictions", "new_state"])
-        write(session.JOINT, [steps["joint"]], ["frames", "predictions"], ["tokens", "durations"])
-    for index, stage in enumerate(_stages(pieces) if stages else []):
-        write(session.STAGES.replace("*", f"{index:04}"), stage, ["input"], ["output"])
-
-
-def _is_idle(module: nn.Module, before: Tensor, after: Tensor) -> bool:
-    is_residual = isinstance(module, FeedForward | SelfAttention | ConvolutionModule)
-    # Against the spread, which is all that the norms downstream keep of the stream.
-    return is_residual and bool(
-        (spread := before.var(-1).mean().sqrt()) > _HUGE_SPREAD
-        and (after - before).square().mean().sqrt() < _IDLE_SHARE * spread
-    )
+    files = [(session.ENCODER, encoder, ["waveform"], ["output"])]
+    if steps := parts[len(encoder) :]:
+        files.append((session.PREDICTOR, steps[:1], ["tokens", "state"], ["predictions", "new_state"]))
+        files.append((session.JOINT, steps[1:], ["frames", "predictions"], ["tokens", "durations"]))
+    for index, stage in enumerate(_stages(encoder) if stages else []):
+        name = session.FRAMES if all(part.piece.is_framewise for part in stage) else "input"
+        files.append((session.STAGES.replace("*", f"{index:04}"), stage, [name], ["output"]))
+    with ThreadPoolExecutor(_THREADS) as pool:
+        list(pool.map(lambda arguments: write(*arguments), files))
 
 
-def _convert(module: nn.Module, inputs: Sequence[Tensor], axis: int, maker: GraphMaker, bits: int | None) -> _Piece:
-    normed: dict[nn.Module, Tensor] = {}
-    hooks = [
-        norm.register_forward_hook(lambda norm, _, output: normed.update({norm: output}))
-        for norm in module.modules()
-        if isinstance(norm, nn.LayerNorm)
-    ]
-    outputs = module(*inputs)
-    for hook in hooks:
-        hook.remove()
-    if bits:
-        substitute(module, normed, bits)
-    graph = maker.make(module, inputs, axis)
-    weight_bytes = sum(tensor.nbytes for tensor in module.state_dict().values())
-    return _Piece(graph, weight_bytes, inputs, outputs if isinstance(outputs, tuple) else [outputs])
+def _template(stored: StoredModel, piece: Piece, bits: int | None) -> Template:
+    if piece.trace.exists():
+        return Template(onnx.load(piece.trace), bits)
+    require_torch(f"{stored.name} is not of a pretrained model's shape. Preparing it")
+    from speechconf.engines.ort.tracing import trace
+
+    is_classifier = piece.kind == "head" and isinstance(stored.config.head, ClassifierConfig)
+    return Template(trace(stored.config, piece.kind), None if is_classifier else bits)
 
 
-def _transducer_steps(
-    head: TdtHead, frames: Tensor, convert: Callable[[nn.Module, list[Tensor]], _Piece]
-) -> dict[str, _Piece]:
-    tokens = torch.linspace(0, head.predictor.embedding.num_embeddings - 1, len(frames)).long()
-    _, state = head.predictor(tokens.flip(0), torch.zeros(len(frames), 2 * len(head.predictor.cells), frames.shape[1]))
-    predictor = convert(head.predictor, [tokens, state])
-    joint = convert(head.joint, [frames, predictor.outputs[0]])
-    del head.predictor, head.joint  # The head's own graph needs neither.
-    return {"predictor": predictor, "joint": joint}
+def _fill(stored: StoredModel, templates: dict[Piece, Template], file: WeightsFile) -> list[_Part]:
+    """Take the test signal through the pieces. Only a few have their float32 weights in memory at a time."""
+    shapes = {name: shape for piece, template in templates.items() for name, shape in template.shapes(piece).items()}
+    x, parts = _test_signal(), []
+    with progress.bar("Exporting", len(templates)) as advance, ThreadPoolExecutor(_THREADS) as pool:
+        for piece, template in templates.items():
+            run = partial(template.run, piece, load_tensors(stored, "numpy", shapes, only=template.shapes(piece)))
+            inputs = [x]
+            if piece.kind == "predictor":
+                frames, head = x[0], cast(TdtConfig, stored.config.head)
+                tokens = np.linspace(0, head.vocabulary_size, len(frames)).astype(np.int64)
+                start, _ = run([tokens[::-1], np.zeros((len(frames), 2 * head.layers, head.width), np.float32)])
+                inputs = [tokens, start.outputs[1]]
+            example, values = run([frames, x] if piece.kind == "joint" else inputs)
+            before, x = x, example.outputs[0]
+            if not (template.bits and piece.is_residual and _is_idle(before, x)):
+                parts.append((piece, example, pool.submit(template.fill, piece, values, file)))
+            wait(graph for _, _, graph in parts[:-_THREADS])
+            advance(1)
+    return [_Part(piece, example, graph.result()) for piece, example, graph in parts]
 
 
-def _stages(pieces: Sequence[_Piece]) -> Iterator[list[_Piece]]:
-    stage: list[_Piece] = []
-    for piece in pieces:
-        if stage and sum(part.weight_bytes for part in (*stage, piece)) > _STAGE_BYTES:
-            yield stage
-            stage = []
-        stage.append(piece)
-    yield stage
+def _is_idle(before: np.ndarray, after: np.ndarray) -> bool:
+    spread = np.sqrt(before.var(-1).mean())  # It is all that the norms downstream keep of the stream.
+    return spread > _HUGE_SPREAD and np.sqrt(np.square(after - before).mean()) < _IDLE_SHARE * spread
 
 
-def _test_signal() -> Tensor:
+def _stages(parts: Sequence[_Part]) -> Iterator[list[_Part]]:
+    """Framewise pieces have stages of their own, in which utterances are joined. A small model is a single stage."""
+    if sum(part.weight_bytes for part in parts) <= _STAGE_BYTES:
+        yield list(parts)
+    else:
+        yield from (list(stage) for _, stage in groupby(parts, lambda part: part.piece.is_framewise))
+
+
+def _test_signal() -> np.ndarray:
     """Four seconds of a wavering voice-like tone, in syllables, over faint noise: `(1, samples)`."""
-    generator = torch.Generator().manual_seed(0)
-    seconds = torch.arange(4 * SAMPLE_RATE) / SAMPLE_RATE
-    cycles = 120 * seconds + 8 * torch.sin(5 * seconds)
-    harmonics = torch.sin(2 * torch.pi * torch.arange(1, 30)[:, None] * cycles)
-    formants = torch.sin(30 * torch.rand(len(harmonics), 1, generator=generator) * seconds).relu()
-    voice = (harmonics * formants).sum(0) * torch.sin(9 * seconds).relu()
-    return (0.02 * voice + 0.002 * torch.randn(len(seconds), generator=generator))[None]
+    random = np.random.default_rng(0)
+    seconds = np.arange(4 * SAMPLE_RATE) / SAMPLE_RATE
+    cycles = 120 * seconds + 8 * np.sin(5 * seconds)
+    harmonics = np.sin(2 * np.pi * np.arange(1, 30)[:, None] * cycles)
+    formants = np.sin(30 * random.random((len(harmonics), 1)) * seconds).clip(min=0)
+    voice = (harmonics * formants).sum(0) * np.sin(9 * seconds).clip(min=0)
+    return (0.02 * voice + 0.002 * random.standard_normal(len(seconds)))[None].astype(np.float32)
 
 
-def _compare(what: str, found: Sequence[np.ndarray], wanted: Sequence[Tensor], tolerance: float) -> None:
-    for array, tensor in zip(found, wanted, strict=True):
+def _compare(what: str, found: Sequence[np.ndarray], wanted: Sequence[np.ndarray], tolerance: float) -> None:
+    for array, exact in zip(found, wanted, strict=True):
         # The floor is for a classifier that finds its labels equally likely, and so has next to no spread.
-        error = float(np.linalg.norm(array - tensor.numpy()) / (tensor - tensor.mean()).norm().clamp(min=1))
+        error = np.linalg.norm(array - exact) / max(1, np.linalg.norm(exact - exact.mean()))
         if not error <= tolerance:
             raise ModelError(
                 f"The ONNX export does not match the model ({what} is off by {error:.1%}). "

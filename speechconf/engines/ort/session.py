@@ -6,10 +6,13 @@ from pathlib import Path
 
 import onnxruntime as ort
 
-WEIGHTS = "weights.bin"
-ENCODER, PREDICTOR, JOINT = "encoder.onnx", "predictor.onnx", "joint.onnx"
+from speechconf.store import hub
+
+WEIGHTS, ENCODER, PREDICTOR, JOINT = hub.ONNX_WEIGHTS, "encoder.onnx", "predictor.onnx", "joint.onnx"
 # The encoder again, cut into consecutive parts that share its weights file.
 STAGES = "stage-*.onnx"
+# The input of a stage that works frame by frame, and so takes several utterances end to end.
+FRAMES = "frames"
 # Only the pages in use count. An arena that starts small grows by regions, whose free space can never be joined.
 _ARENA_BYTES = 128 * 2**20
 
@@ -24,7 +27,7 @@ def _set_up_runtime() -> None:
 
 
 def open_session(
-    path: Path, threads: int = 1, *, shapes_repeat: bool = False, single_use: bool = False
+    graph: Path | bytes, threads: int = 1, *, shapes_repeat: bool = False, single_use: bool = False
 ) -> ort.InferenceSession:
     """Open a graph.
 
@@ -42,4 +45,4 @@ def open_session(
     options.add_session_config_entry("session.disable_prepacking", str(int(single_use)))
     # The fused operator is ten times as slow as the sum and the norm that it replaces.
     disabled = ["SkipLayerNormFusion"]
-    return ort.InferenceSession(path, options, ["CPUExecutionProvider"], disabled_optimizers=disabled)
+    return ort.InferenceSession(graph, options, ["CPUExecutionProvider"], disabled_optimizers=disabled)
