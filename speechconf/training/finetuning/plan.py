@@ -29,7 +29,7 @@ _JOINT_RATE = 3e-2
 _PACE = {"cpu": 25, "cuda": 1000}
 # The backward pass of 30 s keeps 38 and 43 numbers for each of a block's frames and channels. The rest is room.
 _ACTIVATIONS = {"adapters": 50, "full": 60}
-# With the gradient, AdamW's two moments and the running average. Adapters need most while their base loads.
+# With the gradient, AdamW's two moments and the running average. Under adapters, the base takes 4 at most.
 _BYTES_PER_WEIGHT = {"adapters": 5, "full": 26}
 
 
@@ -97,10 +97,9 @@ def _chosen(request: Request, plan: Plan, base: StoredModel) -> dict[str, Any]:
     growth = max(1, min(scale, math.sqrt(reach_seconds / 1800)))
     # Muon gains more from a head that works. With AdamW and fewer masks, a new one leaves its blanks behind sooner.
     kind, rate = ("adamw", 1e-4) if full else ("adamw", _HEAD_RATE) if spells else ("muon", 2e-3)
-    # Beside adapters, all that a base's own head trains is the rows of new tokens.
-    head_rate = (
-        _HEAD_RATE if plan.head else rate if full else _HEAD_RATE if base.config.head.kind == "ctc" else _JOINT_RATE
-    )
+    head_rate = _HEAD_RATE
+    if not plan.head and (full or base.config.head.kind != "ctc"):
+        head_rate = rate if full else _JOINT_RATE  # Beside adapters, only the rows of new tokens learn.
     mask_bins = round((15 if spells else 27) * min(1, base.config.mel_bins / 80))
     masks = {"frequency_mask_bins": mask_bins, "time_masks": 2 if spells else 5}
     return {

@@ -103,7 +103,7 @@ def test_a_new_alphabet_is_trained_across_an_interruption(base, tmp_path, monkey
 
 
 def test_a_new_letter_is_learnt(base, tmp_path):
-    run.finetune(wanted := request(pairs(tmp_path / "data", 60, 4, lambda word: word.replace("e", "ɛ")), base))
+    run.finetune(wanted := request(pairs(tmp_path / "data", 30, 4, lambda word: word.replace("e", "ɛ")), base))
     songs = [melody(5, seed) for seed in range(20)]
     decoded = speechconf.load(wanted.output, precision="float32").transcribe_many(map(sing, songs), sample_rate=RATE)
     counts = [(song.count("re"), one.text.split().count("rɛ")) for song, one in zip(songs, decoded, strict=True)]
