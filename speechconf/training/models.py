@@ -23,7 +23,7 @@ from speechconf.training.data.dataset import TrainingSet
 from speechconf.training.objectives import objective_for
 from speechconf.training.objectives.classification import labels_of
 from speechconf.training.objectives.protocol import Objective
-from speechconf.training.optimization.adapters import adapt
+from speechconf.training.optimization.adapters import load_adapted
 from speechconf.training.settings import MAX_VALID_SECONDS, TrainSettings
 
 _STATISTICS_UTTERANCES = 300
@@ -87,7 +87,11 @@ def _pretrained(
     frozen_dtype: torch.dtype,
 ) -> SpeechModel:
     """`base`, made ready to train as a model of `config`: frozen, with adapters or whole."""
-    model = load_network(base)
+    if settings.model.adapted:
+        seconds = max(MAX_VALID_SECONDS, (1.25 * settings.data.max_seconds + 1) / min(settings.augment.speeds))
+        model = load_adapted(base, settings.model.adapter_rank, frozen_dtype, round(seconds * SAMPLE_RATE))
+    else:
+        model = load_network(base)
     assert model.encoder is not None and config.encoder is not None
     for module in model.modules():
         if isinstance(module, nn.Dropout):
@@ -96,9 +100,6 @@ def _pretrained(
             module.requires_grad_(False)
     if settings.model.pretrained:
         model.requires_grad_(False)
-    elif rank := settings.model.adapter_rank:
-        seconds = max(MAX_VALID_SECONDS, (1.25 * settings.data.max_seconds + 1) / min(settings.augment.speeds))
-        adapt(model, rank, frozen_dtype, round(seconds * SAMPLE_RATE))
     model.config = config
     if new_head is not None:
         model.head = new_head  # type: ignore[assignment]

@@ -1,12 +1,13 @@
 """Prepare, train, evaluate and publish. Each step is kept once it is done, so the same command resumes."""
 
+import ctypes
 import gc
 import hashlib
 import shutil
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 
@@ -75,16 +76,23 @@ def _finetune(request: Request) -> str:
         else:
             _check_unmoved(request)
             (work / _REPORT).unlink(missing_ok=True)
-            gc.collect()  # The base's engine has a copy of its weights, and so has the trainer.
+            _release_memory()
             if not (work / RUN / "model").exists():
                 train(train_settings(request, plan, base), show_scores=False)
-                gc.collect()
+                _release_memory()
             _evaluate_and_publish(request, plan, base)
             shutil.rmtree(work / RUN, ignore_errors=True)
     result = open_model(output)
     needs = f" It is an adapter of {result.base.title}: `speechconf export` makes it whole." if result.base else ""
     progress.note(f"The model is in {output}.{needs}\nThe report and the prepared data are in {work}.\n")
     return (work / _REPORT).read_text(encoding="utf-8", errors="replace")
+
+
+def _release_memory() -> None:
+    """An engine and the trainer each hold the weights, and glibc would keep what the last one has freed."""
+    gc.collect()
+    with suppress(OSError):
+        ctypes.CDLL("libc.so.6").malloc_trim(0)
 
 
 def _move_work_folder(request: Request) -> None:

@@ -11,7 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from speechconf.nn import SpeechModel
-from speechconf.nn.folding import PositionTable, fold
+from speechconf.nn.folding import PositionTable, fold_module
+from speechconf.store import StoredModel
+from speechconf.store.tensors import load_tensors
 
 _TINY = 1e-30
 
@@ -34,7 +36,7 @@ class _Matrix:
         bits = x.abs().view(torch.int16 if x.itemsize == 2 else torch.int32)
         scales = bits.amax(1, keepdim=True).view(x.dtype).clamp_(min=_TINY) / 126  # Rounding could overshoot 127.
         # Unsigned: for signed inputs oneDNN may pick a kernel that is a thousand times slower.
-        codes = (x / scales).round_().to(torch.int8).view(torch.uint8).bitwise_xor_(128)
+        codes = torch.div(x, scales, out=bits.view(x.dtype)).round_().to(torch.int8).view(torch.uint8).bitwise_xor_(128)
         y = torch.ops.onednn.qlinear_pointwise(
             codes, 1.0, 128, self._codes, self._scales, self._zeros, None, 1.0, 0, x.dtype, "none", [], ""
         )
@@ -79,45 +81,65 @@ class AdaptedLinear(nn.Module):
         dtype = torch.bfloat16 if torch.is_autocast_enabled(x.device.type) else x.dtype
         down, up = self.down.to(dtype), self.up.to(dtype)
         if isinstance(self.frozen, Int8Linear):
-            y = _Int8Adapted.apply(rows.to(dtype), down, up, self.frozen)
+            y = _Int8Adapted.apply(rows.to(dtype), down, up.T.contiguous(), self.frozen)
         else:
             y = self.frozen(rows.to(self.frozen.weight.dtype)).to(dtype).addmm(rows @ down.T, up.T)
         return y.unflatten(0, x.shape[:-1])
 
 
 class _Int8Adapted(torch.autograd.Function):
-    """The adapter's part is added in place in both directions, where autograd would make two tensors and a sum."""
+    """The adapter's part is added in place in both directions, where autograd would make two tensors and a sum.
+
+    Every thin matrix has the rank as its rows, `up` too. With it as the columns, a product takes up to twice as long.
+    """
 
     @staticmethod
     def forward(context: Any, rows: Tensor, down: Tensor, up: Tensor, frozen: Int8Linear) -> Tensor:
-        low = rows @ down.T
+        low = down @ rows.T
         context.save_for_backward(rows, down, up, low)
         context.frozen = frozen
-        return frozen(rows).addmm_(low, up.T)
+        return frozen(rows).addmm_(low.T, up)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         rows, down, up, low = context.saved_tensors
         slopes = gradients[0].contiguous()
-        low_slopes = slopes @ up
-        row_slopes = context.frozen.backward(slopes).addmm_(low_slopes, down) if context.needs_input_grad[0] else None
-        return row_slopes, low_slopes.T @ rows, slopes.T @ low, None
+        low_slopes, up_slopes = up @ slopes.T, low @ slopes
+        row_slopes = context.frozen.backward(slopes).addmm_(low_slopes.T, down) if context.needs_input_grad[0] else None
+        return row_slopes, low_slopes @ rows, up_slopes, None
 
 
-def adapt(model: SpeechModel, rank: int, dtype: torch.dtype, max_samples: int) -> None:
-    """Freeze a float32 model in place, and give it adapters. Its large matrices are kept in `dtype`.
+@torch.no_grad()
+def load_adapted(base: StoredModel, rank: int, dtype: torch.dtype, max_samples: int) -> SpeechModel:
+    """`base`, frozen and with adapters. Its large matrices are kept in `dtype`.
 
-    From then on it is saved as the tensors that are trained, which are merged into its base on loading.
+    It is saved as the tensors that are trained, which are merged into its base on loading.
     """
-    assert model.encoder is not None
-    fold(model, max_samples)
+    with torch.device("meta"):
+        model = SpeechModel(base.config).eval().requires_grad_(False)
+    assert model.encoder is not None and base.config.encoder is not None
+    shapes = {name: tuple(tensor.shape) for name, tensor in model.state_dict().items()}
+    rest = {name: shape for name, shape in shapes.items() if not name.startswith("encoder.blocks.")}
+    tensors = {name: tensor.clone() for name, tensor in load_tensors(base, "torch", shapes, rest).items()}
+    model.load_state_dict(tensors, strict=False, assign=True)
     model.encoder.subsampler.to(memory_format=torch.channels_last)
-    for module in list(model.encoder.blocks.modules()):
+    # A block at a time, so that memory never holds the base in float32.
+    for index, block in enumerate(model.encoder.blocks):
+        names = {f"encoder.blocks.{index}.{name}": name for name in block.state_dict()}
+        tensors = load_tensors(base, "torch", shapes, names)
+        block.load_state_dict({names[name]: tensor for name, tensor in tensors.items()}, assign=True)
+        fold_module(block, -(-max_samples // base.config.encoder.frame_samples))
+        _adapt(block, rank, dtype)
+    return model
+
+
+def _adapt(block: nn.Module, rank: int, dtype: torch.dtype) -> None:
+    for module in list(block.modules()):
         for name, child in module.named_children():
             if isinstance(child, nn.Linear):
                 setattr(module, name, AdaptedLinear(child, rank, dtype))
         if isinstance(module, PositionTable):  # As a buffer, it would be averaged and saved.
             module.keys = nn.Parameter(module.keys, requires_grad=False)
-    # While any tensor is a view of the base's file, all of that counts as memory in use.
-    for weight in model.parameters():
+    # While any tensor is a view of the base's file, all that was read of it counts as memory in use.
+    for weight in block.parameters():
         weight.data = weight.data.clone()
