@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 HOP_SAMPLES = 160
 
 # The upper limits are far above any real model. They keep a damaged config from exhausting memory.
@@ -148,7 +148,7 @@ class ClassifierConfig(Settings):
 
 class ModelConfig(Settings):
     format_version: int = 1
-    """A folder has the oldest format that can hold it: 2 for an adapter or a head that upsamples."""
+    """A folder has the oldest format that can hold it: 2 for an adapter or a head that upsamples, 3 for an RNN-T."""
     frontend: Annotated[FrontendConfig, Field(exclude_if=lambda value: value == FrontendConfig())] = FrontendConfig()
     encoder: EncoderConfig | None = None
     """Without one, a classifier takes the log-mel frames themselves."""

@@ -159,7 +159,8 @@ def write_description(
     """All but the weights. A classifier has no tokenizer."""
     if (tokenizer is None) != isinstance(config.head, ClassifierConfig):
         raise UsageError("A recogniser is saved with its tokenizer, and a classifier with None in its place.")
-    settings = config.model_dump(mode="json") | {"format_version": 2 if base or config.upsampling > 1 else 1}
+    version = 3 if config.head.kind == "rnnt" else 2 if base or config.upsampling > 1 else 1
+    settings = config.model_dump(mode="json") | {"format_version": version}
     settings |= {"base": base.model_dump()} if base else {}
     (folder / hub.CONFIG).write_text(json.dumps(settings, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
     if tokenizer is not None:

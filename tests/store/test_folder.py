@@ -124,7 +124,7 @@ def test_a_damaged_file_is_named(folder, name, damage):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda c: c.update(format_version=3, news=1), "format version 3.*Upgrade speechconf"),
+        (lambda c: c.update(format_version=4, news=1), "format version 4.*Upgrade speechconf"),
         (lambda c: c.pop("format_version"), "lacks 'format_version'"),
         (lambda c: c.update(format_version="1"), "format_version: Input should be a valid integer"),
         (lambda c: c.pop("encoder"), "json: a ctc head needs an encoder"),
