@@ -3,13 +3,14 @@
 import statistics
 import time
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from unittest import mock
 
 import torch
 from torch import Tensor, nn
 
+from speechconf.nn.model import create_head
 from speechconf.training.trainer import Trainer
 from tools.benchmark import Results
 from tools.benchmark.training import CPU, new_trainer
@@ -65,24 +66,35 @@ def blocks(data: Path, work: Path, only: Sequence[str] = ("",), epochs: int = 20
                 rows = [f'"{path}",{digit}\n' for path, digit, who in clips if (who in speakers[fold::3]) == held]
                 (work / f"{part}.csv").write_text("path,label\n" + "".join(rows))
                 settings.append(f"data.{part}={work / part}.csv")
-            with mock.patch("speechconf.nn.pooled.classifier._block", _BiLstm) if name == "bilstm" else nullcontext():
+            with _as_bilstm() if name == "bilstm" else nullcontext():
                 (trainer := new_trainer(work, str(config), *settings)).run()
             accuracies.append(100 - trainer.validator.run(trainer.learner.average.model).metrics["error"])
         parameters = sum(weight.numel() for weight in trainer.learner.model.parameters())
         result = {"block": name, "accuracy": statistics.fmean(accuracies), "runs": accuracies, "parameters": parameters}
-        yield result | {"training_rtfx": _head_rtfx(trainer, True), "inference_rtfx": _head_rtfx(trainer, False)}
+        for mode in "training", "inference":
+            ours, bilstm = _head_rtfx(trainer, mode == "training")
+            result |= {f"{mode}_rtfx": ours, f"{mode}_over_bilstm": ours / bilstm}
+        yield result
 
 
-def _head_rtfx(trainer: Trainer, training: bool) -> float:
-    """Through the block alone, in CPU time."""
-    model, times = trainer.learner.model.train(training), []
+def _head_rtfx(trainer: Trainer, training: bool) -> list[float]:
+    """Through the head alone, and through a BiLSTM's. They take turns on each batch, whose best CPU time counts."""
+    model = trainer.learner.model
     features = [model.frontend(*trainer.load(trainer.sampler.batch(step))[1][0].on(CPU)) for step in range(16)]
-    for _ in range(4):
+    with _as_bilstm():
+        heads = [model.head.train(training), create_head(model.config).train(training)]
+
+    def seconds(head: nn.Module, x: Tensor, lengths: Tensor) -> float:
         started = time.process_time()
-        for x, lengths in features:
-            with torch.set_grad_enabled(training):
-                output = model.head(x, lengths)
-            if training:
-                output.sum().backward()
-        times.append(time.process_time() - started)
-    return sum(int(lengths.sum()) for _, lengths in features) / 100 / min(times)
+        with torch.set_grad_enabled(training):
+            output = head(x, lengths)
+        if training:
+            output.sum().backward()
+        return time.process_time() - started
+
+    times = torch.tensor([[[seconds(head, *batch) for head in heads] for batch in features] for _ in range(5)])
+    return (sum(int(lengths.sum()) for _, lengths in features) / 100 / times.amin(0).sum(0)).tolist()
+
+
+def _as_bilstm() -> AbstractContextManager[object]:
+    return mock.patch("speechconf.nn.pooled.classifier._block", _BiLstm)
