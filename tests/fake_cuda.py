@@ -108,6 +108,8 @@ def fake_cuda():
     with pytest.MonkeyPatch.context() as patch, _Card():
         driver = SimpleNamespace(cuInit=lambda _: 0)
         patch.setattr("speechconf.engines.choice.ctypes", SimpleNamespace(CDLL=lambda _: driver))
+        patch.setattr("speechconf.engines.create.fast_paths", lambda *_: frozenset())
+        patch.setattr("speechconf.training.group.Group.fast_paths", frozenset())
         patch.setattr(threading.Thread, "run", run_with_card)
         patch.setattr(torch._C, "_group_tensors_by_device_and_dtype", grouped)
         for name in "autocast", "is_autocast_enabled", "get_autocast_dtype":

@@ -4,6 +4,7 @@ As a program, `warm.py ADDRESS ARGUMENT...` stands in for `speechconf`, and `war
 """
 
 import atexit
+import gc
 import json
 import os
 import shlex
@@ -16,7 +17,7 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 
-IMPORTS = ["speechconf.training.finetuning.run", "torch._dynamo", "matplotlib.figure"]
+IMPORTS = ["speechconf.cli.commands", "speechconf.training.finetuning.run", "torch._dynamo", "matplotlib.figure"]
 
 
 class Command:
@@ -64,6 +65,7 @@ def server():
 def _serve(address):
     for name in IMPORTS:
         import_module(name)
+    gc.freeze()  # Or each fork's collections would go through all of torch, and copy its pages.
     with socket.create_server(address, family=socket.AF_UNIX) as listener:
         listener.settimeout(5)
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)

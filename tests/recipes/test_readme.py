@@ -68,6 +68,7 @@ def test_commands(home, warm_start, shell, librispeech, an4):
         done = shell("bash", "-c", f"{line} {shlex.join(map(str, added))}")
         assert sign in done.stdout if isinstance(sign, str) else sign.stat().st_size, line
     assert not checks
+    assert "ONNX Runtime, int8" in (home / "my_model" / "README.md").read_text()
 
 
 def test_python(home, shell):

@@ -70,7 +70,7 @@ def test_an4(warm_start, shell, recipes, work, an4):
     check_row(work, "test", "-lm")
 
 
-def test_a_faulty_corpus_stops_every_run(shell, recipes, work, an4):
+def test_a_faulty_corpus_stops_every_run(warm_start, shell, recipes, work, an4):
     next((an4 / "wav" / "an4_clstk").rglob("*.wav")).write_text("not audio")
     for _ in range(2):
         assert "Cannot read" in shell(recipes / "an4" / "run.sh", "--corpus", an4, "--work", work, status=1).stderr
@@ -181,7 +181,7 @@ def test_digits(warm_start, shell, recipes, work, fsdd):
     assert {(u.label, u.id[-2:]) for u in test} == set(itertools.product(("one", "nine"), ("_0", "_4")))
 
 
-def test_digits_can_hold_out_a_speaker(shell, recipes, work, fsdd):
+def test_digits_can_hold_out_a_speaker(warm_start, shell, recipes, work, fsdd):
     shell(recipes / "digits" / "run.sh", "--corpus", fsdd, "--work", work, "--held-out", "bo", "--stop-stage", "2")
     speakers = [
         [u.speaker for u in read_corpus(work / "data" / f"{name}.jsonl")] for name in ("train", "valid", "test")

@@ -19,7 +19,7 @@ def outcome(encoder, features, lengths, bfloat16=False):
 
 @pytest.mark.parametrize(
     ("subsampling", "frames", "dropout"),
-    [("conv4", 277, 0.1), ("conv4", 256, 0), ("conv4", 1, 0.001), ("depthwise8", 150, 0.1)],
+    [("conv4", 277, 0.1), ("conv4", 256, 0), ("conv4", 90, 0.001), ("conv4", 1, 0.1), ("depthwise8", 150, 0.1)],
 )
 def test_pieces_give_the_outputs_and_gradients_of_the_plain_modules(monkeypatch, subsampling, frames, dropout):
     monkeypatch.setattr(cpu, "_QUERIES", 16)

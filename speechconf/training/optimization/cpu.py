@@ -1,22 +1,24 @@
 """Attention and subsampling for training on a CPU, in pieces that stay in its cache.
 
 They give the plain modules' results up to rounding, with the same dropout. Whole, their tensors are tens of megabytes,
-and moving those takes longer than the products do.
+for which the system maps fresh memory in every step.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
+from torch.nn.grad import conv2d_input
 
 from speechconf.nn.attention import RelativePositions, SelfAttention
 from speechconf.nn.masks import length_mask, zero_padding
 from speechconf.nn.subsampling import Subsampler, run_stages
 
 _QUERIES = 128
-_KEY_MULTIPLE = 64  # With any other number of keys, oneDNN's products take half as long again.
+_KEY_MULTIPLE = 64  # oneDNN's products are slower for other numbers of keys.
 _SUBSAMPLER_NUMBERS = 1 << 22
 
 
@@ -30,10 +32,10 @@ def use_cpu_modules(model: nn.Module) -> None:
 class _PiecewiseAttention(SelfAttention):
     def attend(self, projected: Tensor, mask: Tensor | None) -> Tensor:
         batch, frames, _ = projected.shape
-        if not (self.training and mask is not None and isinstance(self.positions, RelativePositions)):
+        if frames <= _QUERIES or not self.training or mask is None or not isinstance(self.positions, RelativePositions):
             return super().attend(projected, mask)
         drawn = self.dropout.draw_bytes((batch, self.heads, frames, frames))
-        if self.dropout.p and not drawn:
+        if self.dropout.p and not drawn:  # A rate that bytes cannot give.
             return super().attend(projected, mask)
         # Heads come first, so that one product takes all of a head's queries to its distances.
         query, key, value = projected.unflatten(-1, (3, self.heads, -1)).permute(2, 3, 0, 1, 4).contiguous()
@@ -49,7 +51,7 @@ class _PiecewiseAttention(SelfAttention):
 
 
 class _Attention(torch.autograd.Function):
-    """On `(heads, batch, time, head width)`, a few queries at a time. Those need only about half of the distances."""
+    """On `(heads, batch, time, head width)`, a few queries at a time. Those need only part of the distances."""
 
     @staticmethod
     def forward(context: Any, *inputs: Any) -> Tensor:
@@ -94,10 +96,11 @@ class _Attention(torch.autograd.Function):
 
 
 def _pieces(query: Tensor, key: Tensor) -> Iterator[tuple[slice, slice]]:
-    """Runs of queries, each with the columns of its distances to all keys."""
+    """Nearly equal runs of queries, each with the columns of its distances to all keys."""
     frames = query.shape[2]
-    for start in range(0, frames, _QUERIES):
-        stop = min(frames, start + _QUERIES)
+    size = math.ceil(frames / math.ceil(frames / _QUERIES))
+    for start in range(0, frames, size):
+        stop = min(frames, start + size)
         first, width = frames - stop, key.shape[2] + stop - start
         yield slice(start, stop), slice(first, first + width + -width % _KEY_MULTIPLE)
 
@@ -114,6 +117,7 @@ class _PiecewiseSubsampler(Subsampler):
         if lengths is None:
             return super().forward(features, lengths)
         (first, _), (second, *layers), *_ = [list(stage.children()) for stage in self.stages]
+        assert isinstance(first, nn.Conv2d) and isinstance(second, nn.Conv2d) and first.bias is not None
         # The first layer is a product with 3 x 3 patches and a 1 for the bias, so padding is masked while it is small.
         image = zero_padding(features, length_mask(lengths, features.shape[1]))[..., None]
         patches = pad(_patches(image), (0, 1), value=1.0)
@@ -145,7 +149,7 @@ class _Strided(torch.autograd.Function):
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         (x, weight), to_rows = context.saved_tensors, gradients[0].permute(0, 2, 3, 1).flatten(0, 2)
         to_weight = (to_rows.T @ _patches(x.permute(0, 2, 3, 1)).flatten(0, 2)).unflatten(1, (3, 3, -1))
-        return nn.grad.conv2d_input(x.shape, weight, gradients[0], 2, 1), to_weight.permute(0, 3, 1, 2), to_rows.sum(0)
+        return conv2d_input(x.shape, weight, gradients[0], 2, 1), to_weight.permute(0, 3, 1, 2), to_rows.sum(0)
 
 
 def _patches(image: Tensor) -> Tensor:
