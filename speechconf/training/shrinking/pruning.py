@@ -20,8 +20,8 @@ from speechconf.system import progress
 _PRIOR_FRAMES = 1.0
 # With fewer frames for each hidden unit, a fit mends little. So many are kept however short the time is.
 _LEAST_FRAMES = 2
-# Sums over so many windows are one product, which is faster than one each.
-_WINDOWS_AT_ONCE = 16
+# One product for so many windows is faster than one each.
+_WINDOWS_AT_ONCE = 10
 
 type Residual = FeedForward | SelfAttention | ConvolutionModule
 type Stream = list[Tensor]
@@ -61,9 +61,16 @@ def _autocast(device: torch.device) -> torch.autocast:
 
 def _run(module: Residual, stream: Stream) -> tuple[Stream, Stream]:
     """The module's outputs, and the inputs of its output layer."""
+    outputs: Stream = []
     hidden: Stream = []
-    with module.output.register_forward_pre_hook(lambda _, x: hidden.append(x[0][0])), _autocast(stream[0].device):
-        return [module(x[None])[0] for x in stream], hidden
+    seen: list[Tensor] = []
+    with module.output.register_forward_pre_hook(lambda _, x: seen.append(x[0])), _autocast(stream[0].device):
+        # A feed-forward module takes each frame by itself, so its windows may be joined.
+        for some in batched(stream, _WINDOWS_AT_ONCE if isinstance(module, FeedForward) else 1):
+            frames = [len(x) for x in some]
+            outputs += module(torch.cat(some)[None])[0].split(frames)
+            hidden += seen.pop()[0].split(frames)
+    return outputs, hidden
 
 
 def _run_and_cut(module: FeedForward, stream: Stream, units: int) -> Stream:
