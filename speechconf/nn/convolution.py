@@ -73,10 +73,11 @@ class ConvolutionModule(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         """`(batch, time, width)` to the same shape."""
-        y = self.convolve(self.expand(self.norm(x)), mask)
-        norm = self.depthwise_norm
-        y = norm(y, mask) if isinstance(norm, MaskedBatchNorm) else norm(y)
-        return x + self.dropout(self.output(nn.functional.silu(y)))
+        return x + self.dropout(self.branch(self.norm(x), mask))
+
+    def branch(self, normed: Tensor, mask: Tensor | None) -> Tensor:
+        y, norm = self.convolve(self.expand(normed), mask), self.depthwise_norm
+        return self.output(nn.functional.silu(norm(y, mask) if isinstance(norm, MaskedBatchNorm) else norm(y)))
 
     def convolve(self, expanded: Tensor, mask: Tensor | None) -> Tensor:
         """The GLU, the mask and the depthwise convolution: `(batch, time, 2 * width)` to `(batch, time, width)`."""

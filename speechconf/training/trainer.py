@@ -100,6 +100,7 @@ class Trainer:
         if state.step < self.total_steps:
             for rows in self.sampler.heaviest(group.size, self._pass_samples):
                 self.learner.probe_memory(self.load(rows)[1][0])
+            self.learner.use_graphs()
             monitor = Monitor(run / "tensorboard" if group.is_main else None, state.curves, state.step)
             bar = progress.bar("Training", self.total_steps, done=state.step)
             shown = bar if group.is_main else nullcontext(lambda *_: None)

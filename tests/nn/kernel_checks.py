@@ -12,7 +12,7 @@ from torch.utils.checkpoint import checkpoint
 from speechconf import nn
 from speechconf.config import CtcConfig
 from speechconf.nn.dropout import Dropout
-from speechconf.nn.folding import fold
+from speechconf.nn.folding import fold, fold_norms
 from speechconf.nn.kernels import activation, ctc, use_kernels
 from speechconf.nn.kernels.attention import relative_attention
 from speechconf.nn.masks import zero_padding
@@ -255,6 +255,17 @@ def test_frozen_weights_and_replaced_layers():
     assert_same(results(fused(block), call, x), expected)
     with torch.no_grad(), torch.autocast(DEVICE, HALF):
         assert_same({"output": call(fused(block), x)}, {"output": expected["output"]}, HALF)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, HALF])
+@torch.no_grad()
+def test_a_block_infers_with_its_norms_joined_to_the_residual_connections(dtype):
+    mask = mask_of([7, 0, 4], 7)
+    block, x = randomized(nn.ConformerBlock(24, 1, 24, 3)).to(DEVICE).eval(), with_nan(randn(3, 7, 24), mask)
+    expected, folded = {"output": block(x, mask)[mask]}, fused(block)
+    fold_norms(folded)
+    for fast in fused(block), folded:
+        assert_same({"output": fast.to(dtype)(x.to(dtype), mask)[mask]}, expected, dtype)
 
 
 def test_checkpointing_and_compiling_change_nothing(monkeypatch):

@@ -60,6 +60,18 @@ def test_a_pass_with_the_kernels_reads_no_value_and_uploads_only_its_batch(sung,
 
 @pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no GPU")
+def test_a_replayed_pass_gives_the_plain_gradient(sung, tmp_path, monkeypatch):
+    monkeypatch.setenv("SPEECHCONF_GPU_FAST", "graphs,kernels")
+    plain, fast = (trainer(sung, tmp_path, *PLAIN, group=Group(torch.device("cuda", 0))) for _ in range(2))
+    fast.learner.use_graphs()
+    for step in range(4 * fast.sampler.steps_per_epoch):
+        rows = fast.sampler.batch(step)
+        torch.testing.assert_close(gradient(fast, rows), gradient(plain, rows), atol=5e-3, rtol=2e-2)
+    assert fast.learner._replayed._replayed._graphs
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no GPU")
 @pytest.mark.parametrize("optimizer", ["adamw", "muon"])
 def test_a_fast_step_never_waits_for_the_gpu(sung, tmp_path, monkeypatch, optimizer):
     monkeypatch.setenv("SPEECHCONF_GPU_FAST", "all")

@@ -8,7 +8,7 @@ import triton
 from torch import Tensor, nn
 
 from speechconf.nn.attention import RelativePositions, SelfAttention
-from speechconf.nn.conformer import FeedForward
+from speechconf.nn.conformer import ConformerBlock, FeedForward
 from speechconf.nn.convolution import ConvolutionModule
 from speechconf.nn.folding import PositionTable, nearest
 from speechconf.nn.heads import CtcHead
@@ -17,6 +17,7 @@ from speechconf.nn.kernels.attention import MAX_HEAD_WIDTH, relative_attention
 from speechconf.nn.kernels.convolution import gated_depthwise
 from speechconf.nn.kernels.ctc import ctc_loss
 from speechconf.nn.kernels.dropout import draw_seed
+from speechconf.nn.kernels.residual import add_norm
 from speechconf.nn.kernels.subsampling import first_layers
 from speechconf.nn.subsampling import Subsampler, run_stages
 
@@ -78,6 +79,25 @@ class FusedFeedForward(FeedForward):
         return super().activate(normed)
 
 
+class FusedBlock(ConformerBlock):
+    def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        # A compiler joins these itself, and autocast keeps the residual stream wider than the branches.
+        plain = self.training or torch.is_grad_enabled() or torch.compiler.is_compiling()
+        if plain or not _suits(x) or torch.is_autocast_enabled(x.device.type):
+            return super().forward(x, mask)
+        first, attention, convolution, last = (
+            self.feed_forward_in,
+            self.attention,
+            self.convolution,
+            self.feed_forward_out,
+        )
+        x, y = add_norm(x, None, 0, first.norm, keep=False)
+        x, y = add_norm(x, first.output(first.activate(y)), first.step, attention.norm, mask)
+        x, y = add_norm(x, attention.output(attention.attend(attention.query_key_value(y), mask)), 1, convolution.norm)
+        x, y = add_norm(x, convolution.branch(y, mask), 1, last.norm)
+        return add_norm(x, last.output(last.activate(y)), last.step, self.norm, keep=False)[1]
+
+
 class FusedSubsampler(Subsampler):
     def convolve(self, features: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor | None]:
         (first, *_), (second, *rest), *_ = [list(stage.children()) for stage in self.stages]
@@ -103,6 +123,7 @@ FUSED: dict[type[nn.Module], type[nn.Module]] = {
     SelfAttention: FusedAttention,
     ConvolutionModule: FusedConvolution,
     FeedForward: FusedFeedForward,
+    ConformerBlock: FusedBlock,
     Subsampler: FusedSubsampler,
     CtcHead: FusedCtcHead,
 }

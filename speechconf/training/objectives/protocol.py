@@ -23,7 +23,7 @@ class Target(NamedTuple):
 
 @dataclass(frozen=True)
 class Targets:
-    """`(batch, longest)` ids and their `(batch,)` lengths, on the CPU."""
+    """`(batch, longest)` ids and their `(batch,)` lengths."""
 
     ids: Tensor
     lengths: Tensor

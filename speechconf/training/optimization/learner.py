@@ -14,15 +14,17 @@ from torch.utils.checkpoint import checkpoint
 from speechconf.audio import SAMPLE_RATE
 from speechconf.engines.choice import is_out_of_memory
 from speechconf.errors import TrainingError
-from speechconf.nn import ConformerBlock, SpeechModel
+from speechconf.nn import ConformerBlock, CtcHead, SpeechModel
 from speechconf.nn.compiling import compile_blocks
+from speechconf.nn.convolution import MaskedBatchNorm
 from speechconf.nn.kernels import use_kernels
 from speechconf.training.data.augment import Augmenter
 from speechconf.training.data.loader import Batch
 from speechconf.training.group import Group
-from speechconf.training.objectives.protocol import Objective
+from speechconf.training.objectives.protocol import Objective, Targets
 from speechconf.training.optimization.cpu import use_cpu_modules
 from speechconf.training.optimization.optimizers import RunningAverage, changing_tensors, create_optimizers
+from speechconf.training.optimization.replay import ReplayedPass
 from speechconf.training.settings import TrainSettings
 
 
@@ -37,9 +39,14 @@ class _BatchLoss(nn.Module):
         self.device, self.autocast = device, bfloat16
 
     def forward(self, batch: Batch, step: int, speed: float) -> Tensor:
-        features, lengths = self.augmenter.features(self.model.frontend, *batch.on(self.device), speed)
+        return self.of_features(*self.features(batch, speed), batch.targets, step)
+
+    def features(self, batch: Batch, speed: float) -> tuple[Tensor, Tensor]:
+        return self.augmenter.features(self.model.frontend, *batch.on(self.device), speed)
+
+    def of_features(self, features: Tensor, lengths: Tensor, targets: Targets, step: int = 0) -> Tensor:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.autocast):
-            losses = self.objective.losses(self.model, features, lengths, batch.targets, self.augmenter, step)
+            losses = self.objective.losses(self.model, features, lengths, targets, self.augmenter, step)
         return (losses * (lengths > 0)).sum()
 
 
@@ -54,7 +61,9 @@ class Learner:
             if (weights := list(module.parameters())) and not any(weight.requires_grad for weight in weights):
                 module.eval()
         self.augmenter = Augmenter(settings.augment, group.device)
-        self._loss: nn.Module = _BatchLoss(model, objective, self.augmenter, group.device, bfloat16)
+        self._own_loss = _BatchLoss(model, objective, self.augmenter, group.device, bfloat16)
+        self._loss: nn.Module = self._own_loss
+        self._replayed: ReplayedPass | None = None
         if group.size > 1:
             # The strides of a depthwise weight's gradient differ only in dimensions of size 1, which costs nothing.
             warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
@@ -75,6 +84,19 @@ class Learner:
         self._parameters = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
         self._owners = {w: one for one in self._optimizers for part in one.param_groups for w in part["params"]}
         self._statistics = [tensor for name, tensor in changing_tensors(model).items() if name not in self._parameters]
+
+    def use_graphs(self) -> None:
+        """Replay single passes from now on, if they can be recorded. Call it after `probe_memory`."""
+        settings, group = self._settings, self._group
+        # Only the kernels' CTC loss never waits for the card, and CR-CTC's weight changes from step to step.
+        suited = {"graphs", "kernels"} <= group.fast_paths and isinstance(self.model.head, CtcHead) and group.size == 1
+        if not suited or settings.loss.consistency or settings.activation_checkpointing:
+            return
+        learns_statistics = any(isinstance(one, MaskedBatchNorm) and one.training for one in self.model.modules())
+        # Graphs have memory of their own, beside that of the plain passes which come first for each shape.
+        has_room = 4 * torch.cuda.max_memory_allocated(group.device) < torch.cuda.mem_get_info(group.device)[0]
+        if has_room and not learns_statistics:
+            self._replayed = ReplayedPass(self._own_loss.of_features, list(self._parameters.values()))
 
     def step(self, passes: Sequence[Batch], target_count: int, step: int, learning_rate: float) -> Tensor:
         """Train on this rank's `passes`. `target_count` is that of the whole global batch.
@@ -103,6 +125,10 @@ class Learner:
     def accumulate(self, passes: Sequence[Batch], target_count: int, step: int, speed: float | None = None) -> Tensor:
         """Leave the gradient of the global batch's loss per target on the parameters, and return that loss."""
         self._seed(step)
+        if self._replayed and len(passes) == 1:
+            with self._explaining_memory(batch := passes[0]):
+                features, lengths = self._own_loss.features(batch, speed or self.augmenter.draw_speed())
+                return self._replayed(features, lengths, batch.targets, 1 / target_count)
         total = torch.zeros((), device=self._group.device)
         for batch in passes:
             with self._gradient_sync(batch is passes[-1]), self._explaining_memory(batch):
