@@ -8,7 +8,6 @@ from functools import partialmethod
 from itertools import cycle, islice
 from pathlib import Path
 
-import av
 import numpy as np
 import soundfile
 import soxr
@@ -43,6 +42,8 @@ class Inputs:
 
     def _recording(self, path: Path, minutes: float, codec: str, rate: int) -> None:
         """Clips joined with pauses of up to 3 s. Their text lies beside it."""
+        import av  # The GPU rows run without it.
+
         random, texts, seconds, utterances = np.random.default_rng(0), [], 0.0, cycle(self._utterances)
         with av.open(str(path), "w") as file:
             sound = file.add_stream(codec, rate=rate, layout="mono")
