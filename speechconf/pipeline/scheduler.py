@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 import weakref
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -19,6 +20,8 @@ from speechconf.errors import UsageError
 from speechconf.search.beam import Beam
 
 _SCHEDULERS: "weakref.WeakSet[Scheduler]" = weakref.WeakSet()
+# Callers that have just been answered tend to call again. A worker waits for them, for this share of its batch's time.
+_LINGER_SHARE = 0.05
 
 
 class Priority(Enum):
@@ -53,7 +56,7 @@ class Scheduler:
 
     def __init__(self, engine: Engine, head: Head) -> None:
         self.engine, self._head = engine, head
-        self._lock = threading.RLock()
+        self._lock = threading.Condition()
         self._urgent: deque[_Request] = deque()
         self._bulk: deque[_Request] = deque()
         self._running: dict[int, _Batch] = {}
@@ -66,6 +69,7 @@ class Scheduler:
         with self.together():
             queue = self._urgent if priority.is_urgent else self._bulk
             queue.insert(0 if priority is Priority.RETRY else len(queue), request)
+            self._lock.notify_all()
         return request.future
 
     @contextmanager
@@ -110,7 +114,9 @@ class Scheduler:
 
     def _taken(self, queue: deque[_Request], free: int) -> list[_Batch]:
         """The free workers' share of the work that is left, so that all finish a job together."""
-        left = _samples(queue) + sum(_samples(batch.requests) for batch in self._running.values()) / 2
+        running = [batch.requests for batch in self._running.values()]
+        # A batch is half done on average, but the callers of short calls come back with as much again.
+        left = _samples(queue) + sum(_samples(one) / (1 if one[0].priority is Priority.LONE else 2) for one in running)
         room = free * min(self.engine.batch_samples, left / self.engine.workers)
         taken: list[_Request] = []
         while queue and (room > 0 or not taken):
@@ -135,12 +141,19 @@ class Scheduler:
         while batches:
             batch = batches.pop()
             wanted = [request for request in batch.requests if request.future.set_running_or_notify_cancel()]
+            start = time.monotonic()
             self._decode(wanted, batch.alone)
             with self._lock:
+                if not (batch.alone or self._bulk):
+                    self._linger(sum(r.priority is Priority.LONE for r in wanted), time.monotonic() - start)
                 del self._running[id(batch)]
                 batches = self._next_batches()
                 self._start(batches[1:])
                 del batches[1:]
+
+    def _linger(self, callers: int, batch_seconds: float) -> None:
+        expected = len(self._urgent) + callers
+        self._lock.wait_for(lambda: callers < 2 or len(self._urgent) >= expected, _LINGER_SHARE * batch_seconds)
 
     def _decode(self, requests: list[_Request], alone: bool) -> None:
         if not requests:
@@ -161,7 +174,7 @@ class Scheduler:
         """A thread that was within the engine is gone, and may have held its locks."""
         is_busy = any(not request.future.done() for batch in self._running.values() for request in batch.requests)
         self._is_broken |= is_busy
-        self._lock, self._holds = threading.RLock(), 0
+        self._lock, self._holds = threading.Condition(), 0
         for waiting in self._urgent, self._bulk, self._running:
             waiting.clear()
 

@@ -23,6 +23,7 @@ from tools.peers import transcribers
 
 _CLI = sys.executable, "-m", "speechconf"
 _FILES, _LINES, _MINUTES, _LONG = (1, 1000, 10_000), (10, 100_000, 1_000_000), (0.2, 3, 30), (0.2, 18, 180)
+_CLIPS = 1, 100, 1000
 # The arguments of `speechconf`, or a program whose second line is timed, and the sizes.
 # {name} is that input at each size, {name:3} is that input at size 3, and {out} is a new path.
 _CASES = {
@@ -47,11 +48,13 @@ _CASES = {
     "finetune {manifest} --output {out} --max-minutes 2": (20, 150, 1500),
     "export --output {out}": [0],
     "export --format=onnx --output {out}": [0],
-    "model = speechconf.load(); files = glob({clips} + '/*.wav')\nlist(map(model.transcribe, files))": (1, 100, 1000),
-    "model = speechconf.load(); files = glob({clips} + '/*.wav')\nmodel.transcribe_many(files)": (1, 100, 1000),
+    "model = speechconf.load(); files = glob({clips} + '/*.wav')\nlist(map(model.transcribe, files))": _CLIPS,
+    "model = speechconf.load(); files = glob({clips} + '/*.wav')\nmodel.transcribe_many(files)": _CLIPS,
+    "model = speechconf.load(); files = glob({clips} + '/*.wav')\nlist(Pool(16).map(model.transcribe, files))": _CLIPS,
     "pass\nspeechconf.audio.read({mp3})": _LONG,
 }
-_PROGRAM = "import speechconf; from glob import glob; from time import time\n{}\nt = time()\n{}\nprint(time() - t)"
+_PROGRAM = """import speechconf; from concurrent.futures import ThreadPoolExecutor as Pool
+from glob import glob; from time import time\n{}\nt = time()\n{}\nprint(time() - t)"""
 
 
 def peers(
