@@ -6,12 +6,22 @@ from support import CTC, TDT
 import speechconf
 from speechconf.corpora import read_corpus
 
-load = cache(lambda model: speechconf.load(model, device="cpu"))
+
+@pytest.fixture(scope="session")
+def load():
+    return cache(lambda model: speechconf.load(model, device="cpu"))
 
 
 @pytest.fixture(params=[CTC, TDT], ids=["ctc", "tdt"])
-def recognizer(request):
+def recognizer(request, load):
+    """Either model, or the one that a test names with `indirect=["recognizer"]`."""
     return load(request.param)
+
+
+@pytest.fixture
+def default(load):
+    """For what does not depend on the model."""
+    return load(TDT)
 
 
 @pytest.fixture(scope="session")

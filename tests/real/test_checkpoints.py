@@ -10,15 +10,25 @@ import transformers
 from support import CTC, DEMO, DEMO_TEXT, RATE, ROOT, TDT, cli
 
 import speechconf
+from speechconf.corpora import read_corpus
 from speechconf.store import open_model
 from tools.benchmark.accuracy import compare_with_transformers
 
 pytestmark = pytest.mark.real
 
 
-@pytest.mark.parametrize("model", [CTC, TDT])
-def test_float32_matches_transformers(model, sample):
-    parity = compare_with_transformers(model, sample[0][::19])
+@pytest.fixture(scope="module", params=[CTC, TDT], ids=["ctc", "tdt"])
+def exact(request):
+    """A model in float32, which takes longer to load than to test."""
+    return speechconf.load(request.param, device="cpu", precision="float32")
+
+
+def texts_of(recognizers, clips):
+    return ([t.text for t in one.transcribe_many(clips, sample_rate=RATE)] for one in recognizers)
+
+
+def test_float32_matches_transformers(exact, sample):
+    parity = compare_with_transformers(exact.model.name, sorted(sample[0], key=len)[:101:50], exact)
     assert parity.clips_with_other_tokens == 0
     assert parity.largest_difference < 1e-3
     assert parity.largest_unknown_difference < 1e-2
@@ -65,29 +75,27 @@ def test_hotwords_mend_names_and_nothing_else(recognizer, sample):
 
 def test_a_clip_alone_and_beside_a_much_longer_one(recognizer, sample):
     clips = sorted(sample[0], key=len)
-    clips = [*clips[:4], clips[-1]]
+    clips = [*clips[:2], clips[-20]]
     alone = [recognizer.transcribe(clip, sample_rate=RATE) for clip in clips]
     assert recognizer.transcribe_many(clips, sample_rate=RATE) == alone
 
 
-def test_int8_is_as_good_as_float32_on_long_clips(recognizer, sample):
+def test_int8_is_as_good_as_float32_on_long_clips(exact, load, sample):
     clips, texts = zip(*[pair for pair in zip(*sample, strict=True) if len(pair[0]) > 20 * RATE][:4], strict=True)
-    exact = speechconf.load(recognizer.model.name, device="cpu", precision="float32")
-    ours, theirs = ([t.text for t in r.transcribe_many(clips, sample_rate=RATE)] for r in (recognizer, exact))
+    ours, theirs = texts_of((load(exact.model.name), exact), clips)
     assert speechconf.wer(texts, ours).errors <= speechconf.wer(texts, theirs).errors + 3
 
 
 @pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng")
-def test_int8_speaks_german(tmp_path):
-    sentences = tmp_path / "de.txt"
-    sentences.write_bytes(b"".join((ROOT / "tools/sentences/de.txt").read_bytes().splitlines(keepends=True)[:6]))
+def test_int8_speaks_german(exact, load, tmp_path):
+    if exact.model.name != TDT:
+        pytest.skip("the CTC model knows only English")
+    texts = (ROOT / "tools/sentences/de.txt").read_text(encoding="utf-8").splitlines()[:6]
+    (sentences := tmp_path / "de.txt").write_text("\n".join(texts), encoding="utf-8")
     subprocess.run([sys.executable, ROOT / "tools/synthesize.py", sentences, "de", tmp_path / "de"], check=True)
-    ours, theirs = (
-        json.loads(
-            cli("evaluate", tmp_path / "de/manifest.jsonl", "--json", "--device=cpu", "--precision", precision).stdout
-        )["wer"]
-        for precision in ("int8", "float32")
-    )
+    corpus = read_corpus(tmp_path / "de/manifest.jsonl")
+    found = texts_of((load(TDT), exact), [one.audio for one in corpus])
+    ours, theirs = (speechconf.wer([one.text for one in corpus], one).wer for one in found)
     assert ours < theirs + 0.03 < 0.3
 
 

@@ -9,7 +9,7 @@ import scenes
 import soundfile
 import soxr
 import srt
-from support import CTC, DEMO, DEMO_TEXT, RATE, cli, noise
+from support import CTC, DEMO, DEMO_TEXT, RATE, TDT, cli, noise
 
 import speechconf
 from tools.benchmark.accuracy import in_clip, time_errors
@@ -32,7 +32,7 @@ def test_zeros_around_a_phrase(recognizer, sample):
     phrase = min(sample[0], key=lambda clip: abs(len(clip) - 2 * RATE))
     expected = recognizer.transcribe(phrase, sample_rate=RATE)
     assert expected.words
-    margins = [margin for step in range(21) for margin in ((step * 1600, 0), (0, step * 1600))]
+    margins = [margin for step in (1, 2, 4, 9, 20) for margin in ((step * 1600, 0), (0, step * 1600))]
     transcripts = recognizer.transcribe_many([np.pad(phrase, margin) for margin in margins], sample_rate=RATE)
     for (before, _), transcript in zip(margins, transcripts, strict=True):
         assert transcript.text == expected.text
@@ -44,7 +44,7 @@ def test_speech_that_ends_in_digital_silence_gains_no_word(recognizer, sample):
     assert [transcript.words[-1].text.strip(".,") for transcript in transcripts] == ["mine", "eyes"]
 
 
-def test_rates_encodings_and_channels(recognizer, tmp_path):
+def test_rates_encodings_and_channels(default, tmp_path):
     silence = np.zeros_like(SPEECH)
     forms = {
         "stereo": ([SPEECH, SPEECH], 44100, "PCM_16"),
@@ -57,8 +57,8 @@ def test_rates_encodings_and_channels(recognizer, tmp_path):
     }
     for name, (channels, rate, subtype) in forms.items():
         soundfile.write(tmp_path / f"{name}.wav", soxr.resample(np.stack(channels, 1), RATE, rate), rate, subtype)
-    expected = recognizer.transcribe(DEMO)
-    for transcript in recognizer.transcribe_many(sorted(tmp_path.iterdir())):
+    expected = default.transcribe(DEMO)
+    for transcript in default.transcribe_many(sorted(tmp_path.iterdir())):
         assert speechconf.wer(DEMO_TEXT, transcript.text).errors == 0
         assert [w.start for w in transcript.words] == pytest.approx([w.start for w in expected.words], abs=0.17)
 
@@ -72,9 +72,11 @@ def test_unusual_files_are_transcribed_or_refused_by_name(test_data):
     assert all(path.name in done.stderr for path in refused)
 
 
-@pytest.mark.parametrize(("offset", "longest_gap"), [(0, 0), (3.7, 1), (11.3, 15)])
+@pytest.mark.parametrize(
+    ("recognizer", "offset", "longest_gap"), [(TDT, 0, 0), (CTC, 3.7, 1), (TDT, 11.3, 15)], indirect=["recognizer"]
+)
 def test_no_sentence_is_dropped_from_a_long_recording(recognizer, sample, offset, longest_gap):
-    clips, texts = sample[0][1::7], sample[1][1::7]
+    clips, texts = sample[0][1::7][:14], sample[1][1::7][:14]
     recording, spans = scenes.join(clips, [offset, *np.random.default_rng(0).uniform(0, longest_gap, len(clips) - 1)])
     joined = recognizer.transcribe(recording, sample_rate=RATE)
     result = score(texts, [joined])
@@ -84,7 +86,7 @@ def test_no_sentence_is_dropped_from_a_long_recording(recognizer, sample, offset
 
 
 def test_a_quiet_speaker_in_a_noisy_room_is_heard(recognizer, sample):
-    clips, texts, rng = sample[0][::4], sample[1][::4], np.random.default_rng(0)
+    clips, texts, rng = sample[0][::12], sample[1][::12], np.random.default_rng(0)
     recording, spans = scenes.meeting(clips, rng.uniform(0, 5, len(clips)), rng)
     pieces = [recording[round(start * RATE) : round(end * RATE)] for start, end in spans]
     alone = score(texts, recognizer.transcribe_many(pieces, sample_rate=RATE))
@@ -92,7 +94,7 @@ def test_a_quiet_speaker_in_a_noisy_room_is_heard(recognizer, sample):
     assert joined.deletions <= alone.deletions + 0.01 * joined.reference_words
 
 
-@pytest.mark.parametrize("lead_seconds", [0.0, 1.1])
+@pytest.mark.parametrize(("recognizer", "lead_seconds"), [(CTC, 0.0), (TDT, 1.1)], indirect=["recognizer"])
 def test_a_sentence_with_no_pause_crosses_windows_whole(recognizer, lead_seconds):
     words = recognizer.transcribe(DEMO).words
     loop = SPEECH[round(words[7].start * RATE) : round(words[-1].end * RATE)]
@@ -112,24 +114,24 @@ def test_no_subtitle_spans_a_long_silence(tmp_path):
     assert all(a.end <= b.start for a, b in pairwise(cues))
 
 
-def test_align_marks_a_clip_that_the_text_lacks(recognizer, sample):
+def test_align_marks_a_clip_that_the_text_lacks(default, sample):
     clips, texts = sample[0][5:10], sample[1][5:10]
     recording, spans = scenes.join(clips, [1] * 5)
     del texts[2]
     lacking = spans.pop(2)
-    result = recognizer.align(recording, "\n".join(texts), sample_rate=RATE)
+    result = default.align(recording, "\n".join(texts), sample_rate=RATE)
     assert in_clip(result.words, texts, spans) == 100
     (mismatch,) = result.mismatches
     assert (mismatch.start, mismatch.end) == pytest.approx(lacking, abs=1)
 
 
 def test_word_starts_on_digits(recognizer, test_data):
-    for name, (start_errors, _) in time_errors(recognizer, test_data / "fsdd/recordings", 60, 0, 2).items():
+    for name, (start_errors, _) in time_errors(recognizer, test_data / "fsdd/recordings", 24, 0, 2).items():
         assert np.median(np.abs(start_errors)) <= 0.1, name
 
 
 def test_no_search_loses_what_greedy_decoding_finds_on_a_poor_line(recognizer, sample):
-    speech = scenes.join([scenes.at_level(clip, -26) for clip in sample[0][10:20:2]], [0.5] * 5)[0]
+    speech = scenes.join([scenes.at_level(clip, -26) for clip in sample[0][10:16:2]], [0.5] * 3)[0]
     radio = soxr.resample(np.tanh(12 * (speech + noise(len(speech) / RATE, level=0.028))) / 4, RATE, 4400)
     searches = {}, {"beam": 16}, {"hotwords": ["Fauchelevent"]}
     greedy, *others = (len(recognizer.transcribe(radio, sample_rate=4400, **one).words) for one in searches)

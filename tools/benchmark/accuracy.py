@@ -48,9 +48,9 @@ def parity(data: Path, model: str = DEFAULT_MODEL) -> Results:
 
 
 @torch.no_grad()
-def compare_with_transformers(model: str, clips: Sequence[np.ndarray]) -> Parity:
-    """We take the clips as one batch, and transformers takes them one by one."""
-    ours = speechconf.load(model, device="cpu", precision="float32")
+def compare_with_transformers(model: str, clips: Sequence[np.ndarray], ours: Recognizer | None = None) -> Parity:
+    """We take the clips as one batch, and transformers takes them one by one. `ours` is the model in float32."""
+    ours = ours or speechconf.load(model, device="cpu", precision="float32")
     blank, unknown = len(ours.model.tokenizer), ours.model.tokenizer.unknown_id
     kind = transformers.ParakeetForTDT if ours.head.is_transducer else transformers.ParakeetForCTC
     reference = kind.from_pretrained(folder_for_peers(model), dtype=torch.float32)
