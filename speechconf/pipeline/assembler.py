@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from speechconf.audio import SAMPLE_RATE
-from speechconf.pipeline.assembly.language import LanguageTracker
+from speechconf.pipeline.assembly.language import LanguageTracker, is_short_answer
 from speechconf.pipeline.assembly.retries import Attempts, retry_gaps, without_tones
 from speechconf.pipeline.assembly.seams import Seams
 from speechconf.pipeline.assembly.timing import fitted_to_sound
@@ -83,8 +83,8 @@ class Assembler:
 
     def _margin(self, window: Window) -> int:
         is_lone_word = len(window.samples) < self.settings.lone_word_seconds * SAMPLE_RATE
-        is_padded = (is_lone_word or window.is_padded) and self._config.frontend.pad_lone_words
-        return round(self.settings.padding_seconds * SAMPLE_RATE) if is_padded else 0
+        padding = max(window.padding, is_lone_word) * self._config.frontend.pad_lone_words
+        return padding * round(self.settings.padding_seconds * SAMPLE_RATE)
 
     def _request(self, window: Window) -> tuple[np.ndarray, Beam | None]:
         samples = np.pad(window.samples, margin) if (margin := self._margin(window)) else window.samples
@@ -92,7 +92,7 @@ class Assembler:
 
     def _hypotheses(self, window: Window, ranking: Ranking) -> list[Hypothesis]:
         clock = Clock(window.start - self._margin(window), self._config.frame_samples, *window.seconds)
-        count = self._nbest or 1
+        count = max(self._nbest, self.settings.short_answer_rivals if is_short_answer(window) else 1)
         by_text: dict[str, Hypothesis] = {}
         for tokens, score in islice(ranking, _SEQUENCES_PER_TEXT * count):
             words = timed_words(tokens, self._tokenizer, clock)

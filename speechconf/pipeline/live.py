@@ -122,7 +122,7 @@ class _Steps:
             return Window(self._start + len(self._samples), NO_SAMPLES)
         # Between zeros, since a window that starts or ends in mid-speech often gives nothing, or made-up words.
         is_cut = any(word.start * SAMPLE_RATE < self._start for word in self._agreement.context[:1])
-        return Window(self._start + skipped, samples, cut=(is_cut, is_open), is_padded=True)
+        return Window(self._start + skipped, samples, cut=(is_cut, is_open), padding=1)
 
     def _drop_before(self, sample: int) -> None:
         if sample > self._start:

@@ -28,7 +28,7 @@ _SLACK, _TDT_SLACK = 2.0, 1.25
 # In nats. The last of 256 texts is some 10 behind the first, and next to none was ever further behind than this.
 _TDT_MARGIN = 14.0
 # A lone word's language is decided at its first token, where the one that the user named may be far behind.
-_SHORT_ANSWER_BEAM = 64
+_SHORT_ANSWER_BEAM = 24
 
 
 @dataclass(frozen=True, slots=True)

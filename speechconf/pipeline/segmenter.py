@@ -34,8 +34,8 @@ class Window:
     powers: np.ndarray | None = None
     """The `activity.band_powers` of its samples, where cutting has found them already."""
     is_retry: bool = False
-    is_padded: bool = False
-    """Whether the model gets it between zeros."""
+    padding: int = 0
+    """How many times `padding_seconds` of zeros the model gets on each side of it."""
     bias: LanguageBias | None = None
 
     @property

@@ -79,6 +79,9 @@ class Settings:
     """Under a given language. In a sentence, so much would also take the accents of names."""
     short_answer_share: float = 0.3
     """So few words tell the model no language, so their retry also gives a common word this share of it as a bonus."""
+    short_answer_paddings: tuple[int, ...] = (1, 2)
+    short_answer_rivals: int = 8
+    """The silence around a lone word changes it for the model. So each padding gives this many texts, which vote."""
     least_kept_share: float = 0.8
     """A retry with fewer of the words has lost speech."""
     unknown_language_confidence: float = 0.45

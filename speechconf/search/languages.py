@@ -27,7 +27,7 @@ class Language:
     words: dict[str, None]
 
     def spells(self, word: str) -> bool:
-        return all(letter in self.letters or not letter.isalpha() for letter in word)
+        return not any(map(str.isalpha, set(word) - self.letters))
 
     def has_script_of(self, text: str) -> bool:
         return all(_script(letter) == self.script for letter in text if letter.isalpha())
@@ -88,7 +88,7 @@ class LanguageBias:
     def is_foreign(self, word: str) -> bool:
         if word in self.language.words:
             return False
-        return not self.language.spells(word) or any(word in rival.words for rival in self.rivals)
+        return word in _words_of(self.rivals) or not self.language.spells(word)
 
     def score(self, word: str, is_first: bool) -> float:
         return self.bonus * is_first if word in self.language.words else -self.penalty * self.is_foreign(word)
@@ -97,8 +97,17 @@ class LanguageBias:
         """For a word that is not finished."""
         if not self.bonus:
             return -self.penalty * (not self.language.spells(start))
-        is_promising = any(word.startswith(start) for word in self.language.words)
-        return self.bonus * is_first if is_promising else self.score(start, is_first)
+        return self.bonus * is_first if start in _word_starts(self.language) else self.score(start, is_first)
 
     def total(self, texts: Iterable[str]) -> float:
         return sum(self.score(word, not index) for index, word in enumerate(plain_words(" ".join(texts))))
+
+
+@cache
+def _words_of(languages: tuple[Language, ...]) -> frozenset[str]:
+    return frozenset(word for language in languages for word in language.words)
+
+
+@cache
+def _word_starts(language: Language) -> frozenset[str]:
+    return frozenset(word[:end] for word in language.words for end in range(len(word) + 1))

@@ -57,6 +57,12 @@ def test_the_main_language_steadies_a_short_answer_even_before_it():
     assert (transcript.text.split(), transcript.language) == (["nine", *ENGLISH], "en")
 
 
+def test_a_doubtful_lone_word_is_taken_for_an_answer_and_not_for_part_of_a_sentence():
+    assert transcribe([{"for": 0.6, "four": 0.3}], language="en").text == "four"
+    assert transcribe([{"for": 0.9, "four": 0.1}], language="en").text == "for"
+    assert transcribe([{"no": 0.6, "nine": 0.3}], language="en").text == "no"
+
+
 def test_drift_within_a_sentence_is_mended_and_a_sure_foreign_word_stays():
     assert transcribe([*GERMAN, {"but": 0.6, "aber": 0.3}, *GERMAN]).words[12].text == "aber"
     assert transcribe([*GERMAN, {"but": 0.95, "aber": 0.05}, *GERMAN]).words[12].text == "but"

@@ -84,7 +84,7 @@ def test_where_one_window_is_blank_at_a_seam_the_other_is_taken():
 
 def test_a_blank_window_is_decoded_again_between_zeros():
     def decode(batch):
-        return [[Hypothesis((word("lost", 1), word("words", 2)) * window.is_padded)] for window in batch]
+        return [[Hypothesis((word("lost", 1), word("words", 2)) * window.padding)] for window in batch]
 
     ((best,),) = answered(retry_gaps([Window(0, sing(melody(10)))], DEFAULTS), decode)
     assert best.text == "lost words"

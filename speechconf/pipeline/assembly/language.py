@@ -3,9 +3,13 @@
 A multilingual model picks a language anew for each window, and even for each word. It has no switch for that.
 """
 
+import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from operator import attrgetter, itemgetter
+from typing import cast
 
 import numpy as np
 
@@ -13,6 +17,7 @@ from speechconf.pipeline.assembly.retries import Attempts, retry_gaps
 from speechconf.pipeline.segmenter import Window
 from speechconf.pipeline.settings import Settings
 from speechconf.results import UNKNOWN_LANGUAGE, Hypothesis, Word, WordColumns, columns
+from speechconf.results.breaks import leans_on_next
 from speechconf.search.languages import Language, LanguageBias, all_languages, evidence
 from speechconf.search.letters import plain_words
 
@@ -34,13 +39,18 @@ class LanguageTracker:
         scores = [evidence(words.texts, words.confidences) for words in best]
         self._recent = self._recent * self._settings.language_memory + sum(scores)
         main = self._given or self._clear_winner(self._recent, self._settings.main_language_words)
-        biases = [self._bias(words, own, main) for words, own in zip(best, scores, strict=True)]
-        drifted = [(row, bias) for row, bias in enumerate(biases) if bias]
-        retries = [replace(windows[row], is_padded=True, bias=bias) for row, bias in drifted]
-        retried = (yield from retry_gaps(retries, self._settings)) if retries else []
-        for (row, bias), new in zip(drifted, retried, strict=True):
-            old_words, new_words = decoded[row][0].words, new[0].words
-            if _breaks_script(old_words, bias) or self._is_better(new_words, old_words, bias):
+        views = {
+            row: self._views(replace(windows[row], padding=1, bias=bias))
+            for row, (words, own) in enumerate(zip(best, scores, strict=True))
+            if (bias := self._bias(words, own, main))
+        }
+        if not views:
+            return decoded
+        retried = iter((yield from retry_gaps([view for own in views.values() for view in own], self._settings)))
+        for row, own in views.items():
+            found, bias, old = [next(retried) for _ in own], cast(LanguageBias, own[0].bias), decoded[row][0].words
+            new = _voted(found, bias) if is_short_answer(own[0]) else found[0]
+            if _breaks_script(old, bias) or self._is_better(new[0].words, old, bias):
                 decoded[row] = new
         return decoded
 
@@ -84,13 +94,43 @@ class LanguageTracker:
             " ".join([text for text, sure in pairs if self._given or sure < settings.foreign_confidence])
         )
         if is_short and min(words.confidences) < settings.sure_confidence:
-            return bias if any(key not in target.words for key in keys) else None
+            return bias if self._given or any(key not in target.words for key in keys) else None
         return bias if any(map(bias.is_foreign, keys)) else None
+
+    def _views(self, window: Window) -> list[Window]:
+        paddings = self._settings.short_answer_paddings if is_short_answer(window) else (window.padding,)
+        return [replace(window, padding=padding) for padding in paddings]
 
     def _is_better(self, new: Sequence[Word], old: Sequence[Word], bias: LanguageBias) -> bool:
         """More in the language, without having lost speech on the way."""
         gain = bias.total(word.text for word in new) - bias.total(word.text for word in old)
-        return gain > 0 and len(new) >= (1 if bias.bonus else self._settings.least_kept_share * len(old))
+        if bias.bonus:
+            return bool(new) and (gain > 0 or (gain == 0 and bias.keeps_to_script))
+        return gain > 0 and len(new) >= self._settings.least_kept_share * len(old)
+
+
+def is_short_answer(window: Window) -> bool:
+    """Whether it is the retry of a word or two, after which the speech ends, in a language that the user named."""
+    return bool(window.bias and window.bias.bonus and window.bias.keeps_to_script and not window.cut[1])
+
+
+def _voted(views: Sequence[list[Hypothesis]], bias: LanguageBias) -> list[Hypothesis]:
+    """The texts of all views, by their summed probability whatever their case and punctuation."""
+    votes: dict[str, list[tuple[float, Hypothesis]]] = defaultdict(list)
+    for hypotheses in views:
+        # Scores are relative to a view's best, so a view counts as much as it is sure of that.
+        texts, _, _, confidences = columns(hypotheses[0].as_given)
+        best = bias.total(texts) + sum(math.log(confidence + 1e-30) for confidence in confidences) if texts else -50
+        for one in filter(attrgetter("as_given"), hypotheses):
+            key = " ".join(plain_words(one.text))
+            # "For" and "to" are common, but unlike "four" and "two" they are no answers.
+            is_fragment = bias.language.code == "en" and key != "no" and leans_on_next(key)
+            votes[key].append((best + one.score - bias.bonus * is_fragment, one))
+    totals = [
+        (np.logaddexp.reduce([score for score, _ in own]), max(own, key=itemgetter(0))[1]) for own in votes.values()
+    ]
+    totals.sort(key=itemgetter(0), reverse=True)
+    return [Hypothesis(one.as_given, float(total - totals[0][0])) for total, one in totals] or views[0]
 
 
 @lru_cache(256)

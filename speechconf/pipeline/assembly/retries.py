@@ -53,7 +53,7 @@ def _gaps(window: Window, words: Sequence[Word], settings: Settings) -> Iterator
         bursts = activity.sounds(activity.band_powers(gap.samples), settings)
         if sum(offset - onset for onset, offset in bursts) >= settings.gap_sound_seconds:
             has_sure = any(word.confidence >= settings.sure_confidence for word in words)
-            yield from [gap] if has_sure else _other_views(gap, window.is_padded, settings)
+            yield from [gap] if has_sure else _other_views(gap, bool(window.padding), settings)
 
 
 def _between_sure(window: Window, words: WordColumns, least: float, settings: Settings) -> list[tuple[float, float]]:
@@ -73,7 +73,7 @@ def _other_views(whole: Window, was_padded: bool, settings: Settings) -> Iterato
     if was_padded and not whole.bias:
         return
     if not was_padded:
-        yield replace(whole, is_padded=True)
+        yield replace(whole, padding=1)
     if end - start > 2 * settings.doubtful_gap_seconds:
         levels = activity.band_levels(whole.samples)
         quarter = levels.shape[1] // 4

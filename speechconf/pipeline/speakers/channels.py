@@ -53,7 +53,7 @@ def dialogues(
     total_seconds: float | None = None,
 ) -> Feeder[Transcript]:
     """As `Recognizer.stream` does, the parts of each recording."""
-    check_dialogue(nbest=search and search.nbest)
+    check_dialogue(nbest=search.nbest if search else None)
     names = checked_names(names)
     if any("=" in name for name in names):
         raise UsageError("Channels have no labels. List the names in their order, as in Agent,Caller.")
