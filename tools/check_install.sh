@@ -14,17 +14,23 @@ cd "$work"
 git clone --quiet "$checkout" source
 python=$(<source/.python-version)
 
-package="speechconf @ git+file://$work/source"
+source=git+file://$work/source
 if [[ $1 == wheel ]]; then
   "$uv" build --quiet --python "$python" --wheel --out-dir . source
-  package=$(echo speechconf-*.whl)
+  source=file://$(echo "$work"/speechconf-*.whl)
 fi
 "$uv" venv --quiet --python "$python" env
 source env/bin/activate
-"$uv" pip install --quiet --compile-bytecode "$package" "${@:2}"
+"$uv" pip install --quiet --compile-bytecode "speechconf @ $source" "${@:2}"
 export SPEECHCONF_CACHE=$work/cache
 set -x
 speechconf info
+(($(du -sm env | cut -f1) < 600))
+if [[ ${MODEL-default} ]]; then
+  speechconf transcribe source/egs/demo.flac ${MODEL:+--model "$MODEL"} | grep -i "walked along the river"
+fi
+
+"$uv" pip install --quiet --compile-bytecode "speechconf[train] @ $source" "${@:2}"
 
 # A corpus of tones, which a tiny model learns in seconds.
 mkdir tones
@@ -43,7 +49,3 @@ speechconf finetune train.jsonl --valid valid.jsonl --model run/model --output t
 speechconf transcribe tones/12?.wav --model tuned --output-dir heard
 speechconf wer valid.jsonl heard --normalize english --report report.html --json |
   python -c "import json, sys; assert json.load(sys.stdin)['wer'] < 0.2"
-
-if [[ ${MODEL-default} ]]; then
-  speechconf transcribe source/egs/demo.flac ${MODEL:+--model "$MODEL"} | grep -i "walked along the river"
-fi
