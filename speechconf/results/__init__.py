@@ -91,7 +91,7 @@ class _WordsField:
 
 @dataclass(frozen=True)
 class _Text:
-    words: _WordsField
+    words: Sequence[Word]
     as_given: ClassVar[Sequence[Word]]  # Each instance has its own, but it is no field.
 
     @property
@@ -99,7 +99,7 @@ class _Text:
         return " ".join(columns(self.as_given).texts)
 
 
-_Text.words = _WordsField()  # type: ignore[assignment]  # In the class, mypy would take it for a default.
+_Text.words = _WordsField()  # type: ignore[assignment]  # In the class, it would be taken for a default.
 
 
 @dataclass(frozen=True, slots=True)

@@ -46,7 +46,7 @@ def read_tensors(stored: StoredModel, framework: Framework, is_read: Callable[[s
     if stored.is_onnx:
         raise ModelError(f"{stored.name} is an ONNX export, which only runs on a CPU. Name the model that it is from.")
     library = import_module(framework)
-    base = stored.base and read_tensors(stored.base, framework, is_read)
+    base = read_tensors(stored.base, framework, is_read) if stored.base else None
     rename = parakeet.our_name if stored.imported else lambda name: re.sub(r"\.(up|down)$", ".weight", name)
     with reading(stored.weights) as path, safe_open(path, framework) as file:
         names = [name for name in file.keys() if (ours := rename(name)) and is_read(ours)]  # noqa: SIM118

@@ -67,7 +67,7 @@ def connected(backend: str = "gloo") -> Iterator[Gather]:
 
     try:
         distributed.init_process_group(backend, store=_store(), rank=rank(), world_size=world_size(), timeout=_TIMEOUT)
-        patient = distributed.new_group(backend="gloo", timeout=_LONG_TIMEOUT)
+        patient: Any = distributed.new_group(backend="gloo", timeout=_LONG_TIMEOUT)
         yield gather
         # None of this follows an error, when the others may be waiting in another collective.
         gather(None)  # A launcher would kill the first rank while it writes, should another end badly.

@@ -51,7 +51,8 @@ def test_an_adapter_names_its_base_and_holds_only_what_was_trained(sung, on_hub,
     trainer = continuing(sung, tmp_path / "run", on_hub[head])
     folder = trainer.run()
     config = json.loads((folder / "config.json").read_text())
-    assert (config["format_version"], config["base"]) == (2, {"name": f"tests/{head}", "revision": COMMIT})
+    assert config["format_version"] == (3 if head == "rnnt" else 2)
+    assert config["base"] == {"name": f"tests/{head}", "revision": COMMIT}
     tensors = load_file(folder / "model.safetensors")
     assert all(name.endswith((".up", ".down")) or name.startswith("head.") for name in tensors)
     assert all(tensor.any() for tensor in tensors.values())

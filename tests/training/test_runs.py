@@ -204,7 +204,7 @@ def test_different_models_have_no_average(finished, model_folders, tmp_path):
     [
         ("model.encoder.layer=3", "no setting model.encoder.layer. Do you mean model.encoder.layers"),
         ("model.encoder.heads=5", "multiple of heads"),
-        ("model.head.kind=rnnt", "ctc, tdt or classifier"),
+        ("model.head.kind=attention", "ctc, rnnt, tdt or classifier"),
         ("loss={intermediate: 0.3, intermediate_layers: [2]}", "before the last layer"),
         ("data.tokenizer=gone.model", "Cannot read data.tokenizer"),
     ],

@@ -1,6 +1,6 @@
 """What takes a layer's place in a trace: a form that ONNX Runtime computes faster, or a mark for `products`."""
 
-from typing import cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -25,7 +25,7 @@ class _Linear(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         weight, bias = self.linear.weight, self.linear.bias
-        attributes: dict[str, str | float] = {"source": self.source, "factor": self.factor}
+        attributes: dict[str, Any] = {"source": self.source, "factor": self.factor}
         shape = *x.shape[:-1], weight.shape[0]
         return torch.onnx.ops.symbolic(LINEAR, (x, weight, bias), attributes, dtype=x.dtype, shape=shape, version=1)
 
@@ -37,7 +37,7 @@ class _Positions(nn.Module):
 
     def forward(self, query: Tensor) -> Tensor:
         keys, shape = self.table.keys, (*query.shape[:-1], 2 * query.shape[2])
-        attributes = {"middle": keys.shape[-1] // 2}
+        attributes: dict[str, Any] = {"middle": keys.shape[-1] // 2}
         return torch.onnx.ops.symbolic(POSITIONS, (query, keys), attributes, dtype=keys.dtype, shape=shape, version=1)
 
 

@@ -55,7 +55,7 @@ class Template:
     def shapes(self, piece: Piece) -> dict[str, tuple[int, ...]]:
         """Those of the weights that it takes."""
         dims = {piece.prefix + value.name[1:]: value.type.tensor_type.shape.dim for value in self._weights}
-        return {name: tuple(dim.dim_value or piece.size for dim in shape) for name, shape in dims.items()}
+        return {name: tuple(dim.dim_value or piece.size or 0 for dim in shape) for name, shape in dims.items()}
 
     def run(self, piece: Piece, weights: Arrays, inputs: Sequence[np.ndarray]) -> tuple[Example, Arrays]:
         """The example, and the values that `fill` takes."""

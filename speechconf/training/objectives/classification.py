@@ -108,7 +108,8 @@ class ClassifierObjective:
     def predict(self, model: SpeechModel, waveforms: Tensor, lengths: Tensor) -> list[str]:
         if encoder := _frozen_encoder(model):
             digests = [hashlib.sha256(row.tobytes()).digest() for row in waveforms.cpu().numpy()]
-            log_probs = model.head(*self._kept.encode(encoder, *model.frontend(waveforms, lengths), digests))
+            features, lengths = model.frontend(waveforms, lengths)
+            log_probs = model.head(*self._kept.encode(encoder, features, lengths, digests))
         else:
             log_probs, _ = model(waveforms, lengths)
         return [self._labels[index] for index in log_probs[:, 0].argmax(-1).tolist()]

@@ -79,7 +79,7 @@ class TdtObjective(TranscriptionObjective):
     def _predictions(self, head: TdtHead, ids: Tensor) -> Tensor:
         predictor, ids = head.predictor, nn.functional.pad(ids, (1, 0), value=self._head.vocabulary_size)
         state = torch.zeros(len(ids), 2 * self._head.layers, self._head.width, device=ids.device)
-        layers = [layer for cell in predictor.cells for layer in cell.children()]
+        layers = cast(list[nn.Linear], [layer for cell in predictor.cells for layer in cell.children()])
         # Autocast would convert a frozen predictor's weights again for every token.
         with torch.autocast(ids.device.type, enabled=False), warnings.catch_warnings():
             if all(type(layer) is nn.Linear for layer in layers):  # torch's LSTM takes all tokens in one call.
