@@ -57,12 +57,13 @@ def test_commands(home, warm_start, shell, librispeech, an4):
         "speechconf serve": (["--help"], "--port"),
         "speechconf wer": ([], home / "errors.html"),
         "speechconf finetune": (["--max-minutes", 1e-5], home / "my_model/model.safetensors"),
+        "speechconf shrink": (["--help"], "--keep"),
         "speechconf evaluate": ([], "WER"),
         "speechconf align": ([], f'"text": "{" ".join(WORDS)}"'),
         "speechconf train": (TINY, home / "run/model/model.safetensors"),
         "recipes/an4/run.sh": (["--corpus", an4, "--config", tiny, "--stop-stage", 5], home / "work/an4-tiny/model"),
     }
-    for line in re.findall(r"^\$ (.*?)(?: +#.*)?$", README, re.MULTILINE):
+    for line in map("".join, re.findall(r"^\$ (.*?)(?: +#.*)?$|\| `(.*)` \|$", README, re.MULTILINE)):
         (start,) = filter(line.startswith, checks)
         added, sign = checks.pop(start)
         done = shell("bash", "-c", f"{line} {shlex.join(map(str, added))}")
