@@ -23,6 +23,7 @@ _BAND_EDGES_HZ = (150, 550, 1000, 1600, 2500, 4000, 7000)
 _BAND_EDGES = np.array(_BAND_EDGES_HZ) * FRAME_SAMPLES // SAMPLE_RATE
 _BAND_BINS = np.diff(_BAND_EDGES).astype(np.float32)[:, None]
 _SMOOTHING_FRAMES = 7
+_TONE_SAMPLES = 800
 # Below about the last bit of 16-bit audio, the frontend's logarithm sees nothing but its own floor.
 _FLOOR_AMPLITUDE = 2.0**-15
 
@@ -151,14 +152,18 @@ def sounds(powers: np.ndarray, settings: Settings = DEFAULTS) -> list[tuple[floa
 
 
 def tone_share(samples: np.ndarray) -> float:
-    """The share of the power above a voice's pitch that is at two fixed frequencies, as in ringing or dialling."""
-    size = max(len(samples), SAMPLE_RATE // 4)
-    power = np.abs(np.fft.rfft(samples * np.hanning(len(samples)), size)[300 * size // SAMPLE_RATE :]) ** 2
-    total, reach = power.sum(), 30 * size // SAMPLE_RATE
+    """The share of the power above a voice's pitch that is at two frequencies, as in ringing or dialling.
+
+    It is the median of short frames, weighted by their power, so the clicks at a beep's ends do not count.
+    """
+    samples = np.pad(samples, (0, max(0, _TONE_SAMPLES - len(samples))))
+    framed = _shifted(samples, _TONE_SAMPLES).T[:: _TONE_SAMPLES // 4] * np.hanning(_TONE_SAMPLES)
+    power = np.abs(np.fft.rfft(framed)[:, 300 * _TONE_SAMPLES // SAMPLE_RATE :]) ** 2
+    totals, bins = power.sum(1) + 1e-30, np.arange(power.shape[1])
+    rest = power
     for _ in range(2):
-        peak = int(power.argmax())
-        power[max(0, peak - reach) : peak + reach + 1] = 0
-    return float(1 - power.sum() / total) if total else 0.0
+        rest = rest * (np.abs(bins - rest.argmax(1)[:, None]) > 2)  # The window's main lobe.
+    return float(np.quantile((power - rest).sum(1) / totals, 0.5, weights=totals, method="inverted_cdf"))
 
 
 def digital_silences(samples: np.ndarray, min_samples: int) -> list[tuple[int, int]]:

@@ -59,8 +59,12 @@ class Settings:
     """A gap with less sound than this holds no missed speech."""
     least_gain: float = 0.9
     """The summed confidence that a retry must add. Given a cough by itself, a model makes up a doubtful word."""
-    tone_share: float = 0.99
+    least_confidence: float = 0.5
+    """The mean that a retry's words must have. Given music by itself, a model may make up a doubtful phrase."""
+    tone_share: float = 0.995
     """A word with more of its power at two frequencies is a machine's tone. A hummed syllable may come close."""
+    tone_reach_seconds: float = 0.5
+    """A word that is too short to have a sound of its own is judged by this much on each side."""
 
     # Language. Evidence is counted in common words, each by its confidence.
     main_language_words: float = 5.0

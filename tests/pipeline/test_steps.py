@@ -140,3 +140,25 @@ def test_the_segmenter_keeps_no_block_of_its_callers():
     expected, block[:] = block.copy(), 0
     window, end = segmenter.finish()
     assert np.array_equal(window.samples, expected) and (end.start, len(end.samples)) == (len(block), 0)
+
+
+@pytest.mark.parametrize(
+    ("hertz", "on_seconds", "made_up"),
+    [((2000,), 0.1, Word("Uh", 0.1, 0.4, 0.48)), ((440, 480), 0.4, Word("It", 0.7, 0.72, 0.39))],
+    ids=["across-beeps", "after-a-ring"],
+)
+def test_a_word_at_the_edge_of_a_tone_is_dropped(hertz, on_seconds, made_up):
+    seconds = np.arange(round(0.8 * RATE)) / RATE
+    tone = 0.08 * sum(np.sin(2 * np.pi * one * seconds) for one in hertz) * (seconds % (2 * on_seconds) < on_seconds)
+    assert without_tones([made_up], Window(0, tone + noise(0.8, level=3e-4)), DEFAULTS) == ()
+
+
+@pytest.mark.parametrize(("confidence", "expected"), [(0.42, ""), (0.6, "what do you think")])
+def test_a_retry_of_mere_guesses_adds_no_words(confidence, expected):
+    found = tuple(word(text, 1 + index / 3, confidence) for index, text in enumerate(["what", "do", "you", "think"]))
+
+    def decode(batch):
+        return [[Hypothesis(found * window.padding)] for window in batch]
+
+    ((best,),) = answered(retry_gaps([Window(0, sing(melody(10)))], DEFAULTS), decode)
+    assert best.text == expected

@@ -37,8 +37,14 @@ def without_tones(words: Sequence[Word], window: Window, settings: Settings) -> 
     """Given ringing, dialling or an alarm with no speech beside it, a model makes up words."""
     if max(columns(words).confidences, default=0) >= settings.sure_confidence and not window.is_retry:
         return words
-    shares = (activity.tone_share(window.part(word.start, word.end).samples) for word in words)
-    return tuple(word for word, share in zip(words, shares, strict=True) if share < settings.tone_share)
+
+    def is_tone(word: Word) -> bool:
+        (first, last), is_blip = window.seconds, word.end - word.start < settings.closure_seconds
+        reach = settings.tone_reach_seconds * is_blip
+        sound = window.part(max(first, word.start - reach), min(last, word.end + reach))
+        return activity.tone_share(sound.samples) >= settings.tone_share
+
+    return tuple(word for word in words if not is_tone(word))
 
 
 def _gaps(window: Window, words: Sequence[Word], settings: Settings) -> Iterator[Window]:
@@ -87,5 +93,6 @@ def _merged(words: Sequence[Word], found: Sequence[Word], gap: Window, settings:
     before = [word for word in words if word.end <= start + 1e-3]
     after = [word for word in words[len(before) :] if word.start >= end - 1e-3]
     doubtful = words[len(before) : len(words) - len(after)]
-    gain = sum(word.confidence for word in found) - sum(word.confidence for word in doubtful)
-    return (*before, *found, *after) if gain > settings.least_gain else words
+    total = sum(word.confidence for word in found)
+    gains = total - sum(word.confidence for word in doubtful) > settings.least_gain
+    return (*before, *found, *after) if gains and total >= settings.least_confidence * len(found) else words
