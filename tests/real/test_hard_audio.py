@@ -149,7 +149,7 @@ def test_ringing_around_a_sentence_is_no_words(recognizer):
 
 
 def test_short_answers_keep_to_a_given_language(recognizer, test_data):
-    nines = sorted(test_data.glob("fsdd/recordings/9_*"))[::5]
+    nines = sorted(test_data.glob("fsdd/recordings/9_*"))[::2]
     texts = [t.text.strip(".,!?").lower() for t in recognizer.transcribe_many(nines, language="en")]
     assert "nein" not in texts and texts.count("nine") >= 0.75 * len(nines)
     assert (recognizer.transcribe(DEMO).language, len(recognizer.languages)) in (("en", 25), ("en", 1))
