@@ -17,7 +17,7 @@ import transformers
 from speechconf.audio import SAMPLE_RATE
 from speechconf.config import EncoderConfig
 from speechconf.corpora import read_corpus
-from speechconf.engines.choice import torch_device
+from speechconf.engines.choice import has_bfloat16, torch_device
 from speechconf.store import open_model
 from speechconf.text.tokenizer_training import train_tokenizer
 from speechconf.training.data.loader import Batch
@@ -31,6 +31,8 @@ from tools.benchmark.inputs import CTC_MODEL
 from tools.benchmark.measuring import timed
 
 CPU = torch.device("cpu")
+# Where a CPU only emulates bfloat16, no user of a peer would choose it.
+_PRECISIONS = ("float32", "bfloat16") if has_bfloat16(CPU) else ("float32",)
 _WARM_UP_STEPS = 3
 _ADAPTED_LAYERS = r".*layers\.\d+\.(feed_forward\d\.linear\d|self_attn\.[qkvo]_proj|conv\.pointwise_conv\d)"
 # Takes a step on a batch, and returns its seconds.
@@ -74,14 +76,14 @@ def _side_by_side(trainer: Trainer, peers: dict[str, Step], steps: int) -> Resul
 def against_nemo(data: Path, nemo: str, work: Path, preset: str = "conformer-s", steps: int = 8) -> Results:
     """Features, SpecAugment, dropout, the CTC loss over 1,024 tokens, clipping and the fused AdamW.
 
-    Ours also keeps its running average. NeMo runs without Lightning, in both precisions and with both of its kinds
-    of attention. --nemo is the Python of its environment.
+    Ours also keeps its running average. NeMo runs without Lightning, in the CPU's precisions and with both of its
+    kinds of attention. --nemo is the Python of its environment.
     """
     with ExitStack() as stack:
         peers = {}
         for name, sdpa in {"NeMo": False, "NeMo, SDPA": True}.items():  # Before they can inherit our process's set-up.
             step = _start_nemo(nemo, PRESETS[preset], sdpa, work / "batch.npz", stack)
-            peers |= {f"{name}, float32": partial(step, False), f"{name}, bfloat16": partial(step, True)}
+            peers |= {f"{name}, {kind}": partial(step, kind == "bfloat16") for kind in _PRECISIONS}
         plain = "augment.speeds=[1]", "loss.intermediate=0", "optimizer.kind=adamw", "data.batch_seconds=120"
         trainer = new_trainer(work, preset, *_data_settings(data, work, 1024), *plain, "device=cpu")
         yield from _side_by_side(trainer, peers, steps)
@@ -110,13 +112,13 @@ def _start_nemo(
 def against_peft(data: Path, work: Path, model: str = CTC_MODEL, steps: int = 12) -> Results:
     """Rank-16 adapters on the same layers of a CTC model, with no dropout. It needs `pip install peft`.
 
-    Ours also augments, and uses Muon and a running average, as `finetune` does. The peer is transformers in bfloat16
-    with the fused AdamW, and with adapters in float32 (PEFT's default) or in bfloat16.
+    Ours also augments, and uses Muon and a running average, as `finetune` does. The peer is transformers with the
+    fused AdamW, in bfloat16 where the CPU has it, and with adapters in float32 (PEFT's default) or in bfloat16.
     """
     settings = ["model=", f"model.base={model}", "model.encoder.dropout=0", "model.adapter_strength=0.8"]
     settings += ["optimizer={kind: muon, weight_decay: 0}", "data.batch_seconds=24", "device=cpu"]
     trainer = new_trainer(work, "conformer-s", *_data_settings(data, work, None), *settings)
-    peers = {f"PEFT, {name} adapters": _peft_step(model, name == "float32") for name in ("float32", "bfloat16")}
+    peers = {f"PEFT, {name} adapters": _peft_step(model, name == "float32") for name in _PRECISIONS}
     return _side_by_side(trainer, peers, steps)
 
 
@@ -124,14 +126,14 @@ def _peft_step(name: str, float32_adapters: bool) -> Step:
     from peft import LoraConfig, get_peft_model
 
     extractor = transformers.ParakeetFeatureExtractor.from_pretrained(folder := open_model(name).folder)
-    model = transformers.ParakeetForCTC.from_pretrained(folder, dtype=torch.bfloat16)
+    model = transformers.ParakeetForCTC.from_pretrained(folder, dtype=getattr(torch, _PRECISIONS[-1]))
     adapters = LoraConfig(r=16, lora_alpha=16, target_modules=_ADAPTED_LAYERS)
     model = get_peft_model(model, adapters, autocast_adapter_dtype=float32_adapters).eval()
     optimizer = torch.optim.AdamW([weight for weight in model.parameters() if weight.requires_grad], 1e-4, fused=True)
 
     def step(batch: Batch) -> None:
         clips = [row[:length].numpy() for row, length in zip(*batch.on(CPU), strict=True)]
-        inputs = extractor(clips, sampling_rate=SAMPLE_RATE, return_tensors="pt").to(torch.bfloat16)
+        inputs = extractor(clips, sampling_rate=SAMPLE_RATE, return_tensors="pt").to(model.dtype)
         real = torch.arange(batch.targets.ids.shape[1]) < batch.targets.lengths[:, None]
         model(**inputs, labels=batch.targets.ids.where(real, model.config.pad_token_id)).loss.backward()
         optimizer.step()
