@@ -65,12 +65,14 @@ def peers(
     rounds: int = 3,
     threads: int | None = None,
     nemo: str | None = None,
+    shrunk: Path | None = None,
 ) -> Results:
     """From whole 16 kHz mono files to text, each system in a process of its own.
 
     Rounds are interleaved, so that a noisy machine affects all systems alike, and the last results are their medians.
     Start-up is a whole process on the clip nearest to 5 s: our command line, or a peer's shortest script.
     --nemo is the Python of NeMo's environment. NeMo has random weights, so its WER means nothing.
+    --shrunk is a model that `shrink` made, which takes its turns too.
     """
     if unknown := set(systems) - {name for name in transcribers.SYSTEMS if nemo or "nemo" not in name}:
         raise UsageError(f"No system {min(unknown)}. There are {', '.join(transcribers.SYSTEMS)}; NeMo's need --nemo.")
@@ -79,12 +81,13 @@ def peers(
     clip = min(seconds, key=lambda file: abs(seconds[file] - 5))
     if any("onnx" in system for system in systems) and not transcribers.onnx_peer_path(str(folder)).exists():
         measure(sys.executable, transcribers.__file__, "export", folder)
-    results: dict[str, list[dict[str, float]]] = {system: [] for system in systems}
+    results: dict[str, list[dict[str, float]]] = {system: [] for system in [*systems, *["shrunk"] * bool(shrunk)]}
     for number in range(1, rounds + 1):
         for system, found in results.items():
             python = nemo if "nemo" in system else sys.executable
-            job = python, transcribers.__file__, system, folder, threads or usable_cores()
-            start_up = (*_CLI, "transcribe", "--device", "cpu", "--model", model) if "speechconf" in system else job
+            kind, weights, name = ("speechconf", shrunk, shrunk) if system == "shrunk" else (system, folder, model)
+            job = python, transcribers.__file__, kind, weights, threads or usable_cores()
+            start_up = (*_CLI, "transcribe", "--device", "cpu", "--model", name) if "speechconf" in kind else job
             if not found:
                 measure(*start_up, clip)  # Warms the engine cache and the operating system's file cache.
             start_seconds, start_mib, _ = measure(*start_up, clip)
