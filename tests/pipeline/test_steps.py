@@ -154,7 +154,7 @@ def test_a_word_at_the_edge_of_a_tone_is_dropped(hertz, on_seconds, made_up):
 
 
 @pytest.mark.parametrize(("confidence", "expected"), [(0.42, ""), (0.6, "what do you think")])
-def test_a_retry_of_mere_guesses_adds_no_words(confidence, expected):
+def test_a_retry_of_low_confidence_adds_no_words(confidence, expected):
     found = tuple(word(text, 1 + index / 3, confidence) for index, text in enumerate(["what", "do", "you", "think"]))
 
     def decode(batch):

@@ -72,7 +72,7 @@ def peers(
     Rounds are interleaved, so that a noisy machine affects all systems alike, and the last results are their medians.
     Start-up is a whole process on the clip nearest to 5 s: our command line, or a peer's shortest script.
     --nemo is the Python of NeMo's environment. NeMo has random weights, so its WER means nothing.
-    --shrunk is a model that `shrink` made, which takes its turns too.
+    --shrunk is a model that `shrink` made, which is timed in the same rounds.
     """
     if unknown := set(systems) - {name for name in transcribers.SYSTEMS if nemo or "nemo" not in name}:
         raise UsageError(f"No system {min(unknown)}. There are {', '.join(transcribers.SYSTEMS)}; NeMo's need --nemo.")
