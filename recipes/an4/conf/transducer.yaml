@@ -23,7 +23,7 @@ optimizer:
   learning_rate: 6e-3
   weight_decay: 0.2
 schedule:
-  epochs: 200
+  epochs: 180
   warmup_steps: 300
 checkpoints:
   every_epochs: 10

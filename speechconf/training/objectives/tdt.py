@@ -28,6 +28,7 @@ from speechconf.training.objectives.transcription import TranscriptionObjective
 from speechconf.training.settings import LossSettings
 
 _CHUNK_SCORES = 4_000_000
+_CPU_CHUNK_CELLS = 2048  # So that a small joint works within the cache.
 # A cell that less of the probability passes through is left out of the gradient, though not of the loss.
 _LEAST_OCCUPANCY = 1e-6
 # Not minus infinity, whose gradients are NaN.
@@ -119,13 +120,16 @@ def tdt_loss(
     time_mask, token_mask = length_mask(frames, encoded.shape[1]), length_mask(id_counts + 1, next_ids.shape[1])
     assert time_mask is not None and token_mask is not None
     real = time_mask[:, :, None] & token_mask[:, None, :]
-    chunk_cells = max(1, _CHUNK_SCORES * (16 if encoded.is_cuda else 1) // max(joint.sizes[0], encoded.shape[2]))
+    chunk_cells = max(1, _CHUNK_SCORES // max(joint.sizes[0], encoded.shape[2]))
+    chunk_cells = 16 * chunk_cells if encoded.is_cuda else min(chunk_cells, _CPU_CHUNK_CELLS)
+    all_frames, all_predictions = encoded.flatten(0, 1), predictions.flatten(0, 1)
 
     def scores_of(cells: Tensor) -> Tensor:
         """`(cells, 2 + durations)`: the log-probabilities of the next token, the blank and each duration."""
         row, frame, position = cells.T
-        tokens, moves = joint(encoded[row, frame], predictions[row, position])
-        return torch.cat([tokens.gather(1, next_ids[row, position, None]), tokens[:, -1:], moves], dim=1)
+        frame, position = row * encoded.shape[1] + frame, row * predictions.shape[1] + position
+        tokens, moves = joint(all_frames.index_select(0, frame), all_predictions.index_select(0, position))
+        return torch.cat([tokens.gather(1, next_ids.take(position[:, None])), tokens[:, -1:], moves], dim=1)
 
     # In float64: along a frame, scores are summed and then subtracted again.
     scores = encoded.new_zeros(*real.shape, 2 + len(durations), dtype=torch.float64)
