@@ -54,13 +54,12 @@ def classifier_folder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tone_model(tmp_path_factory):
     """A tiny CTC model that has learnt the language of tones."""
-    from singing import PLAIN, sung_entries, trainer, write_manifest
+    from singing import tone_network
 
-    folder = tmp_path_factory.mktemp("tones")
-    write_manifest(folder / "train.jsonl", sung_entries(folder, 120))
-    write_manifest(folder / "valid.jsonl", sung_entries(folder, 4))
-    changes = ["optimizer.learning_rate=1e-2", "schedule={epochs: 12, warmup_steps: 20}", "checkpoints.every_epochs=12"]
-    return trainer(folder, folder / "run", *PLAIN, *changes).run()
+    from speechconf.store.weights import save_model
+
+    save_model(folder := tmp_path_factory.mktemp("tones"), *tone_network(), "Tones.\n")
+    return folder
 
 
 @pytest.fixture

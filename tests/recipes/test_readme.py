@@ -10,7 +10,6 @@ import soundfile
 from singing import TINY, sung_entries, write_manifest
 from support import RATE, ROOT, TDT, melody, sing
 
-import speechconf
 from speechconf.store.hub import PINNED_REVISIONS
 
 README = (ROOT / "README.md").read_text()
@@ -41,19 +40,7 @@ def home(tmp_path, tone_model, environment, recipes):
     return tmp_path
 
 
-@pytest.fixture
-def heard(home, tone_model):
-    """The model's own text. Which notes it gets wrong depends on the rounding of the CPU that trained it."""
-
-    def heard(**options):
-        text = speechconf.load(tone_model).transcribe(home / "talk.mp3", **options).text
-        assert set(text.split()) & set(WORDS)
-        return text
-
-    return heard
-
-
-def test_commands(home, heard, warm_start, shell, librispeech, an4):
+def test_commands(home, warm_start, shell, librispeech, an4):
     librispeech("test-clean").rename(home / "LibriSpeech")
     for name in "Makefile", "pyproject.toml", "constraints.txt", ".python-version":
         shutil.copy(ROOT / name, home)
@@ -64,7 +51,7 @@ def test_commands(home, heard, warm_start, shell, librispeech, an4):
         "make test": (["--dry-run"], "pytest"),
         "speechconf transcribe meeting": ([], home / "meeting.srt"),
         "speechconf transcribe recordings": ([], home / "transcripts/a.txt"),
-        "speechconf transcribe talk": ([], heard(hotwords=["sol"])),
+        "speechconf transcribe talk": ([], " ".join(WORDS[:3])),
         "speechconf transcribe call": ([], "Speaker 1"),
         "speechconf transcribe --live": (["--help"], "--sample-rate"),
         "speechconf serve": (["--help"], "--port"),
@@ -85,9 +72,9 @@ def test_commands(home, heard, warm_start, shell, librispeech, an4):
     assert "ONNX Runtime, int8" in (home / "my_model" / "README.md").read_text()
 
 
-def test_python(home, heard, shell):
+def test_python(home, shell):
     (snippet,) = re.findall(r"```python\n(.*?)```", README, re.DOTALL)
-    assert shell(sys.executable, "-c", snippet).stdout.startswith(heard())
+    assert shell(sys.executable, "-c", snippet).stdout.startswith(" ".join(WORDS[:3]))
 
 
 @pytest.mark.parametrize(
