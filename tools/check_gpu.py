@@ -1,7 +1,8 @@
 """Checks a GPU machine, offline: python -m tools.check_gpu FOLDER [--minutes 10]
 
-The tests come first, with a recipe and `finetune` among them, and then the benchmark's rows, the most informative
-first. It goes on past a failure. FOLDER gets each step's output as it comes, and `summary.txt` a line as each ends.
+The tests come first, with a recipe and `finetune` among them. Then come the benchmark's rows, the most informative
+first: at default settings, and last with the fast paths, since compiling may take all the time that is left. It goes on
+past a failure. FOLDER gets each step's output as it comes, and `summary.txt` a line as each ends.
 """
 
 import argparse
@@ -16,7 +17,7 @@ from pathlib import Path
 
 ROWS = "ctc-arrays", "train", "tdt-files", "clip", "finetune", "ctc-files", "host"
 _TESTS = "tests/engines", "tests/nn", "tests/training", "tests/test_gpu_jobs.py"  # The others import av.
-_TESTS_SHARE = 0.4
+_TESTS_END, _DEFAULTS_END = 0.35, 0.7  # As shares of the time. What a step leaves goes to the next.
 
 
 def run(name: str, arguments: Sequence[str], folder: Path, deadline: float) -> bool:
@@ -53,8 +54,13 @@ def main(arguments: Sequence[str]) -> int:
     card = "import torch; print(torch.__version__, torch.cuda.get_device_name())"  # The tests would only skip.
     workers = ["-n", str(min(12, os.cpu_count() or 1))] if find_spec("xdist") else []
     tests = ["-m", "pytest", "-v", "--tb=short", "-m", "gpu", *workers, *_TESTS]
-    benchmark = ["-m", "tools.benchmark", *ROWS, "--json", str(folder / "benchmark.json"), *for_benchmark]
-    steps = [("card", ["-c", card], _TESTS_SHARE), ("tests", tests, _TESTS_SHARE), ("benchmark", benchmark, 1)]
+    steps = [("card", ["-c", card], _TESTS_END), ("tests", tests, _TESTS_END)]
+    for name, systems, end in (
+        ("defaults", ["transformers", "torchaudio", "speechconf"], _DEFAULTS_END),
+        ("fast-paths", ["transformers-compiled", "speechconf-fast"], 1),
+    ):
+        options = ["--json", str(folder / f"{name}.json"), "--systems", *systems, *for_benchmark]
+        steps.append((name, ["-m", "tools.benchmark", *ROWS, *options], end))
     passed = [run(name, command, folder, started + share * seconds) for name, command, share in steps]
     return int(not all(passed))
 
