@@ -1,5 +1,5 @@
 # Five hours are too few for the large configs' settings: a small model, characters, Muon and strong weight decay.
-# Its frames are 40 ms: runs with 80 ms and two outputs a frame had not left the blanks after three epochs.
+# Its frames are 40 ms: two short runs with 80 ms and two outputs a frame, among other changes, stalled.
 model:
   preset: conformer-xs
   encoder: {mel_bins: 40, layers: 8, width: 128, heads: 2, feed_forward_width: 384, kernel_size: 9, scale_input: true}
